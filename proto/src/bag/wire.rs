@@ -1,0 +1,173 @@
+//! Reads the three protobuf messages that make up a bag: `Struct`, `ListValue` and `Value`.
+//!
+//! Positions are offsets into the whole bag, so that an error can name its byte.
+
+use super::Malformed;
+
+pub const VARINT: u64 = 0;
+pub const FIXED64: u64 = 1;
+pub const DELIMITED: u64 = 2;
+const FIXED32: u64 = 5;
+
+pub const fn tag(field: u64, wire_type: u64) -> u64 {
+    field << 3 | wire_type
+}
+
+/// An entry of a `Struct` or an element of a `ListValue`; within an entry, its key.
+pub const ITEM: u64 = tag(1, DELIMITED);
+pub const ENTRY_VALUE: u64 = tag(2, DELIMITED);
+pub const NULL: u64 = tag(1, VARINT);
+pub const NUMBER: u64 = tag(2, FIXED64);
+pub const STRING: u64 = tag(3, DELIMITED);
+pub const BOOL: u64 = tag(4, VARINT);
+pub const OBJECT: u64 = tag(5, DELIMITED);
+pub const ARRAY: u64 = tag(6, DELIMITED);
+
+/// A range of the bag. Reading from it moves `start`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+/// What a `Value` holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Null,
+    Bool(bool),
+    Number(f64),
+    String(Span),
+    Object(Span),
+    Array(Span),
+}
+
+/// One member of an object or array.
+#[derive(Clone, Copy)]
+pub struct Item {
+    /// Empty in an array.
+    pub key: Span,
+    pub kind: Kind,
+    /// All of its bytes, key included.
+    pub whole: Span,
+}
+
+impl Span {
+    pub fn len(self) -> usize {
+        self.end - self.start
+    }
+
+    pub fn of(self, bag: &[u8]) -> &[u8] {
+        &bag[self.start..self.end]
+    }
+
+    pub fn text(self, bag: &[u8]) -> Result<&str, Malformed> {
+        std::str::from_utf8(self.of(bag)).map_err(|_| Malformed::NotUtf8(self.start))
+    }
+
+    #[inline(always)]
+    fn varint(&mut self, bag: &[u8]) -> Option<u64> {
+        let mut value = 0;
+        let mut shift = 0;
+        while self.start < self.end && shift < 64 {
+            let byte = *bag.get(self.start)?;
+            self.start += 1;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+            shift += 7;
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn take(&mut self, length: u64) -> Option<Span> {
+        let start = self.start;
+        self.start += usize::try_from(length).ok().filter(|&length| length <= self.len())?;
+        Some(Span { start, end: self.start })
+    }
+
+    #[inline(always)]
+    fn delimited(&mut self, bag: &[u8]) -> Option<Span> {
+        let length = self.varint(bag)?;
+        self.take(length)
+    }
+
+    /// Passes over a field that a newer protobuf may have added. Fields 1 to `known` with the wrong type are corrupt.
+    #[cold]
+    fn skip(mut self, bag: &[u8], tag: u64, known: u64) -> Option<Span> {
+        if tag >> 3 <= known || tag > u64::from(u32::MAX) {
+            return None;
+        }
+        match tag & 7 {
+            VARINT => self.varint(bag).map(drop),
+            FIXED64 => self.take(8).map(drop),
+            DELIMITED => self.delimited(bag).map(drop),
+            FIXED32 => self.take(4).map(drop),
+            _ => None,
+        }?;
+        Some(self)
+    }
+
+    #[inline(always)]
+    fn value(mut self, bag: &[u8]) -> Option<Kind> {
+        let mut kind = Kind::Null;
+        while self.start < self.end {
+            match self.varint(bag)? {
+                STRING => kind = Kind::String(self.delimited(bag)?),
+                OBJECT => kind = Kind::Object(self.delimited(bag)?),
+                ARRAY => kind = Kind::Array(self.delimited(bag)?),
+                BOOL => kind = Kind::Bool(self.varint(bag)? != 0),
+                NUMBER => kind = Kind::Number(f64::from_le_bytes(self.take(8)?.of(bag).try_into().ok()?)),
+                NULL => kind = self.varint(bag).map(|_| Kind::Null)?,
+                other => self = self.skip(bag, other, 6)?,
+            }
+        }
+        Some(kind)
+    }
+
+    #[inline(always)]
+    fn entry(mut self, bag: &[u8]) -> Option<(Span, Kind)> {
+        let (mut key, mut kind) = (Span::default(), Kind::Null);
+        while self.start < self.end {
+            match self.varint(bag)? {
+                ITEM => key = self.delimited(bag)?,
+                ENTRY_VALUE => kind = self.delimited(bag)?.value(bag)?,
+                other => self = self.skip(bag, other, 2)?,
+            }
+        }
+        Some((key, kind))
+    }
+
+    /// The next member of the object or array whose contents this span holds.
+    #[inline(always)]
+    pub fn next_item(&mut self, bag: &[u8], is_object: bool) -> Result<Option<Item>, Malformed> {
+        while self.start < self.end {
+            let start = self.start;
+            let corrupt = || Malformed::Corrupt(start);
+            match self.varint(bag).ok_or_else(corrupt)? {
+                ITEM => {
+                    let body = self.delimited(bag).ok_or_else(corrupt)?;
+                    let member =
+                        if is_object { body.entry(bag) } else { body.value(bag).map(|kind| (Span::default(), kind)) };
+                    let (key, kind) = member.ok_or_else(corrupt)?;
+                    return Ok(Some(Item { key, kind, whole: Span { start, end: body.end } }));
+                }
+                other => *self = self.skip(bag, other, 1).ok_or_else(corrupt)?,
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Kind {
+    /// The contents of an object (`true`) or an array (`false`).
+    #[inline(always)]
+    pub fn contents(self) -> Option<(Span, bool)> {
+        match self {
+            Kind::Object(span) => Some((span, true)),
+            Kind::Array(span) => Some((span, false)),
+            _ => None,
+        }
+    }
+}
