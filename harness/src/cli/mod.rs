@@ -1,0 +1,81 @@
+//! The command line. Each command has a module with its `Args` and its `run`.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{Error, text};
+
+/// Plays Pulumi's engine for real providers and programs, and says who is stuck, where and why.
+#[derive(Parser)]
+#[command(name = "pulumi-stress", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    every run went as its scenario expects
+  1    an unexpected finding, an expected one that did not appear, or a regression
+  2    bad usage or bad input; nothing was started
+  3    inconclusive: something needed is missing, or the harness itself failed
+  130  interrupted; results so far are saved";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a script that completes commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  pulumi-stress completions bash > ~/.local/share/bash-completion/completions/pulumi-stress"
+    )]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// How a command ended, from best to worst. A failure outranks a run that could not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Pass,
+    Inconclusive,
+    Fail,
+    Interrupted,
+}
+
+fn dispatch(command: Command) -> Result<Status, Error> {
+    match command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "pulumi-stress", &mut script);
+            print(&String::from_utf8_lossy(&script))?;
+            Ok(Status::Pass)
+        }
+    }
+}
+
+/// Writes to standard output. A reader that has seen enough and left is no error.
+fn print(text: &str) -> Result<(), Error> {
+    use std::io::{ErrorKind, Write};
+    match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::Inconclusive(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The whole of the `pulumi-stress` binary.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| crate::deep::run(|| dispatch(command))));
+    ExitCode::from(match outcome {
+        Ok(Ok(Status::Pass)) => 0,
+        Ok(Ok(Status::Fail)) => 1,
+        Ok(Ok(Status::Inconclusive)) => 3,
+        Ok(Ok(Status::Interrupted)) => 130,
+        Ok(Err(error)) => {
+            eprintln!("error: {}", text::printable(&error.to_string()));
+            if matches!(error, Error::BadInput(_)) { 2 } else { 3 }
+        }
+        // The panic has printed itself.
+        Err(_) => 3,
+    })
+}

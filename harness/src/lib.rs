@@ -1,0 +1,14 @@
+//! A gRPC stress and regression harness for Pulumi providers and programs.
+
+mod cache;
+#[doc(hidden)]
+pub mod cli;
+mod deep;
+mod error;
+mod scenario;
+mod terms;
+mod text;
+mod timeline;
+mod units;
+
+pub use error::Error;

@@ -1,0 +1,170 @@
+//! The words that scenarios, events and results share.
+
+use std::{fmt, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What a finding is about. docs/findings.md says how each is decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Kind {
+    Spin,
+    Blocked,
+    Deadline,
+    Crash,
+    Error,
+    PromiseLeak,
+    KeepAlive,
+    Orphan,
+    Growth,
+    MessageSize,
+    Depth,
+    Contract,
+    PerpetualDiff,
+    SecretLeak,
+    CancelIgnored,
+    Budget,
+    Scaling,
+    Regression,
+}
+
+/// A warning is reported, but fails nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// Whether a run went as its scenario expects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Inconclusive,
+}
+
+/// The part that a process plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Provider,
+    Program,
+    /// The real Pulumi CLI.
+    Engine,
+    Harness,
+}
+
+macro_rules! display_as_stored {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.pad(serde_json::to_value(self).map_err(|_| fmt::Error)?.as_str().unwrap_or_default())
+            }
+        }
+    )*};
+}
+display_as_stored!(Kind, Severity, Verdict, Role);
+
+/// Something wrong that a run showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    /// The scenario's `expect` asks for it.
+    #[serde(default)]
+    pub expected: bool,
+    pub process: Option<String>,
+    pub method: Option<String>,
+    pub urn: Option<String>,
+    /// The property responsible.
+    pub path: Option<String>,
+    /// The first line says what happened; further lines give the circumstances, and the frames that matter.
+    pub message: String,
+    /// The line of code responsible, as `file:line`, where a stack names one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
+    /// Files with more, relative to the run's folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
+}
+
+impl Finding {
+    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            severity: Severity::Error,
+            expected: false,
+            process: None,
+            method: None,
+            urn: None,
+            path: None,
+            message: message.into(),
+            site: None,
+            evidence: Vec::new(),
+        }
+    }
+
+    /// Adds a line to the message.
+    pub(crate) fn add_line(&mut self, line: impl AsRef<str>) {
+        self.message.push('\n');
+        self.message.push_str(line.as_ref());
+    }
+}
+
+/// A finding that must appear.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Expectation {
+    pub kind: Kind,
+    /// Texts that the finding's message must all contain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub text: Vec<String>,
+}
+
+impl Expectation {
+    pub fn is_met_by(&self, finding: &Finding) -> bool {
+        self.kind == finding.kind && self.text.iter().all(|text| finding.message.contains(text))
+    }
+}
+
+impl fmt::Display for Expectation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        self.text.iter().enumerate().try_for_each(|(at, text)| write!(f, " {} {text:?}", ["with", "and"][at.min(1)]))
+    }
+}
+
+/// When a run counts as stuck, or a message as too much.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The whole run.
+    pub deadline: Duration,
+    /// Until a provider's port, or a program's first call.
+    pub start: Duration,
+    /// Idle without progress. Waiting on a cloud is normal, so this is long.
+    pub stall: Duration,
+    /// Busy without progress.
+    pub spin: Duration,
+    /// Between being finished and being gone. The real engine waits 5 s before it kills.
+    pub exit: Duration,
+    pub message_bytes: u64,
+    pub depth: Option<u32>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            deadline: Duration::from_secs(300),
+            start: Duration::from_secs(30),
+            stall: Duration::from_secs(60),
+            spin: Duration::from_secs(10),
+            exit: Duration::from_secs(5),
+            message_bytes: pulumi_stress_proto::MAX_MESSAGE_BYTES as u64,
+            depth: None,
+        }
+    }
+}

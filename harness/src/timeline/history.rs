@@ -1,0 +1,250 @@
+//! The events so far, folded into what checks and results need. Its size does not grow with the number of calls.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::*;
+use crate::terms::{Finding, Role};
+
+/// Of failed calls, logged errors and faults, how many of each are kept.
+const KEPT: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct History {
+    pub info: RunInfo,
+    /// The time of the latest event.
+    pub now: Micros,
+    pub steps: Vec<StepRecord>,
+    pub processes: BTreeMap<ProcessId, ProcessRecord>,
+    /// Calls in flight, oldest first, with their start times.
+    pub open: BTreeMap<CallId, (Micros, CallStart)>,
+    pub methods: BTreeMap<Method, MethodStats>,
+    /// The first calls that failed in a way that the protocol does not allow, before any clean-up.
+    pub failed: Vec<CompletedCall>,
+    pub last_completed: Option<CompletedCall>,
+    /// When anything last moved the run forward.
+    pub progress: Micros,
+    pub halts: Vec<Halt>,
+    pub faults: Vec<Finding>,
+    pub notes: Vec<String>,
+    pub inconclusive: Option<String>,
+    pub interrupted: bool,
+    pub cleanup_started: Option<Micros>,
+    pub left_behind: Vec<(String, Option<String>)>,
+    pub ended: bool,
+}
+
+#[derive(Debug)]
+pub struct StepRecord {
+    pub name: String,
+    pub started: Micros,
+    pub ended: Option<Micros>,
+    pub resources: u64,
+    pub changes: BTreeMap<String, u64>,
+}
+
+#[derive(Debug)]
+pub struct ProcessRecord {
+    pub name: String,
+    pub role: Role,
+    pub pid: Option<i32>,
+    pub started: Micros,
+    pub ready: Option<Micros>,
+    pub finished: Option<Micros>,
+    pub killed: Option<Micros>,
+    pub exit: Option<(Micros, ProcessExit)>,
+    /// When it last answered or made a call.
+    pub progress: Micros,
+    /// The samples of the last `limits.spin`, and one before them.
+    pub recent: VecDeque<(Micros, Sample)>,
+    /// The highest value of each measure.
+    pub peak: Option<Sample>,
+    pub logged_errors: Vec<String>,
+    pub orphans: Vec<(i32, String)>,
+    pub evidence: Vec<Evidence>,
+    pub facts: BTreeMap<String, String>,
+}
+
+/// A verdict of the watchdog, with how things stood.
+#[derive(Debug)]
+pub struct Halt {
+    pub at: Micros,
+    pub stuck: Stuck,
+    pub open: Vec<(Micros, CallStart)>,
+    pub last_completed: Option<CompletedCall>,
+}
+
+impl ProcessRecord {
+    /// Running, and not by our leave about to die.
+    pub fn is_live(&self) -> bool {
+        self.exit.is_none() && self.killed.is_none()
+    }
+
+    pub fn cpu_us(&self) -> Option<Micros> {
+        self.exit.as_ref().and_then(|(_, exit)| exit.cpu_us).max(self.peak.map(|peak| peak.cpu_us))
+    }
+
+    pub fn peak_rss_bytes(&self) -> Option<u64> {
+        self.exit.as_ref().and_then(|(_, exit)| exit.peak_rss_bytes).max(self.peak.map(|peak| peak.rss_bytes))
+    }
+
+    fn add_sample(&mut self, at: Micros, sample: Sample, window: Micros) {
+        self.recent.push_back((at, sample));
+        while self.recent.get(1).is_some_and(|(second, _)| second.saturating_add(window) <= at) {
+            self.recent.pop_front();
+        }
+        let peak = self.peak.unwrap_or(sample);
+        self.peak = Some(Sample {
+            cpu_us: peak.cpu_us.max(sample.cpu_us),
+            rss_bytes: peak.rss_bytes.max(sample.rss_bytes),
+            threads: peak.threads.max(sample.threads),
+            descriptors: peak.descriptors.max(sample.descriptors),
+            sockets: peak.sockets.max(sample.sockets),
+            ..sample
+        });
+    }
+}
+
+impl History {
+    pub fn name_of(&self, process: ProcessId) -> &str {
+        self.processes.get(&process).map_or("an unknown process", |record| &record.name)
+    }
+
+    pub fn apply(&mut self, Event { at, what }: Event) {
+        self.now = self.now.max(at);
+        match what {
+            What::RunStarted(info) => self.info = *info,
+            What::StepStarted { name } => {
+                self.steps.push(StepRecord { name, started: at, ended: None, resources: 0, changes: BTreeMap::new() });
+                self.progress = at;
+            }
+            What::StepEnded { resources, changes } => {
+                if let Some(step) = self.steps.last_mut() {
+                    (step.ended, step.resources, step.changes) = (Some(at), resources, changes);
+                }
+                self.progress = at;
+            }
+            What::ProcessStarted { process, name, role, pid } => {
+                self.processes.insert(process, ProcessRecord::new(name, role, pid, at));
+                self.progress = at;
+            }
+            What::ProcessReady { process } => self.note_progress(process, at),
+            What::ProcessFinished { process } => self.update(process, |p| _ = p.finished.get_or_insert(at)),
+            What::ProcessKilled { process } => self.update(process, |p| _ = p.killed.get_or_insert(at)),
+            What::ProcessExited(exit) => {
+                self.update(exit.process, |record| record.exit = Some((at, exit)));
+                self.progress = at;
+            }
+            What::Orphan { process, pid, command } => self.update(process, |p| keep(&mut p.orphans, (pid, command))),
+            What::Sample(sample) => {
+                let window = micros(self.info.limits.spin);
+                self.update(sample.process, |record| record.add_sample(at, sample, window));
+            }
+            What::CallStarted(start) => self.start_call(at, start),
+            What::CallEnded(end) => _ = self.end_call(at, end),
+            What::Calls(interval) => self.add_interval(at, *interval),
+            What::Log { process, error: true, message, .. } => {
+                self.update(process, |record| keep(&mut record.logged_errors, message));
+            }
+            What::Log { .. } => {}
+            What::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
+            What::Stuck(stuck) => {
+                let open = self.open.values().cloned().collect();
+                self.halts.push(Halt { at, stuck, open, last_completed: self.last_completed.clone() });
+            }
+            What::Evidence(evidence) => self.update(evidence.process, |record| keep(&mut record.evidence, evidence)),
+            What::Fault(finding) => keep(&mut self.faults, *finding),
+            What::Note { text } if self.notes.contains(&text) => {}
+            What::Note { text } => keep(&mut self.notes, text),
+            What::Inconclusive { reason } => _ = self.inconclusive.get_or_insert(reason),
+            What::Interrupted => self.interrupted = true,
+            What::CleanupStarted => (self.cleanup_started, self.progress) = (Some(at), at),
+            What::LeftBehind { urn, id } => self.left_behind.push((urn, id)),
+            What::RunEnded => self.ended = true,
+        }
+    }
+
+    fn update(&mut self, process: ProcessId, change: impl FnOnce(&mut ProcessRecord)) {
+        if let Some(record) = self.processes.get_mut(&process) {
+            change(record);
+        }
+    }
+
+    fn note_progress(&mut self, process: ProcessId, at: Micros) {
+        self.progress = at;
+        self.update(process, |record| {
+            record.ready.get_or_insert(at);
+            record.progress = at;
+            if record.role == Role::Program {
+                record.finished = None;
+            }
+        });
+    }
+
+    pub(super) fn start_call(&mut self, at: Micros, start: CallStart) {
+        if start.direction == Direction::From {
+            self.note_progress(start.process, at);
+        }
+        self.open.insert(start.call, (at, start));
+    }
+
+    pub(super) fn end_call(&mut self, at: Micros, end: CallEnd) -> Option<&CompletedCall> {
+        let (started, start) = self.open.remove(&end.call)?;
+        let call = CompletedCall { started, ended: at, start, end };
+        self.note_progress(call.start.process, at);
+        self.methods.entry(call.start.method.clone()).or_default().add(&call);
+        self.note_failure(&call);
+        Some(self.last_completed.insert(call))
+    }
+
+    fn note_failure(&mut self, call: &CompletedCall) {
+        if call.has_failed() && self.cleanup_started.is_none() && self.failed.len() < KEPT {
+            self.failed.push(call.clone());
+        }
+    }
+
+    fn add_interval(&mut self, at: Micros, interval: Interval) {
+        for (method, stats) in interval.methods {
+            self.methods.entry(method).or_default().merge(&stats);
+        }
+        for call in interval.notable {
+            self.note_progress(call.start.process, at);
+            self.note_failure(&call);
+            self.last_completed = Some(call);
+        }
+        self.open = interval.open.into_iter().map(|(started, start)| (start.call, (started, start))).collect();
+    }
+}
+
+impl ProcessRecord {
+    fn new(name: String, role: Role, pid: Option<i32>, at: Micros) -> Self {
+        Self {
+            name,
+            role,
+            pid,
+            started: at,
+            ready: None,
+            finished: None,
+            killed: None,
+            exit: None,
+            progress: at,
+            recent: VecDeque::new(),
+            peak: None,
+            logged_errors: Vec::new(),
+            orphans: Vec::new(),
+            evidence: Vec::new(),
+            facts: BTreeMap::new(),
+        }
+    }
+}
+
+impl CompletedCall {
+    pub fn has_failed(&self) -> bool {
+        self.end.error.as_ref().is_some_and(|error| !matches!(error.cause, Cause::Tolerated | Cause::Abandoned))
+    }
+}
+
+fn keep<T>(list: &mut Vec<T>, item: T) {
+    if list.len() < KEPT {
+        list.push(item);
+    }
+}

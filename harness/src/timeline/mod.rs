@@ -1,0 +1,22 @@
+//! Everything that a run observes, as events: recorded as they happen, and folded into a [`History`] for the checks.
+
+mod event;
+mod fold;
+mod history;
+mod log;
+mod mask;
+mod recorder;
+mod shape;
+mod stats;
+
+use std::time::Duration;
+
+pub use event::*;
+pub use history::{Halt, History, ProcessRecord};
+pub use log::{EVENTS_FILE, read_events};
+pub use recorder::Recorder;
+pub use stats::{Latency, MethodStats, Record, Traffic};
+
+pub fn micros(duration: Duration) -> Micros {
+    duration.as_micros().try_into().unwrap_or(Micros::MAX)
+}

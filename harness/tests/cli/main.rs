@@ -1,0 +1,4 @@
+//! Tests through the real binary that need nothing else installed.
+
+#[path = "../support/mod.rs"]
+mod support;
