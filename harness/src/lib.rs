@@ -1,5 +1,6 @@
 //! A gRPC stress and regression harness for Pulumi providers and programs.
 
+mod builtin;
 mod cache;
 #[doc(hidden)]
 pub mod cli;

@@ -1,5 +1,7 @@
 //! The command line. Each command has a module with its `Args` and its `run`.
 
+mod provider;
+
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -24,6 +26,8 @@ Exit codes:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve the reference provider as an ordinary Pulumi plugin
+    Provider(provider::Args),
     /// Print a script that completes commands and flags in a shell
     #[command(
         after_help = "Example:\n  pulumi-stress completions bash > ~/.local/share/bash-completion/completions/pulumi-stress"
@@ -42,6 +46,7 @@ enum Status {
 
 fn dispatch(command: Command) -> Result<Status, Error> {
     match command {
+        Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "pulumi-stress", &mut script);
@@ -64,7 +69,7 @@ fn print(text: &str) -> Result<(), Error> {
 
 /// The whole of the `pulumi-stress` binary.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::parse_from(provider::arguments()).command;
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| crate::deep::run(|| dispatch(command))));
     ExitCode::from(match outcome {
         Ok(Ok(Status::Pass)) => 0,

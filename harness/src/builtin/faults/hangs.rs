@@ -1,0 +1,87 @@
+//! Faults of time: using it, waiting, and ending early.
+
+use std::{io, time::Duration};
+
+use nix::sys::{
+    resource::{Resource, setrlimit},
+    signal::{self, SigHandler, Signal},
+};
+use tonic::Status;
+
+use super::{Call, Surroundings};
+
+/// Uses one core from now on. The process still answers other calls, as one with a runaway goroutine does.
+pub fn start_spinning() -> io::Result<()> {
+    let spin = || {
+        loop {
+            compute();
+        }
+    };
+    std::thread::Builder::new().name("spin".into()).spawn(spin).map(drop)
+}
+
+fn compute() {
+    std::hint::black_box((0..200u64).fold(0u64, |sum, step| std::hint::black_box(sum ^ step)));
+}
+
+fn thread_cpu_time() -> Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a valid place for the result.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+/// Uses this much CPU time, so that the cost is the same on a busy machine.
+pub async fn burn(cost: Duration) {
+    let work = move || {
+        let began = thread_cpu_time();
+        while thread_cpu_time() - began < cost {
+            compute();
+        }
+    };
+    if !cost.is_zero() {
+        let _ = tokio::task::spawn_blocking(work).await;
+    }
+}
+
+/// Waits as a provider should: no longer than the request's timeout, and not after Cancel.
+pub async fn wait(time: Duration, call: &Call<'_>, surroundings: &Surroundings) -> Result<(), Status> {
+    if time.is_zero() {
+        return Ok(());
+    }
+    let timeout = Duration::try_from_secs_f64(call.timeout).ok().filter(|limit| !limit.is_zero() && *limit < time);
+    let sleep = tokio::time::sleep(timeout.unwrap_or(time));
+    if call.method == "Cancel" {
+        sleep.await;
+    } else if surroundings.cancelled.run_until_cancelled(sleep).await.is_none() {
+        return Err(Status::unknown(format!("{} was cancelled", call.method)));
+    }
+    timeout.map_or(Ok(()), |_| Err(Status::unknown(format!("{} timed out after {} s", call.method, call.timeout))))
+}
+
+/// Ends the process as a Go panic does, or by a signal.
+pub fn crash(message: &str, code: Option<u8>, by: Option<Signal>) -> ! {
+    eprintln!("panic: {message}");
+    if let Some(by) = by {
+        let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+        // SAFETY: the default disposition runs no code. Rust's own handler would swallow a raised SIGSEGV.
+        let _ = unsafe { signal::signal(by, SigHandler::SigDfl) };
+        let _ = signal::raise(by);
+    }
+    std::process::exit(code.unwrap_or(2).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_wait_ends_at_the_timeout_and_on_cancel() {
+        let (hour, surroundings) = (Duration::from_secs(3600), Surroundings::default());
+        let failure = wait(hour, &Call { timeout: 0.001, ..Call::of("Create") }, &surroundings).await.unwrap_err();
+        assert_eq!(failure.message(), "Create timed out after 0.001 s");
+        surroundings.cancelled.cancel();
+        let failure = wait(hour, &Call::of("Create"), &surroundings).await.unwrap_err();
+        assert_eq!(failure.message(), "Create was cancelled");
+    }
+}

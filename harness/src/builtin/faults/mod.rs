@@ -1,0 +1,157 @@
+//! The ways in which the reference provider misbehaves on request.
+//!
+//! Those that are a matter of a resource's life, such as a perpetual diff, are in `reference::thing`.
+
+mod answers;
+mod hangs;
+mod leaks;
+mod rule;
+mod voice;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use nix::sys::signal::SigHandler;
+use pulumi_stress_proto::Bag;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+use tonic::{Status, transport::Channel};
+
+use self::rule::Rule;
+pub use self::{
+    answers::Reply,
+    hangs::{burn, crash, wait},
+    rule::{Fault, Time},
+};
+use super::server;
+
+const VARIABLE: &str = "REFERENCE_FAULTS";
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Vec<Rule>")]
+pub struct Faults(Vec<Rule>);
+
+impl TryFrom<Vec<Rule>> for Faults {
+    type Error = String;
+
+    fn try_from(rules: Vec<Rule>) -> Result<Self, String> {
+        for (index, rule) in rules.iter().enumerate() {
+            rule.validate().map_err(|cause| format!("in fault {}, {cause}", index + 1))?;
+        }
+        Ok(Self(rules))
+    }
+}
+
+impl Faults {
+    pub fn from_environment() -> Result<Self, String> {
+        let Some(text) = std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) else { return Ok(Self::default()) };
+        serde_json::from_slice(text.as_encoded_bytes()).map_err(|error| format!("{VARIABLE}: {error}"))
+    }
+}
+
+/// What a rule may ask about a call.
+#[derive(Default)]
+pub struct Call<'a> {
+    pub method: &'static str,
+    /// A URN, a component's name or a function's token.
+    pub subject: &'a str,
+    pub inputs: Bag,
+    pub preview: bool,
+    /// In seconds, or 0 for none.
+    pub timeout: f64,
+}
+
+impl<'a> Call<'a> {
+    pub fn of(method: &'static str) -> Self {
+        Self { method, ..Self::default() }
+    }
+
+    pub fn about(method: &'static str, subject: &'a str, inputs: &Option<Bytes>) -> Self {
+        Self { subject, inputs: inputs.clone().into(), ..Self::of(method) }
+    }
+
+    pub fn name(&self) -> &str {
+        self.subject.splitn(4, "::").last().unwrap_or_default()
+    }
+}
+
+/// What a fault may need beyond its call.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    pub engine: Option<Channel>,
+    pub cancelled: CancellationToken,
+}
+
+/// The rules that strike one call, each with how many calls it has struck.
+pub struct Struck<'a>(Vec<(&'a Rule, u64)>);
+
+impl<'a> Struck<'a> {
+    pub fn among(lists: impl Iterator<Item = &'a Faults>, call: &Call) -> Self {
+        Self(lists.flat_map(|faults| &faults.0).filter_map(|rule| Some((rule, rule.strikes(call)?))).collect())
+    }
+
+    pub fn rule(&self, fault: Fault) -> Option<&Rule> {
+        self.0.iter().map(|(rule, _)| *rule).find(|rule| rule.fault == fault)
+    }
+
+    pub fn by(&self, fault: Fault) -> bool {
+        self.rule(fault).is_some()
+    }
+
+    /// What happens before the call's own work, in the order of the rules.
+    pub async fn before(&self, call: &Call<'_>, surroundings: &Surroundings) -> Result<(), Status> {
+        const SECOND: Duration = Duration::from_secs(1);
+        for &(rule, nth) in &self.0 {
+            let message = rule.message.as_deref().unwrap_or("the reference provider was asked to fail");
+            match rule.fault {
+                Fault::Spin => {
+                    hangs::start_spinning()?;
+                    std::future::pending().await
+                }
+                Fault::Block => std::future::pending().await,
+                Fault::Crash => crash(message, rule.code, rule.signal),
+                Fault::Error => return Err(Status::unknown(message)),
+                Fault::Slow => wait(rule.time_or(SECOND), call, surroundings).await?,
+                Fault::IgnoreCancel => tokio::time::sleep(rule.time_or(SECOND * 3600)).await,
+                Fault::Busy => burn(rule.time_or(SECOND)).await,
+                Fault::Slowing => burn(rule.time_or(Duration::from_micros(10)).saturating_mul(nth as u32)).await,
+                Fault::BackgroundSpin if nth == 1 => hangs::start_spinning()?,
+                Fault::NoHandshake => return Err(Status::unimplemented("method Handshake not implemented")),
+                Fault::KeepAlive => server::set_interrupt(SigHandler::SigIgn),
+                Fault::Orphan => leaks::child(rule.time_or(SECOND * 600), rule.session)?,
+                Fault::LeakMemory => leaks::memory(rule.bytes_or(20 << 10)),
+                Fault::LeakDescriptor => leaks::descriptor()?,
+                Fault::LeakThread => leaks::thread()?,
+                Fault::LeakConnection => leaks::connection()?,
+                Fault::HugeTrailers => return Err(answers::huge_error(message, rule.bytes_or(1 << 20))),
+                Fault::FloodOutput => voice::flood_output(rule.bytes_or(10 << 20)).await,
+                Fault::FloodLog => voice::flood_log(rule.count.unwrap_or(10_000), call, surroundings).await?,
+                Fault::LeakSecret => voice::tell_secrets(rule.into, call, surroundings).await?,
+                Fault::FailOnUnknown if call.inputs.scan().is_ok_and(|scan| scan.marks.unknown) => {
+                    return Err(Status::unknown("an input is not known yet"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// What happens to the answer.
+    pub fn after(&self, call: &Call, reply: &mut impl Reply) -> Result<(), Status> {
+        let Some(field) = reply.bag() else { return Ok(()) };
+        for (rule, _) in &self.0 {
+            if let Some(spoilt) = answers::spoilt(rule, call, &field.clone().into())? {
+                *field = spoilt.field();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A number that differs from call to call and from run to run.
+pub fn random() -> u64 {
+    RandomState::new().hash_one(())
+}

@@ -1,0 +1,196 @@
+//! A provider that keeps every promise of the protocol, until a fault is asked for.
+
+mod config;
+mod diff;
+mod group;
+mod schema;
+mod store;
+mod thing;
+
+use std::{future::ready, sync::Arc};
+
+use parking_lot::Mutex;
+use pulumi_stress_proto::{
+    Bag,
+    rpc::{resource_provider_server::ResourceProvider, *},
+};
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status};
+
+use self::{config::Config, store::Store};
+use super::{
+    bags,
+    faults::{self, Call, Faults, Reply, Struck, Surroundings},
+    server::{self, Answer},
+};
+
+pub struct Reference {
+    /// The environment's faults. Those of the configuration come after them.
+    faults: Faults,
+    surroundings: Mutex<Surroundings>,
+    package: Mutex<Option<ParameterizeResponse>>,
+    configured: Mutex<Option<Arc<Configured>>>,
+}
+
+struct Configured {
+    config: Config,
+    store: Store,
+}
+
+impl Reference {
+    pub async fn start(faults: Faults, engine: Option<String>) -> Result<Self, Status> {
+        let provider =
+            Self { faults, surroundings: Mutex::default(), package: Mutex::default(), configured: Mutex::default() };
+        provider.meet(&engine.unwrap_or_default())?;
+        provider.plain(Call::of("Start"), ()).await?;
+        Ok(provider)
+    }
+
+    fn meet(&self, engine: &str) -> Result<(), Status> {
+        if !engine.is_empty() {
+            self.surroundings.lock().engine = Some(server::dial(engine)?);
+        }
+        Ok(())
+    }
+
+    /// Answers one call by `work`, with its cost and its faults around it.
+    async fn answer<T: Reply, Work: Future<Output = Result<T, Status>>>(
+        &self,
+        call: Call<'_>,
+        work: impl FnOnce(&Struck) -> Work,
+    ) -> Answer<T> {
+        let configured = self.configured.lock().clone();
+        let config = configured.as_ref().map(|configured| &configured.config);
+        let surroundings = self.surroundings.lock().clone();
+        let struck = Struck::among([&self.faults].into_iter().chain(config.map(|config| &config.faults)), &call);
+        if let Some(config) = config.filter(|_| !matches!(call.method, "Configure" | "Cancel")) {
+            faults::burn(config.cpu).await;
+            faults::wait(config.latency, &call, &surroundings).await?;
+        }
+        struck.before(&call, &surroundings).await?;
+        let mut reply = work(&struck).await?;
+        struck.after(&call, &mut reply)?;
+        Ok(Response::new(reply))
+    }
+
+    async fn plain<T: Reply>(&self, call: Call<'_>, reply: T) -> Answer<T> {
+        self.answer(call, |_| ready(Ok(reply))).await
+    }
+
+    async fn stored<T: Reply>(
+        &self,
+        call: Call<'_>,
+        work: impl FnOnce(&Store, &Struck) -> Result<T, Status>,
+    ) -> Answer<T> {
+        let early = || Status::failed_precondition(format!("{} came before Configure", call.method));
+        let configured = self.configured.lock().clone().ok_or_else(early)?;
+        self.answer(call, |struck| ready(work(&configured.store, struck))).await
+    }
+}
+
+#[tonic::async_trait]
+impl ResourceProvider for Reference {
+    async fn handshake(&self, request: Request<ProviderHandshakeRequest>) -> Answer<ProviderHandshakeResponse> {
+        self.meet(&request.get_ref().engine_address)?;
+        self.plain(Call::of("Handshake"), server::handshake()).await
+    }
+
+    async fn attach(&self, request: Request<PluginAttach>) -> Answer<()> {
+        self.meet(&request.get_ref().address)?;
+        self.plain(Call::of("Attach"), ()).await
+    }
+
+    async fn get_plugin_info(&self, _: Request<()>) -> Answer<PluginInfo> {
+        self.plain(Call::of("GetPluginInfo"), server::plugin_info()).await
+    }
+
+    async fn parameterize(&self, request: Request<ParameterizeRequest>) -> Answer<ParameterizeResponse> {
+        let package = server::parameterized(request.get_ref())?;
+        *self.package.lock() = Some(package.clone());
+        self.plain(Call::of("Parameterize"), package).await
+    }
+
+    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
+        let schema = schema::text(self.package.lock().as_ref());
+        self.plain(Call::of("GetSchema"), GetSchemaResponse { schema }).await
+    }
+
+    async fn check_config(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+        let CheckRequest { urn, news, .. } = request.into_inner();
+        let failures = Config::read(&bags::decoded(&news.clone().into())?).err().into_iter().collect();
+        self.plain(Call::about("CheckConfig", &urn, &news), CheckResponse { inputs: news.clone(), failures }).await
+    }
+
+    async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
+        let DiffRequest { urn, olds, old_inputs, news, .. } = request.into_inner();
+        let changes = diff::between(&old_inputs.or(olds).into(), &news.clone().into(), "region")?;
+        self.plain(Call::about("DiffConfig", &urn, &news), changes).await
+    }
+
+    async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
+        let request = request.get_ref();
+        let config = Config::of(request)?;
+        let store = Store::open(config.state_dir.clone())?;
+        config.existing.iter().try_for_each(|(id, inputs)| thing::seed(&store, id, inputs))?;
+        *self.configured.lock() = Some(Arc::new(Configured { config, store }));
+        // An attached provider serves one deployment after another, and each ends with Cancel.
+        self.surroundings.lock().cancelled = CancellationToken::new();
+        self.plain(Call::about("Configure", request.urn(), &request.args), server::configured()).await
+    }
+
+    async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+        let request = request.get_ref();
+        let call = Call::about("Check", &request.urn, &request.news);
+        self.answer(call, |struck| ready(thing::check(request, struck))).await
+    }
+
+    async fn diff(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
+        let request = request.get_ref();
+        let call = Call::about("Diff", &request.urn, &request.news);
+        self.answer(call, |struck| ready(thing::diff(request, struck))).await
+    }
+
+    async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
+        let request @ &CreateRequest { preview, timeout, .. } = request.get_ref();
+        let call = Call { preview, timeout, ..Call::about("Create", &request.urn, &request.properties) };
+        self.stored(call, |store, struck| thing::create(store, request, struck)).await
+    }
+
+    async fn read(&self, request: Request<ReadRequest>) -> Answer<ReadResponse> {
+        let request @ &ReadRequest { timeout, .. } = request.get_ref();
+        let call = Call { timeout, ..Call::about("Read", &request.urn, &request.properties) };
+        self.stored(call, |store, struck| thing::read(store, request, struck)).await
+    }
+
+    async fn update(&self, request: Request<UpdateRequest>) -> Answer<UpdateResponse> {
+        let request @ &UpdateRequest { preview, timeout, .. } = request.get_ref();
+        let call = Call { preview, timeout, ..Call::about("Update", &request.urn, &request.news) };
+        self.stored(call, |store, struck| thing::update(store, request, struck)).await
+    }
+
+    async fn delete(&self, request: Request<DeleteRequest>) -> Answer<()> {
+        let request @ &DeleteRequest { timeout, .. } = request.get_ref();
+        let call = Call { timeout, ..Call::about("Delete", &request.urn, &request.properties) };
+        self.stored(call, |store, struck| thing::delete(store, request, struck)).await
+    }
+
+    async fn invoke(&self, request: Request<InvokeRequest>) -> Answer<InvokeResponse> {
+        let InvokeRequest { tok, args, .. } = request.into_inner();
+        if !tok.ends_with(":index:echo") {
+            return Err(Status::invalid_argument(format!("there is no function {tok}")));
+        }
+        let result = InvokeResponse { r#return: Bag::from(args.clone()).field(), failures: Vec::new() };
+        self.plain(Call::about("Invoke", &tok, &args), result).await
+    }
+
+    async fn construct(&self, request: Request<ConstructRequest>) -> Answer<ConstructResponse> {
+        let request = request.get_ref();
+        self.answer(Call::about("Construct", &request.name, &request.inputs), |_| group::construct(request)).await
+    }
+
+    async fn cancel(&self, _: Request<()>) -> Answer<()> {
+        let cancelled = self.surroundings.lock().cancelled.clone();
+        cancelled.cancel();
+        self.plain(Call::of("Cancel"), ()).await
+    }
+}
