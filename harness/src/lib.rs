@@ -6,6 +6,7 @@ mod cache;
 pub mod cli;
 mod deep;
 mod error;
+mod process;
 mod scenario;
 mod terms;
 mod text;

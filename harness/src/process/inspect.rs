@@ -1,0 +1,108 @@
+//! Asking a stuck process where it is.
+
+use std::{path::Path, time::Duration};
+
+use nix::sys::signal::Signal;
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{Member, Process, binary, goroutines::Dump, last_words, system};
+use crate::{
+    terms::Kind,
+    text::clipped,
+    timeline::{Direction, Evidence, What},
+};
+
+const INSPECTOR_PATIENCE: Duration = Duration::from_millis(2800);
+/// Leaves time to read and save the dump.
+const DUMP_PATIENCE: Duration = Duration::from_secs(2);
+const PROCESSES_SHOWN: usize = 4;
+const PROCESSES_SAVED: usize = 200;
+
+pub async fn inspect(process: Process, kind: Kind) {
+    let recorder = &process.0.recorder;
+    let count_evidence = || recorder.with_history(|h| h.processes.get(&process.id()).map(|p| p.evidence.len()));
+    // These two are taken first, because asking for stacks changes them, and recorded last, because they say less.
+    let (output, mut members) = (last_words::last_output(&process), process.members());
+    if kind == Kind::Spin {
+        members.sort_by_key(|member| std::cmp::Reverse(member.cpu_us));
+    }
+    let threads: Vec<_> = members.iter().take(PROCESSES_SAVED).map(|m| describe(&process, m)).collect();
+    let before = count_evidence();
+    match &process.0.inspector {
+        Some(inspector) => _ = timeout(INSPECTOR_PATIENCE, inspector.inspect(process.clone(), kind)).await,
+        None => record_goroutines(&process, &members, kind).await,
+    }
+    let is_go_child = process.0.inspector.is_none() && members.len() > 1;
+    if !threads.is_empty() && (count_evidence() == before || is_go_child) {
+        recorder.record(What::Evidence(Evidence {
+            process: process.id(),
+            title: "threads".into(),
+            file: recorder.save_evidence(&format!("{}-threads.txt", process.0.name), &(threads.join("\n") + "\n")),
+            lines: threads.into_iter().take(PROCESSES_SHOWN).collect(),
+            site: None,
+        }));
+    }
+    output.into_iter().for_each(|evidence| recorder.record(What::Evidence(evidence)));
+}
+
+fn describe(process: &Process, member: &Member) -> String {
+    let states = system::thread_states(member.pid).into_iter().map(|(state, count)| format!("{count} {state}"));
+    let command = process.0.recorder.mask(&member.arguments().join(" "));
+    format!("{} (pid {}): {}", clipped(&command, 80), member.pid, states.collect::<Vec<_>>().join(", "))
+}
+
+async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
+    let Some(text) = dump_first(process, members).await else { return };
+    let (id, recorder, name) = (process.id(), process.0.recorder.clone(), format!("{}-goroutines.txt", process.0.name));
+    let methods: Vec<String> = recorder.with_history(|history| {
+        let open = history.halts.last().map(|halt| &halt.open[..]).unwrap_or_default().iter();
+        let owed = open.chain(history.open.values()).filter(|(_, c)| c.process == id && c.direction == Direction::To);
+        owed.map(|(_, call)| call.method.to_string()).collect()
+    });
+    let record = move || {
+        let dump = Dump::parse(&text);
+        if dump.groups.is_empty() {
+            return;
+        }
+        let (title, (lines, site)) = match kind {
+            Kind::Spin => ("running goroutines", dump.running()),
+            _ => ("waiting goroutines", dump.waiting(&methods)),
+        };
+        let file = recorder.save_evidence(&name, &text);
+        recorder.record(What::Evidence(Evidence { process: id, title: title.into(), lines, site, file }));
+    };
+    _ = spawn_blocking(record).await;
+}
+
+/// Makes the first Go process among `members` print its goroutines, which ends it. None if there is no such process.
+pub(super) async fn dump_first(process: &Process, members: &[Member]) -> Option<String> {
+    let target = members.iter().find(|member| is_go(member))?;
+    process.0.output.lock().start_capture();
+    target.signal(Signal::SIGQUIT);
+    target.signal(Signal::SIGCONT);
+    let (began, mut captured) = (Instant::now(), None);
+    while began.elapsed() < DUMP_PATIENCE {
+        let has_ended = system::status(target.pid).is_none_or(|status| status.dead);
+        sleep(Duration::from_millis(20)).await;
+        let now = process.0.output.lock().captured_bytes();
+        if has_ended && now == captured && (now > Some(0) || process.has_exited()) {
+            break;
+        }
+        captured = now;
+    }
+    let bytes = process.0.output.lock().end_capture();
+    Some(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+}
+
+pub(super) fn is_go(member: &Member) -> bool {
+    let Some(executable) = system::executable(member.pid) else { return false };
+    match executable.file_name().and_then(|name| name.to_str()) {
+        // `go run` only waits for the program that it built.
+        Some("go") => false,
+        Some(name) if name.starts_with("qemu-") => member.arguments().iter().any(|arg| binary::is_go(Path::new(arg))),
+        _ => binary::is_go(&executable),
+    }
+}

@@ -1,0 +1,120 @@
+//! The point of what a process printed last: a panic, a traceback, or just its last lines.
+
+use super::{
+    Process, Stream,
+    goroutines::{Dump, Excerpt},
+    output::GO_DEATHS,
+};
+use crate::{
+    text::{clipped, printable},
+    timeline::{Evidence, What},
+};
+
+const LINES_SHOWN: usize = 6;
+const FRAMES_SHOWN: usize = 3;
+const LINE_CHARS: usize = 300;
+
+/// Records why a process died, as far as it said.
+pub fn record(process: &Process) {
+    let evidence = evidence(process, |errors| go(errors).or_else(|| latest_trace(errors)));
+    evidence.into_iter().for_each(|evidence| process.0.recorder.record(What::Evidence(evidence)));
+}
+
+/// The last lines of a process that is still alive, so that any trace in them was not fatal.
+pub fn last_output(process: &Process) -> Option<Evidence> {
+    evidence(process, |_| None)
+}
+
+fn evidence(process: &Process, explain: impl Fn(&str) -> Option<Excerpt>) -> Option<Evidence> {
+    let recorder = &process.0.recorder;
+    let output = process.0.output.lock();
+    let texts = [output.tail(Stream::Out), output.last_errors()];
+    drop(output);
+    // Masking comes before anything that could cut a secret in two.
+    let [out, errors] = texts.map(|text| recorder.mask(&text));
+    let is_just_a_port = out.trim().parse::<u16>().is_ok();
+    let telling = if errors.trim().is_empty() && !is_just_a_port { &out } else { &errors };
+    let telling = printable(telling);
+    let (lines, site) = explain(&telling).unwrap_or_else(|| (last_lines(&telling), None));
+    if lines.is_empty() {
+        return None;
+    }
+    let whole = format!("--- stdout ---\n{}\n--- stderr ---\n{}", printable(out.trim_end()), printable(&errors));
+    Some(Evidence {
+        process: process.id(),
+        title: "last output".into(),
+        lines: lines.iter().map(|line| clipped(line, LINE_CHARS)).collect(),
+        site,
+        file: recorder.save_evidence(&format!("{}-output.txt", process.0.name), &whole),
+    })
+}
+
+fn last_lines(text: &str) -> Vec<String> {
+    let lines = text.lines().rev().filter(|line| !line.trim().is_empty()).take(LINES_SHOWN);
+    lines.map(str::to_owned).collect::<Vec<_>>().into_iter().rev().collect()
+}
+
+fn go(text: &str) -> Option<Excerpt> {
+    let starts = GO_DEATHS.iter().flat_map(|words| text.match_indices(words)).map(|(start, _)| start);
+    let death = &text[starts.filter(|start| *start == 0 || text[..*start].ends_with('\n')).max()?..];
+    let message = death.lines().take_while(|line| !line.is_empty() && !line.starts_with("goroutine "));
+    let mut lines: Vec<_> = message.take(FRAMES_SHOWN).map(str::to_owned).collect();
+    let culprit = Dump::first(death)?;
+    lines.extend(culprit.telling_frames().into_iter().map(|frame| format!("  {frame}")));
+    Some((lines, culprit.site().map(|frame| frame.place.clone())))
+}
+
+/// Of the traces in other languages, the one that begins last.
+fn latest_trace(text: &str) -> Option<Excerpt> {
+    let lines: Vec<_> = text.lines().collect();
+    (0..lines.len())
+        .rev()
+        .find_map(|at| rust(&lines[at..]).or_else(|| python(&lines[at..])).or_else(|| node(&lines, at)))
+}
+
+fn rust(lines: &[&str]) -> Option<Excerpt> {
+    let (_, place) = lines[0].strip_prefix("thread '")?.split_once(" panicked at ")?;
+    let is_message = |line: &&&str| !line.starts_with("note: ") && !line.starts_with("stack backtrace:");
+    let shown = lines.iter().take_while(is_message).take(1 + FRAMES_SHOWN).map(|line| line.to_string());
+    Some((shown.collect(), without_column(place.trim_end_matches(':'))))
+}
+
+fn python(lines: &[&str]) -> Option<Excerpt> {
+    let rest = (lines[0] == "Traceback (most recent call last):").then(|| &lines[1..])?;
+    let depth = rest.iter().position(|line| !line.starts_with(' '))?;
+    let frames = rest[..depth].iter().rev().filter_map(|line| {
+        let (file, rest) = line.trim_start().strip_prefix("File \"")?.split_once("\", line ")?;
+        let (number, function) = rest.split_once(", in ").unwrap_or((rest, "<module>"));
+        Some((function.to_owned(), format!("{file}:{number}")))
+    });
+    Some(trace(rest[depth], frames.collect(), &["/lib/python", "<frozen "]))
+}
+
+/// Recognises the first frame of a stack, at `at`.
+fn node(lines: &[&str], at: usize) -> Option<Excerpt> {
+    let frame = |line: &str| line.strip_prefix("    at ").map(|frame| frame.trim_end_matches(" {").to_owned());
+    frame(lines[at]).filter(|_| at > 0 && frame(lines[at - 1]).is_none())?;
+    // The message may have several lines, of which the first names the error.
+    let message = lines[..at].iter().rev().take(LINES_SHOWN).find(|line| line.contains("Error"));
+    let frames = lines[at..].iter().map_while(|line| frame(line)).filter_map(|frame| {
+        let named = frame.strip_suffix(')').and_then(|frame| frame.split_once(" ("));
+        let (function, place) = named.unwrap_or(("<anonymous>", &frame));
+        Some((function.to_owned(), without_column(place.trim_start_matches("file://"))?))
+    });
+    Some(trace(message.unwrap_or(&lines[at - 1]), frames.collect(), &["node:", "/node_modules/"]))
+}
+
+/// A message and its innermost frames, without those in `libraries` if there are others.
+fn trace(message: &str, mut frames: Vec<(String, String)>, libraries: &[&str]) -> Excerpt {
+    let is_own = |(_, place): &(String, String)| !libraries.iter().any(|library| place.contains(library));
+    if frames.iter().any(is_own) {
+        frames.retain(is_own);
+    }
+    let shown = frames.iter().take(FRAMES_SHOWN).map(|(function, place)| format!("  {function} at {place}"));
+    ([message.to_owned()].into_iter().chain(shown).collect(), frames.into_iter().next().map(|(_, place)| place))
+}
+
+fn without_column(place: &str) -> Option<String> {
+    let (line, column) = place.rsplit_once(':')?;
+    column.parse::<u32>().ok().map(|_| line.to_owned())
+}

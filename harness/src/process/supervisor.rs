@@ -1,0 +1,109 @@
+//! All the processes of one run.
+
+use std::{collections::BTreeMap, io, sync::Arc, thread};
+
+use parking_lot::Mutex;
+
+use super::{
+    Launch, Process, Tree,
+    handle::Shared,
+    inspect,
+    keeper::{Brief, Keeper},
+    monitor::Monitor,
+    sandbox,
+};
+use crate::{
+    terms::Kind,
+    timeline::{ProcessId, Recorder, What},
+};
+
+/// Clones share the processes. Dropping the last one kills those that are left.
+#[derive(Clone)]
+pub struct Supervisor(Arc<Charges>);
+
+struct Charges {
+    recorder: Recorder,
+    processes: Mutex<BTreeMap<ProcessId, Process>>,
+}
+
+impl Supervisor {
+    pub fn new(recorder: Recorder) -> Self {
+        Self(Arc::new(Charges { recorder, processes: Mutex::default() }))
+    }
+
+    /// Starts a process in a group of its own, and records that.
+    pub fn spawn(&self, launch: Launch) -> io::Result<Process> {
+        let Launch { id, name, role, program, args, cwd, env, on_line, inspector } = launch;
+        let recorder = self.0.recorder.clone();
+        if !cwd.is_dir() {
+            return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", cwd.display())));
+        }
+        let keeper = Keeper::start(&Brief {
+            program: program.into(),
+            args,
+            cwd: cwd.into(),
+            env: env.into_iter().collect(),
+            grace: recorder.with_history(|history| history.info.limits.exit),
+            sandboxes: sandbox::live().into_iter().map(Into::into).collect(),
+        })?;
+        let pid = keeper.child;
+        let process = Process(Arc::new(Shared {
+            id,
+            pid,
+            name: name.clone(),
+            recorder,
+            inspector,
+            keeper: Mutex::new(Some(keeper.socket.try_clone()?)),
+            tree: Mutex::new(Tree::kept_by(keeper.process.id() as i32, pid)),
+            output: Mutex::default(),
+            interrupted: false.into(),
+            life: Default::default(),
+        }));
+        self.0.recorder.record(What::ProcessStarted { process: id, name, role, pid: Some(pid) });
+        let monitor = Monitor::new(process.clone(), keeper, on_line);
+        thread::Builder::new().name("monitor".into()).spawn(|| monitor.run()).inspect_err(|_| process.kill())?;
+        self.0.processes.lock().insert(id, process.clone());
+        Ok(process)
+    }
+
+    pub fn get(&self, id: ProcessId) -> Option<Process> {
+        self.0.processes.lock().get(&id).cloned()
+    }
+
+    /// Records a sample of each running process's tree.
+    pub fn sample(&self) {
+        for process in self.0.remaining().iter().filter(|process| !process.has_exited()) {
+            let sample = process.0.tree.lock().sample(process.id());
+            sample.into_iter().for_each(|sample| self.0.recorder.record(What::Sample(sample)));
+        }
+    }
+
+    /// Records evidence of what a stuck process is doing, within 3 s. A Go process does not survive that.
+    pub async fn inspect(&self, id: ProcessId, kind: Kind) {
+        if let Some(process) = self.get(id) {
+            inspect::inspect(process, kind).await;
+        }
+    }
+
+    pub fn kill_all(&self) {
+        self.0.remaining().iter().for_each(Process::kill);
+    }
+
+    pub async fn all_gone(&self) {
+        while let Some(process) = self.0.remaining().pop() {
+            process.gone().await;
+        }
+    }
+}
+
+impl Charges {
+    fn remaining(&self) -> Vec<Process> {
+        self.processes.lock().values().filter(|process| !process.is_gone()).cloned().collect()
+    }
+}
+
+impl Drop for Charges {
+    fn drop(&mut self) {
+        self.remaining().iter().for_each(Process::kill);
+    }
+}
