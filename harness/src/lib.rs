@@ -7,6 +7,7 @@ pub mod cli;
 mod deep;
 mod error;
 mod process;
+mod program;
 mod scenario;
 mod terms;
 mod text;

@@ -2,6 +2,7 @@
 
 use super::{
     Process, Stream,
+    frames::{self, Frame},
     goroutines::{Dump, Excerpt},
     output::GO_DEATHS,
 };
@@ -82,36 +83,29 @@ fn rust(lines: &[&str]) -> Option<Excerpt> {
 fn python(lines: &[&str]) -> Option<Excerpt> {
     let rest = (lines[0] == "Traceback (most recent call last):").then(|| &lines[1..])?;
     let depth = rest.iter().position(|line| !line.starts_with(' '))?;
-    let frames = rest[..depth].iter().rev().filter_map(|line| {
-        let (file, rest) = line.trim_start().strip_prefix("File \"")?.split_once("\", line ")?;
-        let (number, function) = rest.split_once(", in ").unwrap_or((rest, "<module>"));
-        Some((function.to_owned(), format!("{file}:{number}")))
-    });
+    let frames = rest[..depth].iter().rev().filter_map(|line| frames::python(line));
     Some(trace(rest[depth], frames.collect(), &["/lib/python", "<frozen "]))
 }
 
 /// Recognises the first frame of a stack, at `at`.
 fn node(lines: &[&str], at: usize) -> Option<Excerpt> {
-    let frame = |line: &str| line.strip_prefix("    at ").map(|frame| frame.trim_end_matches(" {").to_owned());
-    frame(lines[at]).filter(|_| at > 0 && frame(lines[at - 1]).is_none())?;
+    let is_frame = |line: &str| line.starts_with("    at ");
+    (is_frame(lines[at]) && at > 0 && !is_frame(lines[at - 1])).then_some(())?;
     // The message may have several lines, of which the first names the error.
     let message = lines[..at].iter().rev().take(LINES_SHOWN).find(|line| line.contains("Error"));
-    let frames = lines[at..].iter().map_while(|line| frame(line)).filter_map(|frame| {
-        let named = frame.strip_suffix(')').and_then(|frame| frame.split_once(" ("));
-        let (function, place) = named.unwrap_or(("<anonymous>", &frame));
-        Some((function.to_owned(), without_column(place.trim_start_matches("file://"))?))
-    });
+    let frames = lines[at..].iter().take_while(|line| is_frame(line)).filter_map(|line| frames::node(line));
     Some(trace(message.unwrap_or(&lines[at - 1]), frames.collect(), &["node:", "/node_modules/"]))
 }
 
 /// A message and its innermost frames, without those in `libraries` if there are others.
-fn trace(message: &str, mut frames: Vec<(String, String)>, libraries: &[&str]) -> Excerpt {
-    let is_own = |(_, place): &(String, String)| !libraries.iter().any(|library| place.contains(library));
+fn trace(message: &str, mut frames: Vec<Frame>, libraries: &[&str]) -> Excerpt {
+    let is_own = |frame: &Frame| !libraries.iter().any(|library| frame.file.contains(library));
     if frames.iter().any(is_own) {
         frames.retain(is_own);
     }
-    let shown = frames.iter().take(FRAMES_SHOWN).map(|(function, place)| format!("  {function} at {place}"));
-    ([message.to_owned()].into_iter().chain(shown).collect(), frames.into_iter().next().map(|(_, place)| place))
+    let place = |frame: &Frame| format!("{}:{}", frame.file, frame.line);
+    let shown = frames.iter().take(FRAMES_SHOWN).map(|frame| format!("  {} at {}", frame.function, place(frame)));
+    ([message.to_owned()].into_iter().chain(shown).collect(), frames.first().map(place))
 }
 
 fn without_column(place: &str) -> Option<String> {

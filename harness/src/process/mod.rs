@@ -5,6 +5,7 @@
 //! the engine's runtime.
 
 mod binary;
+pub mod frames;
 pub mod goroutines;
 mod handle;
 mod inspect;
@@ -61,4 +62,7 @@ pub enum Stream {
 /// Knows how to ask a runtime what it is doing, and records the answer as evidence.
 pub trait Inspector: Send + Sync {
     fn inspect(&self, process: Process, kind: Kind) -> BoxFuture<'static, ()>;
+
+    /// Called on another thread when the process has ended by itself, before its exit is recorded.
+    fn examine_exit(&self) {}
 }

@@ -130,6 +130,7 @@ impl Monitor {
         if let Some(on_line) = &mut self.on_line {
             self.pipes.iter_mut().for_each(|Pipe { stream, lines, .. }| lines.finish(|line| on_line(*stream, line)));
         }
+        process.0.inspector.iter().filter(|_| !is_our_doing).for_each(|inspector| inspector.examine_exit());
         if code != Some(0) && !is_our_doing {
             last_words::record(&process);
         }

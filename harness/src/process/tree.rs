@@ -29,6 +29,11 @@ impl Member {
     pub fn signal(&self, signal: Signal) {
         system::signal(self.identity, signal);
     }
+
+    /// Signals each of its threads that is running or ready to. Where a thread cannot be picked, any one gets it.
+    pub fn signal_running_threads(&self, signal: Signal) {
+        system::signal_running_threads(self.identity, signal);
+    }
 }
 
 /// Once seen, a descendant belongs to the tree for life, whoever its parent becomes.

@@ -120,6 +120,11 @@ pub fn thread_states(pid: i32) -> Vec<(String, usize)> {
     states.into_iter().filter(|(_, count)| *count > 0).map(|(state, count)| (state.into(), count as usize)).collect()
 }
 
+/// Only a process's own threads can signal one another here.
+pub fn signal_running_threads(identity: Identity, which: Signal) {
+    signal(identity, which);
+}
+
 /// Signals that very process, or none.
 pub fn signal(identity: Identity, signal: Signal) {
     if is_current(identity) {

@@ -1,0 +1,101 @@
+// Runs the SDK's own entry point, with a probe beside it. The probe keeps nothing alive and opens no port.
+//
+// Usage: launch.cjs ENTRY ARGUMENT... The reports that it leaves beside itself are described in probe/mod.rs.
+"use strict";
+
+const fs = require("fs");
+const Module = require("module");
+const path = require("path");
+const { Worker } = require("worker_threads");
+
+const POLL_MS = 100;
+const LOADED_GAP_MS = 250;
+
+// It must exist before the event loop is blocked, and before handles are tracked.
+const sampler = new Worker(path.join(__dirname, "sampler.cjs"), { execArgv: [], env: {}, stdout: true, stderr: true });
+sampler.on("error", () => {}).unref();
+setInterval(poll, POLL_MS).unref();
+
+const handles = require("./handles.cjs");
+const sdk = require("./sdk.cjs");
+
+const inFolder = (name) => path.join(__dirname, name);
+
+/** Writes a file that the harness sees whole or not at all. */
+function report(name, content) {
+    fs.writeFileSync(inFolder(`${name}.part`), JSON.stringify(content));
+    fs.renameSync(inFolder(`${name}.part`), inFolder(name));
+}
+
+function facts(entry) {
+    const scope = path.resolve(entry, "../../../..");
+    const version = (name) => JSON.parse(fs.readFileSync(path.join(scope, name, "package.json"), "utf8")).version;
+    const others = path.basename(scope) === "@pulumi" ? fs.readdirSync(scope) : [];
+    const installed = others.filter((name) => name !== "pulumi" && fs.existsSync(path.join(scope, name, "package.json")));
+    return {
+        arch: process.arch,
+        runtime: `Node ${process.versions.node}`,
+        sdk: `@pulumi/pulumi ${version(path.basename(path.resolve(entry, "../../..")))}`,
+        ...Object.fromEntries(installed.map((name) => [`@pulumi/${name}`, version(name)])),
+    };
+}
+
+let saidFinished = false;
+let answered = false;
+
+function poll() {
+    handles.forgetSpentTimers();
+    const finished = sdk.isSettled() && handles.areAllPassive();
+    if (finished !== saidFinished) {
+        saidFinished = finished;
+        finished ? report("finished", true) : fs.unlinkSync(inFolder("finished"));
+    }
+    if (!answered && fs.existsSync(inFolder("question"))) {
+        answered = true;
+        report("snapshot.json", { ...sdk.unsettled(), holders: handles.describe() });
+    }
+}
+
+// Loading a large SDK, and above all checking its types, can keep a healthy program busy and silent for long.
+const { load } = Module.prototype;
+let saidLoaded = 0;
+let compiling = false;
+
+function doneCompiling() {
+    if (compiling) {
+        compiling = false;
+        fs.unlinkSync(inFolder("compiling"));
+    }
+}
+
+Module.prototype.load = function (file) {
+    if (Date.now() - saidLoaded > LOADED_GAP_MS) {
+        saidLoaded = Date.now();
+        report("loaded", true);
+    }
+    if (!/\.[cm]?tsx?$/.test(file)) {
+        return load.call(this, file);
+    }
+    compiling = true;
+    report("compiling", true);
+    // The TypeScript hook calls this method with what it has made.
+    this._compile = (...args) => {
+        doneCompiling();
+        return Module.prototype._compile.apply(this, args);
+    };
+    try {
+        return load.call(this, file);
+    } finally {
+        doneCompiling();
+    }
+};
+
+process.on("exit", () => {
+    if (!sdk.isSettled()) {
+        report("exit.json", sdk.unsettled());
+    }
+});
+
+process.argv.splice(1, 1);
+report("facts.json", facts(process.argv[1]));
+Module.runMain();
