@@ -1,0 +1,35 @@
+# Everyday tasks. `make help` lists them.
+
+CARGO ?= cargo
+TOOLS_BIN = $(shell tools/build.sh --folder)
+WITH_TOOLS = PATH="$(TOOLS_BIN):$$PATH"
+
+# A folder of manifests that serves the scenarios' URLs, by SHA-256, without a network.
+PULUMI_STRESS_MIRROR ?= $(wildcard ../shared/corpus/manifests)
+ifneq ($(PULUMI_STRESS_MIRROR),)
+override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CURDIR)/)$(PULUMI_STRESS_MIRROR)
+export PULUMI_STRESS_MIRROR
+endif
+
+.PHONY: help demo test test-real tools lint bench
+
+help: ## List these tasks
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Pass a CRD set, then catch a spin and a keep-alive (needs only Rust)
+	$(CARGO) run --locked --quiet --bin pulumi-stress -- demo
+
+test: ## Run the tests that need only Rust; TEST=TEXT picks some by name
+	$(CARGO) test --locked --no-fail-fast -- $(TEST)
+
+test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CLI; TEST=TEXT picks some
+	$(WITH_TOOLS) $(CARGO) test --locked --test real -- $(TEST)
+
+tools: ## Build the real components into the cache (needs Go, Node and micromamba); TOOLS=NAMES picks some
+	tools/build.sh $(TOOLS)
+
+lint: ## Check the format of every source file, and lint it; LINT=rust picks a language
+	tools/lint.sh $(LINT)
+
+bench: ## Measure encoding and scanning beside prost_types::Struct
+	$(CARGO) bench --locked --package pulumi-stress-benches --bench bags

@@ -1,0 +1,15 @@
+# The six CRDs of cert-manager v1.8.0, 38 levels deep. The provider renders them to files, so no cluster is needed.
+# The second URL is a pinned copy that is known to match the hash.
+version: 1
+name: cert-manager-crds
+providers:
+  kubernetes:
+    config:
+      renderYamlToDirectory: ${tmp}/rendered
+resources:
+  crds:
+    manifest:
+      url:
+        - https://github.com/cert-manager/cert-manager/releases/download/v1.8.0/cert-manager.crds.yaml
+        - https://raw.githubusercontent.com/elifesciences/elife-flux-test/b0a89eaa23345c5d8b769994bd8fff8ed3d847a6/crds/cert-manager.crds.yaml
+      sha256: 9657b2e29b6f4c54edca3568cb0052b04a0f38550fe9dbba2304aeb96b644134
