@@ -5,6 +5,7 @@ mod cache;
 #[doc(hidden)]
 pub mod cli;
 mod deep;
+mod download;
 mod error;
 mod process;
 mod program;
@@ -13,5 +14,6 @@ mod terms;
 mod text;
 mod timeline;
 mod units;
+mod yaml;
 
 pub use error::Error;

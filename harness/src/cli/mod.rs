@@ -1,5 +1,6 @@
 //! The command line. Each command has a module with its `Args` and its `run`.
 
+mod describe;
 mod provider;
 
 use std::process::ExitCode;
@@ -26,6 +27,15 @@ Exit codes:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check scenarios and report every mistake, without starting anything
+    #[command(after_help = "Example:\n  pulumi-stress validate scenarios/")]
+    Validate(describe::Args),
+    /// Describe scenarios and the runs that each makes
+    #[command(after_help = "Example:\n  pulumi-stress list scenarios/")]
+    List(describe::Args),
+    /// Print the JSON Schema of scenario files, for editors
+    #[command(after_help = "Example:\n  pulumi-stress schema > scenario.schema.json")]
+    Schema,
     /// Serve the reference provider as an ordinary Pulumi plugin
     Provider(provider::Args),
     /// Print a script that completes commands and flags in a shell
@@ -46,6 +56,9 @@ enum Status {
 
 fn dispatch(command: Command) -> Result<Status, Error> {
     match command {
+        Command::Validate(args) => describe::validate(args),
+        Command::List(args) => describe::list(args),
+        Command::Schema => describe::schema(),
         Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -98,7 +98,8 @@ pub struct ProgramSpec {
     pub environment: Environment,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Runtime {
     Python,
     Nodejs,

@@ -1,0 +1,113 @@
+//! What a step should bring about, under the variables that it has.
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::{
+    Environment, ProgramSpec, ProviderSource, ProviderSpec, Stack, declare,
+    file::{self, Builtin, EnvValue, File},
+    manifest::Manifests,
+    reader::{BUILT_IN, Reader},
+};
+use crate::yaml::{Mistake, Node};
+
+/// Takes the stack's keys out of `file`. It also gives the number of resources.
+pub fn stack(file: &mut File, manifests: &mut Manifests, reader: &mut Reader) -> (Stack, usize) {
+    check_variables(reader);
+    let providers =
+        file.providers.take().into_iter().flatten().map(|(name, keys)| (name, provider(keys, reader))).collect();
+    let program = file.program.take().map(|keys| program(keys, reader));
+    let config = file.config.take().into_iter().flatten().collect();
+    let (declarations, resources) = declare::declare(file.resources.take().unwrap_or_default(), manifests, reader);
+    (Stack { providers, declarations, program, config }, resources)
+}
+
+/// Also those that nothing uses: they may have mistakes, and their invokes are called.
+fn check_variables(reader: &mut Reader) {
+    for (section, what) in [("variables", "variable"), ("resources", "resource")] {
+        if let Some(node) = reader.scenario.root.get(section).filter(|node| node.text().is_some()) {
+            reader.expected::<()>(node, "expected a map that is written out");
+        }
+        for (name, entry) in reader.written(section).into_iter().flatten() {
+            if BUILT_IN.contains(&name.as_str()) {
+                reader.report(Mistake::new(
+                    entry.key_at,
+                    format!("`{name}` is built in, so no {what} can have that name"),
+                ));
+            } else if section == "resources" && reader.has_variable(name) {
+                reader.report(Mistake::new(entry.key_at, format!("`{name}` is the name of a variable too")));
+            } else if section == "variables"
+                && let Some(expr) = reader.variable(name, entry.key_at).filter(|expr| expr.is_constant())
+            {
+                reader.evaluate(&expr, entry.key_at);
+            }
+        }
+    }
+}
+
+fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
+    let node = &keys.node;
+    reader.at_most_one(node, &["command", "builtin", "attach"]);
+    let builtin = keys.builtin.map(|word| word.0);
+    for key in
+        ["invokes", "components"].into_iter().filter(|key| node.get(key).is_some() && builtin != Some(Builtin::Echo))
+    {
+        reader.report(Mistake::new(node.key_at(key), format!("only `builtin: echo` takes `{key}`")));
+    }
+    if keys.attach == Some(0) {
+        reader.report(Mistake::new(node.value_at("attach"), "expected a port from 1 to 65535"));
+    }
+    let source = match (keys.command, builtin, keys.attach) {
+        (Some(command), ..) => ProviderSource::Command(command.0),
+        (_, Some(Builtin::Reference), _) => ProviderSource::Reference,
+        (_, Some(Builtin::Echo), _) => ProviderSource::Echo(json!({
+            "invokes": keys.invokes.unwrap_or_default(),
+            "components": keys.components.unwrap_or_default(),
+        })),
+        (.., Some(port)) => ProviderSource::Attach(port),
+        _ => ProviderSource::Lookup,
+    };
+    ProviderSpec {
+        source,
+        version: keys.version.map(|version| version.strip_prefix('v').unwrap_or(&version).to_owned()),
+        config: keys.config.into_iter().flatten().collect(),
+        environment: environment(keys.env, keys.inherit_env, node, reader),
+        parameters: keys.parameters.unwrap_or_default(),
+    }
+}
+
+fn program(keys: file::Program, reader: &mut Reader) -> ProgramSpec {
+    let node = &keys.node;
+    let dir: std::path::PathBuf = reader.scenario.dir.join(keys.dir.unwrap_or_default()).components().collect();
+    if !dir.is_dir() {
+        reader.report(Mistake::new(node.value_at("dir"), format!("there is no folder {}", dir.display())));
+    } else if !["Pulumi.yaml", "Pulumi.yml"].iter().any(|project| dir.join(project).exists()) {
+        reader.require(node, "runtime", "a program whose folder has no Pulumi.yaml");
+    }
+    ProgramSpec {
+        runtime: keys.runtime.map(|word| word.0),
+        dir,
+        main: keys.main,
+        packages: keys.packages.unwrap_or_default(),
+        python: keys.python,
+        environment: environment(keys.env, keys.inherit_env, node, reader),
+    }
+}
+
+fn environment(
+    set: Option<IndexMap<String, EnvValue>>,
+    inherit: Option<Vec<String>>,
+    section: &Node,
+    reader: &mut Reader,
+) -> Environment {
+    let mut environment = Environment { inherit: inherit.unwrap_or_default(), ..Environment::default() };
+    for (name, value) in set.into_iter().flatten() {
+        if name.is_empty() || name.contains(['=', '\0']) || value.text.contains('\0') {
+            let at = section.get("env").unwrap_or(section).key_at(&name);
+            reader.report(Mistake::new(at, "an environment variable needs a name without `=`, and cannot hold NUL"));
+        }
+        environment.secrets.extend(value.is_secret.then(|| value.text.clone()));
+        environment.set.insert(name, value.text);
+    }
+    environment
+}

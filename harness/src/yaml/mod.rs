@@ -1,0 +1,17 @@
+//! YAML and JSON, read into a tree that remembers where each value stood.
+
+mod manifest;
+mod mistake;
+mod node;
+mod read;
+mod scalar;
+mod source;
+mod write;
+
+pub use manifest::manifest_objects;
+pub use mistake::{Mistake, Mistakes, closest};
+pub use node::{Data, Entry, Node, Numbers, Scalar, Span};
+pub use read::documents;
+pub use scalar::Dialect;
+pub use source::{Source, read_file};
+pub use write::to_string;
