@@ -1,5 +1,7 @@
 //! A gRPC stress and regression harness for Pulumi providers and programs.
 
+#[doc(hidden)]
+pub mod bench;
 mod builtin;
 mod cache;
 #[doc(hidden)]

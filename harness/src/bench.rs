@@ -1,0 +1,16 @@
+//! Inputs for the benchmarks in this repository. Not part of the library's interface.
+
+use serde_json::Value;
+
+use crate::{download, scenario::generate::Shape, yaml};
+
+/// What `fn::generate` makes for the shape `crd`.
+pub fn generated_crd(index: usize, depth: usize, bytes: usize) -> Value {
+    Shape::Crd { depth, bytes }.generate(1, "bench", index)
+}
+
+/// The objects of the manifest with this SHA-256, if it can be had without a network.
+pub fn mirrored_manifest(sha256: &str) -> Result<Vec<Value>, String> {
+    let path = download::at_hand(sha256).ok_or("it is neither in the cache nor in PULUMI_STRESS_MIRROR")?;
+    yaml::manifest_objects(&std::fs::read_to_string(path).map_err(|error| error.to_string())?)
+}
