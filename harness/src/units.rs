@@ -20,25 +20,6 @@ pub fn time(span: Micros) -> String {
     }
 }
 
-/// Reads a duration such as `250ms` or `1m30s`.
-pub fn parse_time(text: &str) -> Result<std::time::Duration, String> {
-    humantime::parse_duration(text).map_err(|_| format!("{text:?} is not a duration such as 250ms, 10s or 5m"))
-}
-
-/// Reads a number of bytes, or a size such as `4KiB` or `1.5 MB`.
-pub fn parse_bytes(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let scale = match unit.trim() {
-        "" | "B" => Some(1e0),
-        "KB" | "kB" => Some(1e3),
-        "MB" => Some(1e6),
-        "GB" => Some(1e9),
-        unit => ["KiB", "MiB", "GiB"].iter().position(|name| *name == unit).map(|at| 1024f64.powi(at as i32 + 1)),
-    };
-    let size = number.parse::<f64>().ok().zip(scale).map(|(number, scale)| (number * scale).round() as u64);
-    size.ok_or_else(|| format!("{text:?} is not a size such as 512, 4KiB or 1.5MB"))
-}
-
 /// One decimal below 100, unless it is zero.
 fn figures(value: f64) -> String {
     let text = format!("{value:.*}", usize::from(value < 99.95));

@@ -5,17 +5,18 @@ use std::{collections::BTreeMap, path::Path};
 use pulumi_stress_proto::{
     Bag,
     rpc::{resource_provider_server::ResourceProvider, *},
+    special,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
 use super::{
     bags,
     monitor::Component,
     server::{self, Answer},
 };
-use crate::Error;
+use crate::{Error, yaml};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,6 +44,16 @@ impl Echo {
         let resources = self.components.iter().map(|(token, outputs)| (token.clone(), declare(outputs)));
         json!({"name": package, "version": server::VERSION, "resources": Map::from_iter(resources)})
     }
+}
+
+/// The Kubernetes SDKs' `ConfigFile` and `Chart` need their objects parsed before they can register anything.
+///
+/// `defaultNamespace` is not applied: only a cluster knows which kinds have a namespace.
+fn decode_yaml(arguments: &Bag) -> Result<Bag, Status> {
+    let text = bags::property(arguments, "text")?;
+    let plain = special::revealed(&text).as_str().ok_or_else(|| Status::invalid_argument("`text` must be a string"))?;
+    let objects = Value::from(yaml::manifest_objects(plain).map_err(Status::invalid_argument)?);
+    bags::with(&Bag::default(), "result", if special::is_secret(&text) { special::secret(objects) } else { objects })
 }
 
 #[tonic::async_trait]
@@ -113,6 +124,7 @@ impl ResourceProvider for Echo {
         let InvokeRequest { tok, args, .. } = request.into_inner();
         let result = match self.invokes.get(&tok) {
             Some(canned) => Bag::encode(canned),
+            None if tok == "kubernetes:yaml:decode" => decode_yaml(&args.into())?,
             None => args.into(),
         };
         Ok(Response::new(InvokeResponse { r#return: result.field(), failures: Vec::new() }))

@@ -32,6 +32,7 @@ pub use discover::discover;
 pub use file::schema;
 use indexmap::IndexMap;
 pub use plan::*;
+pub use quantity::{parse_bytes, parse_duration};
 use serde_json::Value;
 
 use self::{bind::Binder, manifest::Network};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
 
 use super::{Call, random};
-use crate::{text::matches_wildcard, units};
+use crate::{scenario, text::matches_wildcard};
 
 /// docs/builtin-providers.md says what each does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -119,7 +119,7 @@ pub struct Time(pub Duration);
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        units::parse_time(&text(from)?).map(Self).map_err(D::Error::custom)
+        scenario::parse_duration(&text(from)?).map(Self).map_err(D::Error::custom)
     }
 }
 
@@ -129,7 +129,7 @@ pub struct Size(pub usize);
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match units::parse_bytes(&text(from)?).map_err(D::Error::custom)? {
+        match scenario::parse_bytes(&text(from)?).map_err(D::Error::custom)? {
             bytes if bytes <= 1 << 30 => Ok(Self(bytes as usize)),
             _ => Err(D::Error::custom("`bytes` is 1GiB at most")),
         }
