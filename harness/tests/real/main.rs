@@ -1,5 +1,8 @@
 //! Tests against real providers, SDKs and tools. `make test-real` builds what they need, and runs them.
 
+mod descriptors;
+mod kubernetes;
+mod sdk_provider;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;
