@@ -15,8 +15,9 @@ use serde_json::{Map, Value, json};
 pub use self::probe::{FAILURE, LEAK};
 use self::{probe::Probe, project::Project};
 use crate::{
+    download,
     process::{Launch, Process, Supervisor},
-    scenario::{ProgramSpec, Runtime},
+    scenario::{Download, ProgramSpec, Runtime},
     terms::Role,
     timeline::{ProcessId, Recorder, What},
 };
@@ -25,6 +26,8 @@ use crate::{
 pub struct Prepared {
     project: Project,
     host: Box<dyn Host>,
+    /// The path of each download, by its variable.
+    downloads: BTreeMap<OsString, OsString>,
 }
 
 /// One preview or update of a program.
@@ -71,7 +74,11 @@ pub fn prepare(spec: &ProgramSpec, progress: &dyn Fn(&str)) -> anyhow::Result<Pr
         Runtime::Nodejs => Box::new(node::prepare(spec, &project, progress)?),
         Runtime::Go => Box::new(go::prepare(spec, &project, progress)?),
     };
-    Ok(Prepared { project, host })
+    let fetch = |Download { variable, urls, sha256 }: &Download| {
+        let path = download::fetch(urls, sha256).with_context(|| format!("program.downloads.{variable}"))?;
+        anyhow::Ok((variable.into(), path.into()))
+    };
+    Ok(Prepared { project, host, downloads: spec.downloads.iter().map(fetch).collect::<Result<_, _>>()? })
 }
 
 impl Prepared {
@@ -92,7 +99,7 @@ impl Prepared {
             ("PULUMI_CONFIG_SECRET_KEYS", json!(hosting.secret_keys).to_string().into()),
         ];
         let ours = common.into_iter().chain(command.env).map(|(name, value)| (name.into(), value));
-        let env = ours.chain(hosting.env).collect();
+        let env = ours.chain(self.downloads.clone()).chain(hosting.env).collect();
         let launch = Launch {
             id: hosting.id,
             name: "program".into(),

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use crate::{
     Error,
     scenario::{ProgramSpec, Runtime},
+    yaml::{self, Dialect, Numbers},
 };
 
 pub struct Project {
@@ -54,16 +55,24 @@ enum RuntimeEntry {
     Detailed { name: String, options: Option<Options> },
 }
 
+impl ProjectFile {
+    fn read(path: &Path) -> Result<Self, String> {
+        let name = path.display().to_string();
+        let text = fs::read_to_string(path).map_err(|error| format!("cannot read {name}: {error}"))?;
+        let documents = yaml::documents(&text, Dialect::Scenario, &mut Vec::new());
+        let documents = documents.map_err(|mistake| mistake.in_one_line(&name))?;
+        let Some(root) = documents.first() else { return Ok(Self::default()) };
+        serde_json::from_value(root.to_value(Numbers::AsSpelt)).map_err(|error| format!("{name}: {error}"))
+    }
+}
+
 impl Project {
     pub fn read(spec: &ProgramSpec) -> anyhow::Result<Self> {
         let bad = |path: &Path, cause: &dyn std::fmt::Display| Error::BadInput(format!("{}: {cause}", path.display()));
         let root = spec.dir.canonicalize().map_err(|error| bad(&spec.dir, &error))?;
         let path = ["Pulumi.yaml", "Pulumi.yml"].iter().map(|name| root.join(name)).find(|path| path.exists());
         let file: ProjectFile = match &path {
-            Some(path) => {
-                let text = fs::read_to_string(path).map_err(|error| bad(path, &error))?;
-                serde_yaml_ng::from_str(&text).map_err(|error| bad(path, &error))?
-            }
+            Some(path) => ProjectFile::read(path).map_err(Error::BadInput)?,
             None => ProjectFile::default(),
         };
         let (named, options) = match file.runtime {

@@ -137,10 +137,19 @@ section! {
         packages: Vec<String>,
         /// A version such as "3.9", or the path of an interpreter.
         python: String,
+        /// Files to download, by the environment variable that tells the program where each is.
+        downloads: IndexMap<String, Download>,
         /// Environment variables.
         env: IndexMap<String, EnvValue>,
         /// Environment variables to pass on, in which `*` stands for anything.
         inherit_env: Vec<String>,
+    }
+
+    pub struct Download {
+        /// One URL, or a list that is tried in order.
+        url: Vec<Placed<String>>,
+        /// The SHA-256 of the file.
+        sha256: String,
     }
 
     /// A step has exactly one of these keys.

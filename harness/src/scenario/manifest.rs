@@ -62,16 +62,10 @@ impl Manifests {
     /// None if there is a mistake, or if it is not downloaded.
     pub fn objects(&mut self, keys: &Manifest, reader: &mut Reader) -> Option<Arc<[Object]>> {
         reader.at_most_one(&keys.node, &["path", "url"]);
-        let sha256 =
-            match &keys.sha256 {
-                Some(text) => {
-                    let checked = download::checked(text);
-                    Some(reader.accept(
-                        checked.map_err(|cause| Mistake::new(keys.node.value_at("sha256"), cause.to_string())),
-                    )?)
-                }
-                None => None,
-            };
+        let sha256 = match &keys.sha256 {
+            Some(text) => Some(checked_sha256(text, &keys.node, reader)?),
+            None => None,
+        };
         let files = match &keys.url {
             Some(urls) => vec![self.download(urls, sha256, &keys.node, reader)?],
             None => local_files(keys, sha256, reader)?,
@@ -92,13 +86,7 @@ impl Manifests {
         reader: &mut Reader,
     ) -> Option<(String, PathBuf)> {
         reader.require(node, "sha256", "a manifest with `url`");
-        let first =
-            urls.first().or_else(|| reader.fail(Mistake::new(node.key_at("url"), "the list of URLs is empty")))?;
-        for Placed(at, _) in urls.iter().filter(|url| !url.1.starts_with("https://") && !url.1.starts_with("http://")) {
-            reader.report(
-                Mistake::new(*at, "expected a URL that starts with https:// or http://").help("for a file, use `path`"),
-            );
-        }
+        let first = check_urls(urls, node, "for a file, use `path`", reader)?;
         let sha256 = sha256?;
         let path = self.downloads.entry(sha256.clone()).or_insert_with_key(|sha256| {
             if self.network == Network::Forbidden || !reader.mistakes.is_empty() {
@@ -113,6 +101,23 @@ impl Manifests {
         self.missing.extend(path.is_none().then_some(sha256));
         Some((first.1.clone(), path.clone()?))
     }
+}
+
+pub fn checked_sha256(text: &str, section: &Node, reader: &mut Reader) -> Option<String> {
+    reader.accept(download::checked(text).map_err(|cause| Mistake::new(section.value_at("sha256"), cause.to_string())))
+}
+
+/// Gives the first.
+pub fn check_urls<'a>(
+    urls: &'a [Placed<String>],
+    section: &Node,
+    help: &str,
+    reader: &mut Reader,
+) -> Option<&'a Placed<String>> {
+    for Placed(at, _) in urls.iter().filter(|url| !url.1.starts_with("https://") && !url.1.starts_with("http://")) {
+        reader.report(Mistake::new(*at, "expected a URL that starts with https:// or http://").help(help));
+    }
+    urls.first().or_else(|| reader.fail(Mistake::new(section.key_at("url"), "the list of URLs is empty")))
 }
 
 fn local_files(keys: &Manifest, sha256: Option<String>, reader: &mut Reader) -> Option<Vec<(String, PathBuf)>> {

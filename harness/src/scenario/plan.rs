@@ -95,7 +95,16 @@ pub struct ProgramSpec {
     pub packages: Vec<String>,
     /// A version such as "3.9", or the path of an interpreter.
     pub python: Option<String>,
+    pub downloads: Vec<Download>,
     pub environment: Environment,
+}
+
+/// A file that a program finds through an environment variable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Download {
+    pub variable: String,
+    pub urls: Vec<String>,
+    pub sha256: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::{
-    Environment, ProgramSpec, ProviderSource, ProviderSpec, Stack, declare,
+    Download, Environment, ProgramSpec, ProviderSource, ProviderSpec, Stack, declare,
     file::{self, Builtin, EnvValue, File},
-    manifest::Manifests,
+    manifest::{Manifests, check_urls, checked_sha256},
     reader::{BUILT_IN, Reader},
 };
 use crate::yaml::{Mistake, Node};
@@ -90,8 +90,26 @@ fn program(keys: file::Program, reader: &mut Reader) -> ProgramSpec {
         main: keys.main,
         packages: keys.packages.unwrap_or_default(),
         python: keys.python,
+        downloads: keys
+            .downloads
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, keys)| download(name, keys, reader))
+            .collect(),
         environment: environment(keys.env, keys.inherit_env, node, reader),
     }
+}
+
+fn download(variable: String, keys: file::Download, reader: &mut Reader) -> Option<Download> {
+    let node = &keys.node;
+    ["url", "sha256"].iter().for_each(|key| reader.require(node, key, "a download"));
+    if variable.is_empty() || variable.contains(['=', '\0']) {
+        reader.report(Mistake::new(node.at, "a download's key is an environment variable's name, without `=`"));
+    }
+    let urls = keys.url?;
+    check_urls(&urls, node, "for a file, put its path in `env`", reader)?;
+    let sha256 = checked_sha256(&keys.sha256?, node, reader)?;
+    Some(Download { variable, urls: urls.into_iter().map(|url| url.1).collect(), sha256 })
 }
 
 fn environment(
