@@ -104,7 +104,9 @@ case ${1:-}:$# in
     umask 077
     mkdir -p "$2"
     folder=$(cd "$2" && pwd)
-    ! is_running etcd && ! is_running kube-apiserver || die "a cluster runs in $folder already"
+    if is_running etcd || is_running kube-apiserver; then
+      die "a cluster runs in $folder already"
+    fi
     trap stop EXIT
     start
     trap - EXIT

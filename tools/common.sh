@@ -21,7 +21,7 @@ need() {
 # in_module MODULE COMMAND [ARGUMENT...] runs `go COMMAND` in one of the modules of this folder.
 in_module() (
   need go "install it from https://go.dev/dl"
-  cd "$repository/tools/$1"
+  cd "$repository/tools/$1" || exit
   if [[ $1 == kubernetes-provider ]]; then
     upstream=github.com/pulumi/pulumi-kubernetes/provider/v4
     go mod download "$upstream"
