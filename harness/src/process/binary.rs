@@ -2,12 +2,29 @@
 
 use std::{fs::File, io::Read, os::unix::fs::FileExt, path::Path};
 
-use super::output::find;
+use super::{
+    output::find,
+    target::{Arch, Os, Target},
+};
 
 const ELF64_LITTLE_ENDIAN: &[u8] = b"\x7fELF\x02\x01";
 const MACH_O_64: &[u8] = b"\xcf\xfa\xed\xfe";
 /// Room for Mach-O's load commands, or for ELF's section names.
 const HEAD_BYTES: u64 = 32 << 10;
+
+/// None for a script, a binary for several architectures, or one that we do not know.
+pub fn target(path: &Path) -> Option<Target> {
+    let (_, head) = open(path)?;
+    let (os, machine) = match head.starts_with(MACH_O_64) {
+        true => (Os::MacOs, number(&head, 4, 4)?),
+        false => (Os::Linux, number(&head, 0x12, 2).filter(|_| head.starts_with(ELF64_LITTLE_ENDIAN))?),
+    };
+    match (os, machine) {
+        (Os::Linux, 62) | (Os::MacOs, 0x0100_0007) => Some(Target { arch: Arch::X86_64, os }),
+        (Os::Linux, 183) | (Os::MacOs, 0x0100_000c) => Some(Target { arch: Arch::Aarch64, os }),
+        _ => None,
+    }
+}
 
 /// Whether Go's linker made it, going by the names of its sections, which stripping leaves.
 pub fn is_go(path: &Path) -> bool {

@@ -4,7 +4,8 @@
 //! whole tree. A [`monitor`] thread listens to the keeper and drains the child's output, so nothing here needs a turn on
 //! the engine's runtime.
 
-mod binary;
+pub mod binary;
+pub mod emulation;
 pub mod frames;
 pub mod goroutines;
 mod handle;
@@ -16,6 +17,7 @@ mod output;
 mod sandbox;
 mod supervisor;
 mod system;
+mod target;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -28,6 +30,7 @@ pub use handle::Process;
 pub use sandbox::Sandbox;
 pub use supervisor::Supervisor;
 pub use system::own_usage;
+pub use target::Target;
 pub use tree::{Member, Tree};
 
 use crate::{
@@ -40,7 +43,7 @@ pub struct Launch {
     pub id: ProcessId,
     pub name: String,
     pub role: Role,
-    /// A bare name is looked up in the `PATH` of `env`.
+    /// A bare name is looked up in the `PATH` of `env`. A binary of another architecture is run under an emulator.
     pub program: PathBuf,
     pub args: Vec<OsString>,
     pub cwd: PathBuf,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, sync::Arc, thread};
 use parking_lot::Mutex;
 
 use super::{
-    Launch, Process, Tree,
+    Launch, Process, Tree, emulation,
     handle::Shared,
     inspect,
     keeper::{Brief, Keeper},
@@ -38,9 +38,9 @@ impl Supervisor {
         if !cwd.is_dir() {
             return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", cwd.display())));
         }
+        let command = emulation::command(&program)?.into_iter().chain(args).collect();
         let keeper = Keeper::start(&Brief {
-            program: program.into(),
-            args,
+            command,
             cwd: cwd.into(),
             env: env.into_iter().collect(),
             grace: recorder.with_history(|history| history.info.limits.exit),

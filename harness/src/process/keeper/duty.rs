@@ -95,8 +95,8 @@ fn listen_for_children() -> io::Result<UnixStream> {
 }
 
 fn command(brief: &Brief) -> Command {
-    let mut command = Command::new(&brief.program);
-    command.args(&brief.args).current_dir(&brief.cwd).env_clear().envs(brief.env.iter().cloned());
+    let mut command = Command::new(&brief.command[0]);
+    command.args(&brief.command[1..]).current_dir(&brief.cwd).env_clear().envs(brief.env.iter().cloned());
     command.stdin(Stdio::piped()).process_group(0);
     // SAFETY: these are plain system calls, and the default disposition runs no code of ours.
     unsafe {
@@ -127,6 +127,8 @@ impl Duty {
             let has_order = sources[0].any() == Some(true);
             _ = alarm.read(&mut [0; 4096]);
             if has_order {
+                // Without adoption, this is the last chance to see whose child a process is.
+                self.is_anyone_left();
                 match receive(&self.harness)? {
                     Order::Kill => break,
                     Order::Signal(_) if self.exited.is_some() => {}

@@ -23,6 +23,7 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::{Target, emulation};
 use crate::timeline::Micros;
 
 /// Set in a keeper's environment, and nowhere else.
@@ -44,8 +45,8 @@ extern "C" fn take_over() {
 /// The first message to a keeper.
 #[derive(Serialize, Deserialize)]
 pub struct Brief {
-    pub program: OsString,
-    pub args: Vec<OsString>,
+    /// The program, and its arguments.
+    pub command: Vec<OsString>,
     pub cwd: OsString,
     pub env: Vec<(OsString, OsString)>,
     /// How long descendants may outlive the child.
@@ -105,7 +106,9 @@ impl Keeper {
         std::hint::black_box(&BEFORE_MAIN);
         let blame = |error: io::Error| io::Error::other(format!("the harness cannot start a copy of itself: {error}"));
         let (socket, theirs) = UnixStream::pair()?;
-        let mut process = Command::new(own_executable().map_err(blame)?)
+        let command = own_executable().and_then(|own| emulation::command(&own)).map_err(blame)?;
+        let mut process = Command::new(&command[0])
+            .args(&command[1..])
             // Should `main` be reached after all, it will refuse this argument.
             .arg("--keeper")
             .arg0("keeper")
@@ -132,5 +135,9 @@ impl Keeper {
 
 fn own_executable() -> io::Result<PathBuf> {
     // On Linux this still works after the file has been replaced, as by a build.
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { env::current_exe() }
+    if cfg!(target_os = "linux") && emulation::machine() == Target::OWN {
+        Ok("/proc/self/exe".into())
+    } else {
+        env::current_exe()
+    }
 }
