@@ -1,12 +1,14 @@
 //! Go's stack dumps: reading them, grouping equal stacks, and picking the frames that matter.
 
-use std::{cmp::Reverse, fmt};
+use std::{cmp::Reverse, fmt, time::Duration};
 
 use indexmap::IndexMap;
 
 use super::{Process, inspect};
 use crate::timeline::What;
 
+/// Go prints a few tens of thousands of goroutines a second.
+const PATIENCE: Duration = Duration::from_secs(15);
 const FRAMES_SHOWN: usize = 5;
 const GROUPS_SHOWN: usize = 3;
 
@@ -55,7 +57,7 @@ pub async fn take(process: &Process) -> Option<(Dump, Option<String>)> {
     let (members, recorder) = (process.members(), process.0.recorder.clone());
     members.iter().find(|member| inspect::is_go(member))?;
     recorder.record(What::ProcessKilled { process: process.id() });
-    let text = inspect::dump_first(process, &members).await?;
+    let (text, _) = inspect::dump_first(process, &members, PATIENCE).await?;
     let name = format!("{}-goroutines.txt", process.0.name);
     tokio::task::spawn_blocking(move || (Dump::parse(&text), recorder.save_evidence(&name, &text))).await.ok()
 }
@@ -97,7 +99,8 @@ impl Group {
     /// The first few frames from the site outwards.
     pub fn telling_frames(&self) -> Vec<String> {
         let first = |keep: fn(&Frame) -> bool| {
-            let kept = self.frames.iter().filter(|frame| keep(frame));
+            // The compiler wraps what a `go` statement calls.
+            let kept = self.frames.iter().filter(|frame| keep(frame) && !frame.function.contains(".gowrap"));
             Some(kept.take(FRAMES_SHOWN).map(Frame::to_string).collect::<Vec<_>>()).filter(|lines| !lines.is_empty())
         };
         let mut lines = first(Frame::is_own).or_else(|| first(Frame::is_outside_go)).or_else(|| first(|_| true));

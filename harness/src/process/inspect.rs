@@ -55,7 +55,7 @@ fn describe(process: &Process, member: &Member) -> String {
 }
 
 async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
-    let Some(text) = dump_first(process, members).await else { return };
+    let Some((text, is_whole)) = dump_first(process, members, DUMP_PATIENCE).await else { return };
     let (id, recorder, name) = (process.id(), process.0.recorder.clone(), format!("{}-goroutines.txt", process.0.name));
     let methods: Vec<String> = recorder.with_history(|history| {
         let open = history.halts.last().map(|halt| &halt.open[..]).unwrap_or_default().iter();
@@ -67,34 +67,36 @@ async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
         if dump.groups.is_empty() {
             return;
         }
-        let (title, (lines, site)) = match kind {
+        let (title, (mut lines, site)) = match kind {
             Kind::Spin => ("running goroutines", dump.running()),
             _ => ("waiting goroutines", dump.waiting(&methods)),
         };
+        lines.extend((!is_whole).then(|| "(there were more goroutines than it could print in time)".into()));
         let file = recorder.save_evidence(&name, &text);
         recorder.record(What::Evidence(Evidence { process: id, title: title.into(), lines, site, file }));
     };
     _ = spawn_blocking(record).await;
 }
 
-/// Makes the first Go process among `members` print its goroutines, which ends it. None if there is no such process.
-pub(super) async fn dump_first(process: &Process, members: &[Member]) -> Option<String> {
+/// Makes the first Go process among `members` print its goroutines, which ends it. Also tells whether it finished
+/// printing. None if there is no such process.
+pub(super) async fn dump_first(process: &Process, members: &[Member], patience: Duration) -> Option<(String, bool)> {
     let target = members.iter().find(|member| is_go(member))?;
     process.0.output.lock().start_capture();
     target.signal(Signal::SIGQUIT);
     target.signal(Signal::SIGCONT);
-    let (began, mut captured) = (Instant::now(), None);
-    while began.elapsed() < DUMP_PATIENCE {
-        let has_ended = system::status(target.pid).is_none_or(|status| status.dead);
+    let (began, mut captured, mut has_ended) = (Instant::now(), None, false);
+    while began.elapsed() < patience {
+        has_ended = system::status(target.pid).is_none_or(|status| status.dead);
         sleep(Duration::from_millis(20)).await;
         let now = process.0.output.lock().captured_bytes();
-        if has_ended && now == captured && (now > Some(0) || process.has_exited()) {
+        if has_ended && now == captured && (now > Some(0) || process.has_exited() || began.elapsed() > DUMP_PATIENCE) {
             break;
         }
         captured = now;
     }
     let bytes = process.0.output.lock().end_capture();
-    Some(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    Some((String::from_utf8_lossy(&bytes).into_owned(), has_ended))
 }
 
 pub(super) fn is_go(member: &Member) -> bool {
