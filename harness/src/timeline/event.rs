@@ -45,6 +45,7 @@ pub enum What {
         resources: u64,
         /// How many resources were created, updated and so on.
         changes: BTreeMap<String, u64>,
+        failed: bool,
     },
     ProcessStarted {
         process: ProcessId,

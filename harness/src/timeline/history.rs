@@ -18,7 +18,7 @@ pub struct History {
     /// Calls in flight, oldest first, with their start times.
     pub open: BTreeMap<CallId, (Micros, CallStart)>,
     pub methods: BTreeMap<Method, MethodStats>,
-    /// The first calls that failed in a way that the protocol does not allow, before any clean-up.
+    /// The first calls that failed in a way that the protocol does not allow, up to `judged_until`.
     pub failed: Vec<CompletedCall>,
     pub last_completed: Option<CompletedCall>,
     /// When anything last moved the run forward.
@@ -29,6 +29,8 @@ pub struct History {
     pub inconclusive: Option<String>,
     pub interrupted: bool,
     pub cleanup_started: Option<Micros>,
+    /// The first halt, interrupt or clean-up. What goes wrong afterwards is our own doing, or a consequence.
+    pub judged_until: Option<Micros>,
     pub left_behind: Vec<(String, Option<String>)>,
     pub ended: bool,
 }
@@ -40,6 +42,7 @@ pub struct StepRecord {
     pub ended: Option<Micros>,
     pub resources: u64,
     pub changes: BTreeMap<String, u64>,
+    pub failed: bool,
 }
 
 #[derive(Debug)]
@@ -51,9 +54,12 @@ pub struct ProcessRecord {
     pub ready: Option<Micros>,
     pub finished: Option<Micros>,
     pub killed: Option<Micros>,
+    /// It was sent Cancel.
+    pub cancelled: bool,
     pub exit: Option<(Micros, ProcessExit)>,
     /// When it last answered or made a call.
     pub progress: Micros,
+    pub last_answered: Option<(Micros, CallStart)>,
     /// The samples of the last `limits.spin`, and one before them.
     pub recent: VecDeque<(Micros, Sample)>,
     /// The highest value of each measure.
@@ -74,6 +80,28 @@ pub struct Halt {
 }
 
 impl ProcessRecord {
+    fn new(name: String, role: Role, pid: Option<i32>, at: Micros) -> Self {
+        Self {
+            name,
+            role,
+            pid,
+            started: at,
+            ready: None,
+            finished: None,
+            killed: None,
+            cancelled: false,
+            exit: None,
+            progress: at,
+            last_answered: None,
+            recent: VecDeque::new(),
+            peak: None,
+            logged_errors: Vec::new(),
+            orphans: Vec::new(),
+            evidence: Vec::new(),
+            facts: BTreeMap::new(),
+        }
+    }
+
     /// Running, and not by our leave about to die.
     pub fn is_live(&self) -> bool {
         self.exit.is_none() && self.killed.is_none()
@@ -109,17 +137,37 @@ impl History {
         self.processes.get(&process).map_or("an unknown process", |record| &record.name)
     }
 
+    /// The step that was running at some time.
+    pub fn step_at(&self, at: Micros) -> Option<&StepRecord> {
+        self.steps.iter().rfind(|step| step.started <= at)
+    }
+
+    /// Live processes that have not come to serve or to call.
+    pub fn still_starting(&self) -> impl Iterator<Item = ProcessId> {
+        self.processes.iter().filter(|(_, record)| record.is_live() && record.ready.is_none()).map(|(id, _)| *id)
+    }
+
     pub fn apply(&mut self, Event { at, what }: Event) {
         self.now = self.now.max(at);
+        if matches!(what, What::Stuck(_) | What::Interrupted | What::CleanupStarted) {
+            self.judged_until.get_or_insert(at);
+        }
         match what {
             What::RunStarted(info) => self.info = *info,
             What::StepStarted { name } => {
-                self.steps.push(StepRecord { name, started: at, ended: None, resources: 0, changes: BTreeMap::new() });
+                self.steps.push(StepRecord {
+                    name,
+                    started: at,
+                    ended: None,
+                    resources: 0,
+                    changes: BTreeMap::new(),
+                    failed: false,
+                });
                 self.progress = at;
             }
-            What::StepEnded { resources, changes } => {
+            What::StepEnded { resources, changes, failed } => {
                 if let Some(step) = self.steps.last_mut() {
-                    (step.ended, step.resources, step.changes) = (Some(at), resources, changes);
+                    (step.ended, step.resources, step.changes, step.failed) = (Some(at), resources, changes, failed);
                 }
                 self.progress = at;
             }
@@ -150,9 +198,11 @@ impl History {
             What::Stuck(stuck) => {
                 let open = self.open.values().cloned().collect();
                 self.halts.push(Halt { at, stuck, open, last_completed: self.last_completed.clone() });
+                self.progress = at;
             }
             What::Evidence(evidence) => self.update(evidence.process, |record| keep(&mut record.evidence, evidence)),
-            What::Fault(finding) => keep(&mut self.faults, *finding),
+            What::Fault(finding) if self.judged_until.is_none() => keep(&mut self.faults, *finding),
+            What::Fault(_) => {}
             What::Note { text } if self.notes.contains(&text) => {}
             What::Note { text } => keep(&mut self.notes, text),
             What::Inconclusive { reason } => _ = self.inconclusive.get_or_insert(reason),
@@ -183,6 +233,8 @@ impl History {
     pub(super) fn start_call(&mut self, at: Micros, start: CallStart) {
         if start.direction == Direction::From {
             self.note_progress(start.process, at);
+        } else if start.method == "Cancel" {
+            self.update(start.process, |record| record.cancelled = true);
         }
         self.open.insert(start.call, (at, start));
     }
@@ -193,11 +245,14 @@ impl History {
         self.note_progress(call.start.process, at);
         self.methods.entry(call.start.method.clone()).or_default().add(&call);
         self.note_failure(&call);
+        if call.end.error.is_none() {
+            self.update(call.start.process, |record| record.last_answered = Some((at, call.start.clone())));
+        }
         Some(self.last_completed.insert(call))
     }
 
     fn note_failure(&mut self, call: &CompletedCall) {
-        if call.has_failed() && self.cleanup_started.is_none() && self.failed.len() < KEPT {
+        if call.has_failed() && self.judged_until.is_none() && self.failed.len() < KEPT {
             self.failed.push(call.clone());
         }
     }
@@ -215,25 +270,10 @@ impl History {
     }
 }
 
-impl ProcessRecord {
-    fn new(name: String, role: Role, pid: Option<i32>, at: Micros) -> Self {
-        Self {
-            name,
-            role,
-            pid,
-            started: at,
-            ready: None,
-            finished: None,
-            killed: None,
-            exit: None,
-            progress: at,
-            recent: VecDeque::new(),
-            peak: None,
-            logged_errors: Vec::new(),
-            orphans: Vec::new(),
-            evidence: Vec::new(),
-            facts: BTreeMap::new(),
-        }
+impl Halt {
+    /// The calls that `process` had not answered, oldest first.
+    pub fn owed_by(&self, process: ProcessId) -> impl Iterator<Item = &(Micros, CallStart)> {
+        self.open.iter().filter(move |(_, start)| start.process == process && start.direction == Direction::To)
     }
 }
 

@@ -12,7 +12,7 @@ mod stats;
 use std::time::Duration;
 
 pub use event::*;
-pub use history::{Halt, History, ProcessRecord};
+pub use history::{Halt, History, ProcessRecord, StepRecord};
 pub use log::{EVENTS_FILE, read_events};
 pub use recorder::Recorder;
 pub use stats::{Latency, MethodStats, Record, Traffic};

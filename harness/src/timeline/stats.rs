@@ -66,10 +66,15 @@ impl Traffic {
 
     fn consider(&mut self, process: ProcessId, urn: &Option<Arc<str>>, size: &Size) {
         let record = || Some(Record { process, urn: urn.clone(), size: size.clone() });
-        if size.bytes > self.max_bytes() {
+        // Of equals only the first to be sent has a shape, and it need not be the first to end.
+        let is_described = size.shape.is_some();
+        let lacks_shape = |record: &Option<Record>| record.as_ref().is_some_and(|record| record.shape().is_none());
+        if size.bytes > self.max_bytes() || is_described && size.bytes == self.max_bytes() && lacks_shape(&self.largest)
+        {
             self.largest = record();
         }
-        if size.depth > self.max_depth() {
+        if size.depth > self.max_depth() || is_described && size.depth == self.max_depth() && lacks_shape(&self.deepest)
+        {
             self.deepest = record();
         }
     }

@@ -1,0 +1,98 @@
+//! Delays, fails or withholds answers, as a scenario's `answers` ask.
+
+use std::time::Duration;
+
+use tonic::Status;
+
+use crate::{scenario::AnswerRule, seed::Seed, text::matches_wildcard};
+
+pub struct Answers {
+    rules: Vec<AnswerRule>,
+    seed: Seed,
+}
+
+/// What the rules that match one call add up to.
+#[derive(Debug, Default, PartialEq)]
+pub struct Tampering {
+    delay: Duration,
+    failure: Option<String>,
+    pub withheld: bool,
+}
+
+impl Answers {
+    pub fn new(rules: Vec<AnswerRule>, seed: Seed) -> Self {
+        Self { rules, seed }
+    }
+
+    pub fn tampering(&self, method: &str, urn: Option<&str>) -> Tampering {
+        let mut total = Tampering::default();
+        for rule in self.rules.iter().filter(|rule| matches(rule, method, urn)) {
+            let share = self.seed.with("jitter").with(method).with(urn.unwrap_or_default()).fraction();
+            total.delay += rule.delay + rule.jitter.mul_f64(share);
+            total.failure = total.failure.or(rule.fail.clone());
+            total.withheld |= rule.withhold;
+        }
+        total
+    }
+}
+
+fn matches(rule: &AnswerRule, method: &str, urn: Option<&str>) -> bool {
+    let names = |pattern: &str, urn: &str| {
+        matches_wildcard(pattern, urn) || urn.splitn(4, "::").nth(3).is_some_and(|name| matches_wildcard(pattern, name))
+    };
+    rule.method.as_ref().map_or(urn.is_some(), |wanted| wanted == method)
+        && rule.urn.as_ref().is_none_or(|pattern| urn.is_some_and(|urn| names(pattern, urn)))
+}
+
+impl Tampering {
+    /// The error to answer with, in place of making the call.
+    pub fn failure(&self) -> Option<Status> {
+        self.failure.as_ref().map(Status::unknown)
+    }
+
+    /// Waits for as long as the answer is held back.
+    pub async fn hold(&self) {
+        if self.withheld {
+            std::future::pending().await
+        } else if !self.delay.is_zero() {
+            tokio::time::sleep(self.delay).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const URN: Option<&str> = Some("urn:pulumi:s::p::a:b:C::left::wing");
+
+    #[test]
+    fn a_rule_matches_by_method_and_by_name_or_urn() {
+        let withholds = |method: Option<&str>, urn: Option<&str>, called, about| {
+            let rule = AnswerRule {
+                method: method.map(Into::into),
+                urn: urn.map(Into::into),
+                withhold: true,
+                ..Default::default()
+            };
+            Answers::new(vec![rule], Seed::new(1)).tampering(called, about).withheld
+        };
+        assert!(withholds(Some("Create"), Some("left::wing"), "Create", URN));
+        assert!(withholds(None, Some("*::a:b:C::*"), "Diff", URN));
+        assert!(!withholds(Some("Create"), None, "Check", URN));
+        assert!(!withholds(None, Some("wing"), "Create", URN));
+        assert!(!withholds(None, None, "Handshake", None));
+    }
+
+    #[test]
+    fn jitter_follows_the_seed() {
+        let second = Duration::from_secs(1);
+        let delay = |seed| {
+            let rule = AnswerRule { delay: second, jitter: second, ..Default::default() };
+            Answers::new(vec![rule], Seed::new(seed)).tampering("Create", URN).delay
+        };
+        assert_eq!(delay(1), delay(1));
+        assert_ne!(delay(1), delay(2));
+        assert!((1..50).all(|seed| (second..2 * second).contains(&delay(seed))));
+    }
+}

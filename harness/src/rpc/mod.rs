@@ -1,0 +1,36 @@
+//! Measured gRPC calls, to processes and from them.
+
+mod answers;
+mod connection;
+pub mod methods;
+mod peer;
+
+pub use answers::Answers;
+pub use connection::Connection;
+pub use methods::Rpc;
+pub use peer::{Line, Peer};
+use tonic::Status;
+
+use crate::timeline::Cause;
+
+/// A call without an answer.
+#[derive(Debug)]
+pub struct Unanswered {
+    pub cause: Cause,
+    pub status: Status,
+}
+
+impl Unanswered {
+    fn new(cause: Cause, status: Status) -> Self {
+        Self { cause, status }
+    }
+
+    fn garbled(problem: impl ToString) -> Self {
+        Self::new(Cause::Garbled, Status::internal(problem.to_string()))
+    }
+}
+
+/// Room for a partial failure, which carries a resource's whole state in a trailer. Go's gRPC allows as much.
+pub const MAX_HEADER_BYTES: u32 = 16 << 20;
+/// Large enough that flow control never holds up a message on loopback.
+pub const WINDOW_BYTES: u32 = 16 << 20;

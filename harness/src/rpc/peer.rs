@@ -1,0 +1,183 @@
+//! Puts each call on the timeline, from its start to its answer, its failure or its being given up.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering},
+};
+
+use pulumi_stress_proto::{Bag, Carrier, detail, rpc};
+use serde_json::{Map, Value};
+use tonic::{Code, Status};
+
+use super::{Answers, Connection, Rpc, Unanswered};
+use crate::timeline::{
+    CallEnd, CallError, CallId, Cause, Direction, Evidence, Method, ProcessId, Recorder, Size, What,
+};
+
+/// How many failed or stuck requests are saved for each process.
+const SAVED_REQUESTS: usize = 3;
+
+/// The traffic with one process, both ways.
+pub struct Line {
+    pub process: ProcessId,
+    pub recorder: Recorder,
+    answers: Arc<Answers>,
+    saved_requests: AtomicU32,
+}
+
+/// A process that we can call.
+pub struct Peer {
+    pub line: Arc<Line>,
+    pub connection: Connection,
+}
+
+impl Peer {
+    pub async fn call<Q: Carrier, A: Carrier + Default>(
+        &self,
+        rpc: Rpc<Q, A>,
+        urn: Option<&Arc<str>>,
+        request: &Q,
+    ) -> Result<A, Unanswered> {
+        let exchange = async {
+            let answer = self.connection.unary(rpc.path, request).await?;
+            A::decode(answer).map_err(|error| Unanswered::garbled(format!("the answer is corrupt ({error})")))
+        };
+        self.line.observe(Direction::To, rpc.name, urn, request, rpc.tolerates, exchange).await
+    }
+}
+
+impl Line {
+    pub fn new(recorder: &Recorder, answers: &Arc<Answers>) -> Arc<Self> {
+        let (process, recorder, answers) = (recorder.new_process_id(), recorder.clone(), answers.clone());
+        Arc::new(Self { process, recorder, answers, saved_requests: AtomicU32::new(0) })
+    }
+
+    /// Answers a call that the process made.
+    pub async fn answer<Q: Carrier, A: Carrier>(
+        &self,
+        method: &'static str,
+        urn: Option<&Arc<str>>,
+        request: &Q,
+        work: impl Future<Output = Result<A, Status>>,
+    ) -> Result<A, Status> {
+        let work = async { work.await.map_err(|status| Unanswered::new(Cause::Refused, status)) };
+        self.observe(Direction::From, method, urn, request, |_| false, work).await.map_err(|failure| failure.status)
+    }
+
+    async fn observe<Q: Carrier, A: Carrier>(
+        &self,
+        direction: Direction,
+        name: &'static str,
+        urn: Option<&Arc<str>>,
+        request: &Q,
+        tolerates: fn(&Status) -> bool,
+        exchange: impl Future<Output = Result<A, Unanswered>>,
+    ) -> Result<A, Unanswered> {
+        let method = Method::Borrowed(name);
+        let (id, malformed) = self.recorder.start_call(self.process, direction, method.clone(), urn.cloned(), request);
+        let mut call = OpenCall { line: self, id, direction, method: name, urn, request, ended: false };
+        let tampering = self.answers.tampering(name, urn.map(|urn| &**urn));
+        let answer = match (malformed, tampering.failure()) {
+            (Some(malformed), _) => Err(Unanswered::garbled(malformed)),
+            (_, Some(status)) => Err(Unanswered::new(Cause::Refused, status)),
+            _ => exchange.await,
+        };
+        if tampering.withheld {
+            let text = format!("the scenario's `answers` withheld an answer to {name}");
+            self.recorder.record(What::Note { text });
+        }
+        tampering.hold().await;
+
+        let mut answer = answer.and_then(|answer| {
+            self.recorder.end_call(id, &method, &answer).map(|()| answer).map_err(Unanswered::garbled)
+        });
+        match &mut answer {
+            Ok(_) => call.ended = true,
+            Err(failure) => {
+                if failure.cause == Cause::Refused && tolerates(&failure.status) {
+                    failure.cause = Cause::Tolerated;
+                }
+                call.fail(failure.cause, failure.status.code(), describe(&failure.status));
+            }
+        }
+        answer
+    }
+}
+
+struct OpenCall<'a, Q: Carrier> {
+    line: &'a Line,
+    id: CallId,
+    direction: Direction,
+    method: &'static str,
+    urn: Option<&'a Arc<str>>,
+    request: &'a Q,
+    ended: bool,
+}
+
+impl<Q: Carrier> OpenCall<'_, Q> {
+    fn fail(&mut self, cause: Cause, code: Code, message: String) {
+        self.ended = true;
+        if self.direction == Direction::To && self.is_worth_saving(cause) {
+            self.save_request();
+        }
+        let error = Some(Box::new(CallError { code: format!("{code:?}"), message, cause }));
+        self.line.recorder.record(What::CallEnded(CallEnd { call: self.id, response: Size::default(), error }));
+    }
+
+    /// The oldest calls that a stuck process owed, or else the first that failed.
+    fn is_worth_saving(&self, cause: Cause) -> bool {
+        let process = self.line.process;
+        let was_stuck_in = self.line.recorder.with_history(|history| {
+            let halt = history.halts.iter().find(|halt| halt.stuck.process == Some(process))?;
+            Some(halt.owed_by(process).take(SAVED_REQUESTS).any(|(_, start)| start.call == self.id))
+        });
+        was_stuck_in.unwrap_or_else(|| {
+            !matches!(cause, Cause::Tolerated | Cause::Abandoned)
+                && (self.line.saved_requests.fetch_add(1, Ordering::Relaxed) as usize) < SAVED_REQUESTS
+        })
+    }
+
+    fn save_request(&self) {
+        let recorder = &self.line.recorder;
+        let mut bags = Map::new();
+        self.request.each_bag(&mut |field, bag| {
+            let tree = Bag::from(bag.clone()).decode().map_or_else(|error| error.to_string().into(), Value::from);
+            bags.insert(field.to_owned(), tree);
+        });
+        let mut request = serde_json::json!({ "method": self.method, "urn": self.urn });
+        request["request"] = bags.into();
+        recorder.mask_tree(&mut request["request"]);
+        let file = recorder.save_evidence(&format!("{}-request.json", self.method), &format!("{request:#}\n"));
+        let title = format!("{} request", self.method);
+        recorder.record(What::Evidence(Evidence {
+            process: self.line.process,
+            title,
+            lines: Vec::new(),
+            site: None,
+            file,
+        }));
+    }
+}
+
+impl<Q: Carrier> Drop for OpenCall<'_, Q> {
+    fn drop(&mut self) {
+        if !self.ended {
+            self.fail(Cause::Abandoned, Code::Cancelled, "the caller stopped waiting".into());
+        }
+    }
+}
+
+/// A status's message, with what its details add.
+fn describe(status: &Status) -> String {
+    let mut lines = vec![status.message().to_owned()];
+    lines.extend(detail::<rpc::ErrorCause>(status).map(|cause| cause.message));
+    lines.extend(detail::<rpc::ErrorResourceInitFailed>(status).into_iter().flat_map(|partial| partial.reasons));
+    for error in detail::<rpc::InputPropertiesError>(status).into_iter().flat_map(|inputs| inputs.errors) {
+        lines.push(format!("{}: {}", error.property_path, error.reason));
+    }
+    for key in detail::<rpc::ConfigureErrorMissingKeys>(status).into_iter().flat_map(|config| config.missing_keys) {
+        lines.push(format!("missing configuration {}: {}", key.name, key.description));
+    }
+    lines.dedup();
+    lines.join("\n")
+}
