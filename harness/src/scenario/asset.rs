@@ -44,6 +44,26 @@ pub fn from_assets(assets: &Value) -> Result<Value, String> {
     Ok(json!({ SIGNATURE: ARCHIVE, "hash": hash(&lines.concat()), "assets": assets }))
 }
 
+/// Gives a hash to each asset and archive in a program's value that lacks one. Paths are relative to `dir`.
+pub fn add_hashes(value: &mut Value, dir: &Path) -> Result<(), String> {
+    match value {
+        Value::Array(items) => items.iter_mut().try_for_each(|item| add_hashes(item, dir))?,
+        Value::Object(fields) => fields.values_mut().try_for_each(|field| add_hashes(field, dir))?,
+        _ => {}
+    }
+    let Some(signature @ (ASSET | ARCHIVE)) = special::signature(value) else { return Ok(()) };
+    let given = |key: &str| value[key].as_str().filter(|text| !text.is_empty());
+    let mut hashed = match (given("hash"), given("path"), given("uri")) {
+        (Some(_), ..) => return Ok(()),
+        (_, Some(path), _) => from_path(signature, &dir.join(path))?,
+        (_, _, Some(uri)) => from_uri(signature, uri)?,
+        _ if signature == ARCHIVE => from_assets(value.get("assets").unwrap_or(&json!({})))?,
+        _ => from_text(given("text").unwrap_or_default()),
+    };
+    value["hash"] = hashed["hash"].take();
+    Ok(())
+}
+
 fn hash_path(signature: &str, path: &Path) -> Result<String, String> {
     let hashed = match path.metadata() {
         Ok(metadata) if metadata.is_dir() && signature == ARCHIVE => hash_folder(path),

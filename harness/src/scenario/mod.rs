@@ -3,7 +3,7 @@
 //! `file` declares the keys. A `Reader` reads them for one set of variables, and compiles what is only known later
 //! into an `Expr`. `bind` and `stack` make the plan of that.
 
-mod asset;
+pub mod asset;
 mod bind;
 mod compile;
 mod declare;

@@ -37,6 +37,18 @@ pub enum Action {
     Destroy,
 }
 
+impl Action {
+    /// As a scenario spells it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Action::Preview => "preview",
+            Action::Up => "up",
+            Action::Refresh => "refresh",
+            Action::Destroy => "destroy",
+        }
+    }
+}
+
 /// What a step should bring about.
 #[derive(Debug)]
 pub struct Stack {

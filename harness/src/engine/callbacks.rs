@@ -1,0 +1,78 @@
+//! The functions that programs have registered, and the way to call them.
+
+use std::{collections::HashMap, net::ToSocketAddrs, sync::Arc};
+
+use parking_lot::Mutex;
+use prost::Message;
+use pulumi_stress_proto::rpc::{Callback, CallbackInvokeRequest};
+
+use super::{Failed, state::State, urn::Urn};
+use crate::rpc::{Connection, Line, Peer, methods};
+
+/// A function, with the process that holds it.
+#[derive(Clone)]
+pub struct Function {
+    pub line: Arc<Line>,
+    pub callback: Callback,
+}
+
+#[derive(Clone)]
+pub struct Hook {
+    pub function: Function,
+    pub on_dry_run: bool,
+    pub ignore_errors: bool,
+}
+
+#[derive(Default)]
+pub struct Callbacks {
+    pub stack_transforms: Mutex<Vec<Function>>,
+    pub invoke_transforms: Mutex<Vec<Function>>,
+    /// A resource's own transforms, then its ancestors', for its children.
+    pub transforms: Mutex<HashMap<Urn, Vec<Function>>>,
+    pub hooks: Mutex<HashMap<String, Hook>>,
+    pub error_hooks: Mutex<HashMap<String, Function>>,
+    /// Components whose "after" hooks wait for their outputs, each with its old state.
+    unfinished: Mutex<HashMap<Urn, Option<Arc<State>>>>,
+    peers: tokio::sync::Mutex<HashMap<String, Arc<Peer>>>,
+}
+
+impl Callbacks {
+    pub async fn call<A: Message + Default>(
+        &self,
+        function: &Function,
+        about: &Arc<str>,
+        request: &impl Message,
+    ) -> Result<A, Failed> {
+        let request =
+            CallbackInvokeRequest { token: function.callback.token.clone(), request: request.encode_to_vec().into() };
+        let answer = self.peer(function).await?.call(methods::CALLBACK, Some(about), &request).await?;
+        A::decode(answer.response)
+            .map_err(|error| Failed::Invalid(format!("the answer of a transform or hook is corrupt: {error}")))
+    }
+
+    async fn peer(&self, Function { line, callback: Callback { target, .. } }: &Function) -> Result<Arc<Peer>, Failed> {
+        let mut peers = self.peers.lock().await;
+        if let Some(peer) = peers.get(target) {
+            return Ok(peer.clone());
+        }
+        let unreachable = |why: &dyn std::fmt::Display| {
+            Failed::Invalid(format!("cannot reach the program's callbacks at {target}: {why}"))
+        };
+        let mut addresses = target.to_socket_addrs().map_err(|error| unreachable(&error))?;
+        let address = addresses.find(|address| address.is_ipv4() && address.ip().is_loopback());
+        let connection = Connection::open(address.ok_or_else(|| unreachable(&"that is not this machine"))?).await;
+        let peer = Arc::new(Peer { line: line.clone(), connection: connection.map_err(|error| unreachable(&error))? });
+        Ok(peers.entry(target.clone()).or_insert(peer).clone())
+    }
+
+    pub fn await_outputs(&self, component: &State, old: Option<Arc<State>>) {
+        if component.options.hooks != Default::default() {
+            self.unfinished.lock().insert(component.urn.clone(), old);
+        }
+    }
+
+    /// If hooks were waiting for this component, its old state.
+    pub fn outputs_arrived(&self, component: &Urn) -> Option<Option<Arc<State>>> {
+        self.unfinished.lock().remove(component)
+    }
+}

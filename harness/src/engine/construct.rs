@@ -1,0 +1,124 @@
+//! Remote components, which a provider builds by registering resources like a program.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use pulumi_stress_proto::{Bag, rpc::*};
+
+use super::{
+    Deployment, Failed, ORGANIZATION, STACK,
+    marshal::Keep,
+    state::Goal,
+    urn::{self, Urn},
+};
+use crate::rpc::methods;
+
+pub struct Constructed {
+    pub urn: Urn,
+    pub outputs: Bag,
+    pub output_dependencies: BTreeMap<String, Urns>,
+}
+
+impl Deployment {
+    /// Holds neither the planning turn nor a worker, for the provider needs both while this call is open.
+    pub(super) async fn construct(self: &Arc<Self>, goal: Goal) -> Result<Constructed, Failed> {
+        let urn = self.urn(goal.links.parent.as_deref(), &goal.type_token, &goal.name);
+        self.settle(Some(&urn), self.try_construct(&urn, goal).await)
+    }
+
+    async fn try_construct(self: &Arc<Self>, urn: &Urn, goal: Goal) -> Result<Constructed, Failed> {
+        self.proceed()?;
+        let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
+        if !provider.configured {
+            let state = self.register(Goal { custom: false, ..goal }).await?;
+            return Ok(Constructed {
+                urn: state.urn.clone(),
+                outputs: Bag::default(),
+                output_dependencies: BTreeMap::new(),
+            });
+        }
+        if !provider.accepts.secrets {
+            return Err(provider.plugin.breach(
+                "Construct",
+                urn,
+                None,
+                "does not accept secrets, so Pulumi refuses its components",
+            ));
+        }
+        let Goal { type_token, name, inputs, links, provider: choice, aliases, options, .. } = goal;
+        self.take_in(&inputs)?;
+        let inherited = links.parent.as_ref().and_then(|parent| self.ledger.lock().inherited.get(parent).cloned());
+        let mut providers = inherited.unwrap_or_default();
+        providers.extend(choice.by_package);
+        providers.extend(choice.explicit.map(|explicit| (urn::package_of(&type_token).to_owned(), explicit)));
+        let texts = |urns: &[Urn]| urns.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let timeout = |timeout: Option<Duration>| {
+            timeout.map(|timeout| format!("{}s", timeout.as_secs_f64())).unwrap_or_default()
+        };
+        let (config, config_secret_keys) = self.config_text();
+        let request = ConstructRequest {
+            project: self.engine.project.clone(),
+            stack: STACK.into(),
+            organization: ORGANIZATION.into(),
+            config,
+            config_secret_keys,
+            dry_run: self.preview,
+            parallel: self.parallel(),
+            monitor_endpoint: provider.plugin.services.address.clone(),
+            r#type: type_token,
+            name,
+            parent: links.parent.as_deref().unwrap_or_default().into(),
+            inputs: provider.accepts.apply(&inputs)?.field(),
+            input_dependencies: links
+                .by_input
+                .iter()
+                .map(|(key, urns)| (key.clone(), Urns { urns: texts(urns) }))
+                .collect(),
+            dependencies: links.dependencies.iter().flat_map(|list| texts(list)).collect(),
+            providers,
+            aliases: texts(&aliases).into_iter().map(|urn| Alias { alias: Some(alias::Alias::Urn(urn)) }).collect(),
+            protect: options.protect.then_some(true),
+            retain_on_delete: options.retain_on_delete.then_some(true),
+            delete_before_replace: options.delete_before_replace,
+            deleted_with: options.deleted_with.as_deref().unwrap_or_default().into(),
+            additional_secret_outputs: options.secret_outputs.clone(),
+            ignore_changes: options.ignore_changes.clone(),
+            replace_on_changes: options.replace_on_changes.clone(),
+            replace_with: options.replace_with.clone(),
+            custom_timeouts: (options.timeouts != Default::default()).then(|| CustomTimeouts {
+                create: timeout(options.timeouts.create),
+                update: timeout(options.timeouts.update),
+                delete: timeout(options.timeouts.delete),
+                read: String::new(),
+            }),
+            resource_hooks: Some(options.hooks.clone()),
+            accepts_output_values: true,
+        };
+        let answer = provider.plugin.call(methods::CONSTRUCT, Some(urn), &request).await?;
+        if !self.note_contents(&answer.urn) {
+            let problem = format!("answered Construct with {:?}, which it never registered", answer.urn);
+            return Err(provider.plugin.breach("Construct", urn, None, &problem));
+        }
+        let outputs = Keep::STATE.apply(&answer.state.into())?;
+        Ok(Constructed { urn: answer.urn.into(), outputs, output_dependencies: answer.state_dependencies })
+    }
+
+    /// Remembers a component's descendants. False if it is not registered.
+    fn note_contents(&self, component: &str) -> bool {
+        let mut ledger = self.ledger.lock();
+        let Some((at, component, _)) = ledger.registered.get_full(component) else { return false };
+        let (component, mut contents) = (component.clone(), Vec::new());
+        let mut family = HashSet::from([&component]);
+        for state in ledger.registered[at..].values().flatten() {
+            if state.links.parent.as_ref().is_some_and(|parent| family.contains(parent)) {
+                family.insert(&state.urn);
+                contents.push(state.urn.clone());
+            }
+        }
+        ledger.contents.insert(component, contents.into());
+        true
+    }
+}

@@ -1,0 +1,176 @@
+//! The built-in program, which registers a scenario's `resources`.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use pulumi_stress_proto::special;
+
+use super::{
+    Deployment, Failed, STACK,
+    state::{Goal, Links, Options, ProviderChoice},
+    urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn},
+};
+use crate::scenario::{Declaration, Invoke, Member, Outcome, Resource};
+
+/// Registrations in flight for each worker: enough to keep the planner and the pool busy, and few enough to be cheap.
+const AHEAD: usize = 4;
+
+/// Which members may start, and what those that are done gave.
+struct Schedule<'a> {
+    declarations: &'a [Declaration],
+    entries: Vec<Entry>,
+    /// Declarations whose needs are met, each with its next member.
+    ready: VecDeque<(usize, usize)>,
+}
+
+#[derive(Default)]
+struct Entry {
+    unmet_needs: usize,
+    unfinished_members: usize,
+    dependents: Vec<usize>,
+    /// Kept only if anything depends on them.
+    outcomes: Vec<Option<Outcome>>,
+    done: Arc<[Outcome]>,
+}
+
+impl<'a> Schedule<'a> {
+    fn new(declarations: &'a [Declaration]) -> Self {
+        let mut entries: Vec<Entry> = Vec::new();
+        for (index, Declaration { needs, count, .. }) in declarations.iter().enumerate() {
+            needs.iter().for_each(|&need| entries[need].dependents.push(index));
+            entries.push(Entry { unmet_needs: needs.len(), unfinished_members: *count, ..Entry::default() });
+        }
+        let ready =
+            (0..entries.len()).filter(|&index| entries[index].unmet_needs == 0).map(|index| (index, 0)).collect();
+        Self { declarations, entries, ready }
+    }
+
+    fn next(&mut self) -> Option<(usize, usize)> {
+        loop {
+            let (declaration, member) = self.ready.pop_front()?;
+            match self.declarations[declaration].count {
+                0 => self.complete(declaration),
+                count if member + 1 < count => {
+                    self.ready.push_front((declaration, member + 1));
+                    return Some((declaration, member));
+                }
+                _ => return Some((declaration, member)),
+            }
+        }
+    }
+
+    fn finish(&mut self, (declaration, member): (usize, usize), outcome: Outcome) {
+        let entry = &mut self.entries[declaration];
+        if !entry.dependents.is_empty() {
+            entry.outcomes.resize(self.declarations[declaration].count, None);
+            entry.outcomes[member] = Some(outcome);
+        }
+        entry.unfinished_members -= 1;
+        if entry.unfinished_members == 0 {
+            self.complete(declaration);
+        }
+    }
+
+    fn complete(&mut self, declaration: usize) {
+        let entry = &mut self.entries[declaration];
+        entry.done = std::mem::take(&mut entry.outcomes).into_iter().flatten().collect();
+        for dependent in std::mem::take(&mut entry.dependents) {
+            self.entries[dependent].unmet_needs -= 1;
+            if self.entries[dependent].unmet_needs == 0 {
+                self.ready.push_back((dependent, 0));
+            }
+        }
+    }
+}
+
+impl Deployment {
+    pub(super) async fn register_declared(self: &Arc<Self>) -> Result<(), Failed> {
+        if self.stack.declarations.is_empty() {
+            return Ok(());
+        }
+        let stack =
+            Goal { type_token: STACK_TYPE.into(), name: format!("{}-{STACK}", self.engine.project), ..Goal::default() };
+        let root = self.register(stack).await?.urn.clone();
+        let mut schedule = Schedule::new(&self.stack.declarations);
+        let mut in_flight = FuturesUnordered::new();
+        loop {
+            while in_flight.len() < self.engine.parallel.saturating_mul(AHEAD)
+                && self.proceed().is_ok()
+                && let Some(place @ (declaration, index)) = schedule.next()
+            {
+                let member = self.stack.declarations[declaration]
+                    .members
+                    .member(index, &|need| schedule.entries[need].done.clone());
+                let root = &root;
+                in_flight.push(async move {
+                    let outcome = match member {
+                        Ok(Member::Resource(resource)) => self.register_resource(*resource, root).await,
+                        Ok(Member::Invoke(invoke)) => Box::pin(self.invoke_declared(invoke)).await,
+                        Err(problem) => Err(Failed::Invalid(problem)),
+                    };
+                    (place, self.settle(None, outcome))
+                });
+            }
+            match in_flight.next().await {
+                Some((place, Ok(outcome))) => schedule.finish(place, outcome),
+                Some((_, Err(_))) => {}
+                None => return self.proceed(),
+            }
+        }
+    }
+
+    async fn register_resource(self: &Arc<Self>, resource: Resource, root: &Urn) -> Result<Outcome, Failed> {
+        let Resource { delete_before_replace, ignore_changes, timeouts, .. } = resource;
+        let mut goal = Goal {
+            type_token: resource.type_token,
+            name: resource.name,
+            custom: true,
+            inputs: resource.inputs,
+            links: Links {
+                parent: Some(resource.parent.unwrap_or(root.clone())),
+                dependencies: resource.depends_on,
+                by_input: resource.input_dependencies,
+            },
+            provider: ProviderChoice { explicit: resource.provider, ..ProviderChoice::default() },
+            aliases: Vec::new(),
+            import: resource.import,
+            options: Arc::new(Options { delete_before_replace, ignore_changes, timeouts, ..Options::default() }),
+        };
+        if !resource.verbatim && !goal.type_token.starts_with(PROVIDER_PREFIX) {
+            let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
+            let schema = self.schema(urn::package_of(&goal.type_token), &provider).await?;
+            if let Some((token, resource_type)) = schema.find(&goal.type_token) {
+                goal.type_token.clone_from(token);
+                goal.inputs = resource_type.complete(&goal.inputs)?;
+                if resource_type.is_component {
+                    let component = Box::pin(self.construct(goal)).await?;
+                    return Ok(Outcome {
+                        urn: component.urn,
+                        id: None,
+                        outputs: component.outputs,
+                        partial: self.preview,
+                    });
+                }
+            }
+        }
+        let state = self.register(goal).await?;
+        let id = Some(if state.id().is_empty() { special::UNKNOWN } else { state.id() }.to_owned());
+        Ok(Outcome { urn: state.urn.clone(), id, outputs: state.outputs.clone(), partial: self.preview })
+    }
+
+    async fn invoke_declared(
+        self: &Arc<Self>,
+        Invoke { token, arguments, provider }: Invoke,
+    ) -> Result<Outcome, Failed> {
+        let mut outcome = Outcome { urn: Urn::default(), id: None, outputs: Default::default(), partial: true };
+        // Like the SDKs, a preview does not call a function whose arguments it does not know.
+        if !super::marshal::marks(&arguments).unknown {
+            let choice = ProviderChoice { explicit: provider, ..ProviderChoice::default() };
+            let answer = self.invoke(&token, &arguments, &choice).await?;
+            let provider = self.provider_for(&token, &choice, None).await?;
+            provider.plugin.refuse_failures("Invoke", &token, &answer.failures)?;
+            (outcome.outputs, outcome.partial) = (answer.r#return.into(), !provider.configured);
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,169 @@
+//! Deletes resources in waves, each before all that it needs.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use futures_util::{StreamExt, stream};
+
+use super::{
+    Deployment, Failed,
+    hooks::Operation,
+    state::{Origin, State},
+    urn::Urn,
+};
+use crate::timeline::What;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Doomed {
+    /// After a program: what was replaced, and what it no longer registers.
+    Unregistered,
+    All,
+    /// After a failure: only what this run made. A failed Delete stops nothing else.
+    Created,
+}
+
+impl Deployment {
+    pub(super) async fn delete(self: &Arc<Self>, which: Doomed) -> Result<(), Failed> {
+        let doomed = self.doomed(which);
+        let going: HashSet<&str> = doomed.iter().map(|state| &*state.urn).collect();
+        for wave in waves(&doomed) {
+            let deletions = wave.into_iter().map(async |state| {
+                let is_replaced = self.ledger.lock().replaced.contains(&state.urn);
+                let goes_with_owner = state.options.deleted_with.as_deref().is_some_and(|owner| going.contains(owner));
+                self.proceed()?;
+                if goes_with_owner && !self.preview {
+                    self.engine.snapshot.lock().remove(state);
+                } else if !self.preview {
+                    let deleted = self.delete_one(state).await;
+                    if which == Doomed::Created { deleted } else { self.settle(Some(&state.urn), deleted) }?;
+                }
+                if state.is_managed() && !is_replaced {
+                    self.count("delete");
+                }
+                Ok::<_, Failed>(())
+            });
+            stream::iter(deletions).buffer_unordered(self.engine.parallel).count().await;
+        }
+        self.proceed()
+    }
+
+    fn doomed(&self, which: Doomed) -> Vec<Arc<State>> {
+        let (ledger, snapshot) = (self.ledger.lock(), self.engine.snapshot.lock());
+        let is_doomed = |state: &&Arc<State>| match which {
+            Doomed::Unregistered => {
+                !ledger.registered.contains_key(&state.urn) && !ledger.renamed.contains_key(&state.urn)
+            }
+            Doomed::All | Doomed::Created => true,
+        };
+        let mut doomed: Vec<_> =
+            snapshot.current.values().filter(is_doomed).chain(&snapshot.condemned).cloned().collect();
+        doomed.retain(|state| which != Doomed::Created || state.origin != Origin::Imported);
+        if doomed.iter().any(|state| state.options.protect && state.is_managed()) {
+            // Pulumi would fail here. Nobody who hands over a program as it is wants that, nor their protection undone.
+            self.engine.recorder.record(What::Note { text: "protected resources were not deleted".into() });
+            doomed.retain(|state| !(state.options.protect && state.is_managed()));
+        }
+        doomed
+    }
+
+    pub(super) async fn delete_one(self: &Arc<Self>, state: &Arc<State>) -> Result<(), Failed> {
+        self.hook(Operation::Delete, true, Some(state), None).await?;
+        if state.options.retain_on_delete {
+            self.engine.snapshot.lock().retained.push(state.clone());
+        } else if let Some(reference) = state.provider.as_ref().filter(|_| state.is_managed()) {
+            let (provider, mut errors) = (self.provider(reference).await?, Vec::new());
+            while let Err(failed) = provider.delete(state).await {
+                if !self.should_retry(Operation::Delete, Some(state), None, &failed, &mut errors).await? {
+                    return Err(failed);
+                }
+            }
+        }
+        self.engine.snapshot.lock().remove(state);
+        self.hook(Operation::Delete, false, Some(state), None).await
+    }
+}
+
+/// Each wave holds the resources that nothing in it, or in a later one, needs.
+fn waves(doomed: &[Arc<State>]) -> Vec<Vec<&Arc<State>>> {
+    // A shared list of dependencies counts as one user of each of its members, for as long as anyone uses the list.
+    let mut list_users: HashMap<*const Urn, usize> = HashMap::new();
+    let mut users: HashMap<&str, usize> = HashMap::new();
+    let mut waiting: HashMap<&str, Vec<&Arc<State>>> = HashMap::new();
+    for state in doomed {
+        state.direct_needs().for_each(|need| *users.entry(need).or_default() += 1);
+        for list in &state.links.dependencies {
+            let count = list_users.entry(list.as_ptr()).or_default();
+            *count += 1;
+            if *count == 1 {
+                list.iter().for_each(|need| *users.entry(need).or_default() += 1);
+            }
+        }
+    }
+    let mut wave = Vec::new();
+    for state in doomed.iter().rev() {
+        if users.contains_key(&*state.urn) {
+            waiting.entry(&state.urn).or_default().push(state)
+        } else {
+            wave.push(state)
+        }
+    }
+
+    let (mut waves, mut latest) = (Vec::new(), doomed.iter().rev());
+    loop {
+        if wave.is_empty() {
+            // A resource and its replacement share a URN, which can close a cycle. The later one goes first.
+            match latest.find_map(|state| waiting.remove(&*state.urn)) {
+                Some(freed) => wave = freed,
+                None => return waves,
+            }
+        }
+        let mut next = Vec::new();
+        for state in &wave {
+            let lists =
+                state.links.dependencies.iter().filter(|list| list_users.get_mut(&list.as_ptr()).is_some_and(release));
+            for need in state.direct_needs().chain(lists.flat_map(|list| list.iter().map(|urn| &**urn))) {
+                if users.get_mut(need).is_some_and(release) {
+                    next.extend(waiting.remove(need).unwrap_or_default());
+                }
+            }
+        }
+        waves.push(std::mem::replace(&mut wave, next));
+    }
+}
+
+/// Whether that was the last user.
+fn release(users: &mut usize) -> bool {
+    *users -= 1;
+    *users == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::state::Links;
+
+    fn order(resources: &[(&str, Option<&str>, &Arc<[Urn]>)]) -> Vec<String> {
+        let state = |&(urn, parent, list): &(&str, Option<&str>, &Arc<[Urn]>)| {
+            let links = Links { parent: parent.map(Into::into), dependencies: vec![list.clone()], ..Links::default() };
+            Arc::new(State { urn: urn.into(), links, ..State::default() })
+        };
+        let states: Vec<_> = resources.iter().map(state).collect();
+        waves(&states).iter().map(|wave| wave.iter().map(|state| &*state.urn).collect()).collect()
+    }
+
+    #[test]
+    fn dependents_and_children_go_first() {
+        let (none, both): (Arc<[Urn]>, Arc<[Urn]>) = ([].into(), ["a".into(), "b".into()].into());
+        let resources =
+            [("a", None, &none), ("b", None, &none), ("c", None, &both), ("d", None, &both), ("e", Some("c"), &none)];
+        assert_eq!(order(&resources), ["ed", "c", "ab"]);
+    }
+
+    #[test]
+    fn a_cycle_is_broken_at_its_latest_resource() {
+        let (on_a, on_b): (Arc<[Urn]>, Arc<[Urn]>) = (["a".into()].into(), ["b".into()].into());
+        assert_eq!(order(&[("a", None, &on_b), ("b", None, &on_a)]), ["b", "a"]);
+    }
+}

@@ -1,0 +1,100 @@
+//! Runs a program's hooks around Create, Update and Delete.
+
+use pulumi_stress_proto::rpc::*;
+
+use super::{Deployment, Failed, state::State, urn};
+use crate::timeline::What;
+
+/// Pulumi's limit on attempts, however often an error hook asks for another.
+const MOST_ATTEMPTS: usize = 100;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Deployment {
+    pub(super) async fn hook(
+        &self,
+        operation: Operation,
+        before: bool,
+        old: Option<&State>,
+        new: Option<&State>,
+    ) -> Result<(), Failed> {
+        let Some(state) = new.or(old) else { return Ok(()) };
+        let hooks = &state.options.hooks;
+        let names = match (operation, before) {
+            (Operation::Create, true) => &hooks.before_create,
+            (Operation::Create, false) => &hooks.after_create,
+            (Operation::Update, true) => &hooks.before_update,
+            (Operation::Update, false) => &hooks.after_update,
+            (Operation::Delete, true) => &hooks.before_delete,
+            (Operation::Delete, false) => &hooks.after_delete,
+        };
+        for name in names {
+            let Some(hook) = self.callbacks.hooks.lock().get(name).cloned() else {
+                let text = format!("the hook {name} was skipped: no running program has registered it");
+                self.engine.recorder.record(What::Note { text });
+                continue;
+            };
+            if self.preview && !hook.on_dry_run {
+                continue;
+            }
+            let request = ResourceHookRequest {
+                urn: state.urn.to_string(),
+                id: old.unwrap_or(state).id().into(),
+                name: urn::name_of(&state.urn).into(),
+                r#type: urn::type_of(&state.urn).into(),
+                new_inputs: new.and_then(|new| new.inputs.field()),
+                new_outputs: new.filter(|_| !before).and_then(|new| new.outputs.field()),
+                old_inputs: old.and_then(|old| old.inputs.field()),
+                old_outputs: old.and_then(|old| old.outputs.field()),
+            };
+            let ResourceHookResponse { error } =
+                Box::pin(self.callbacks.call(&hook.function, &state.urn, &request)).await?;
+            let text = format!("the hook {name} failed: {error}");
+            match (error.is_empty(), hook.ignore_errors) {
+                (true, _) => {}
+                (false, true) => self.engine.recorder.record(What::Note { text }),
+                (false, false) => return Err(Failed::Invalid(text)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the resource's error hooks of a failure, and learns whether one of them wants another attempt.
+    pub(super) async fn should_retry(
+        &self,
+        operation: Operation,
+        old: Option<&State>,
+        new: Option<&State>,
+        failed: &Failed,
+        errors: &mut Vec<String>,
+    ) -> Result<bool, Failed> {
+        let Some(state) = new.or(old) else { return Ok(false) };
+        errors.insert(0, failed.to_string());
+        let mut retry = false;
+        for name in &state.options.hooks.on_error {
+            let Some(function) = self.callbacks.error_hooks.lock().get(name).cloned() else { continue };
+            let request = ErrorHookRequest {
+                urn: state.urn.to_string(),
+                id: old.unwrap_or(state).id().into(),
+                name: urn::name_of(&state.urn).into(),
+                r#type: urn::type_of(&state.urn).into(),
+                new_inputs: new.and_then(|new| new.inputs.field()),
+                old_inputs: old.and_then(|old| old.inputs.field()),
+                old_outputs: old.and_then(|old| old.outputs.field()),
+                failed_operation: ["create", "update", "delete"][operation as usize].into(),
+                errors: errors.clone(),
+            };
+            let answer: ErrorHookResponse = Box::pin(self.callbacks.call(&function, &state.urn, &request)).await?;
+            if !answer.error.is_empty() {
+                return Err(Failed::Invalid(format!("the error hook {name} failed: {}", answer.error)));
+            }
+            retry |= answer.retry;
+        }
+        Ok(retry && errors.len() < MOST_ATTEMPTS && self.proceed().is_ok())
+    }
+}

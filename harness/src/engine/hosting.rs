@@ -1,0 +1,80 @@
+//! A real program's part in a step.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Deployment, Failed, ORGANIZATION, STACK, services::Services};
+use crate::{process::Process, program::Hosting, rpc::Line};
+
+#[derive(Default)]
+pub struct Hosted {
+    running: OnceLock<(Process, Arc<Line>, Services)>,
+    /// The program has called SignalAndWaitForShutdown.
+    pub signalled: CancellationToken,
+    /// The deletes are done, so that call may return.
+    pub released: CancellationToken,
+}
+
+impl Hosted {
+    pub fn kill(&self) {
+        if let Some((process, ..)) = self.running.get().filter(|(process, ..)| !process.has_exited()) {
+            process.kill();
+        }
+    }
+}
+
+impl Deployment {
+    /// Runs the program until it has registered everything: it exits, or says so and waits.
+    pub(super) async fn run_program(self: &Arc<Self>) -> Result<(), Failed> {
+        let (Some(program), Some(spec)) = (&self.program, &self.stack.program) else { return Ok(()) };
+        let engine = &self.engine;
+        let line = Line::new(&engine.recorder, &engine.answers);
+        let services = Services::start(self, &line).await?;
+        let (config, secret_keys) = self.config_text();
+        spec.environment.secrets.iter().for_each(|secret| engine.recorder.add_secret(secret));
+        let hosting = Hosting {
+            id: line.process,
+            supervisor: engine.supervisor.clone(),
+            recorder: engine.recorder.clone(),
+            address: services.address.clone(),
+            project: engine.project.clone(),
+            stack: STACK.into(),
+            organization: ORGANIZATION.into(),
+            dry_run: self.preview,
+            parallel: engine.parallel,
+            config,
+            secret_keys,
+            env: engine.sandbox.environment(&spec.environment),
+            scratch: engine.sandbox.scratch().to_owned(),
+        };
+        let process = program.start(hosting).map_err(|error| self.inconclusive(error))?;
+        self.hosted.running.get_or_init(|| (process, line, services));
+        tokio::select! {
+            exited = self.program_exit() => exited,
+            () = self.hosted.signalled.cancelled() => Ok(()),
+        }
+    }
+
+    /// Lets a program that waits for the deletes go, and waits for it to do so.
+    pub(super) async fn release_program(&self) -> Result<(), Failed> {
+        self.hosted.released.cancel();
+        self.program_exit().await
+    }
+
+    async fn program_exit(&self) -> Result<(), Failed> {
+        let Some((process, ..)) = self.hosted.running.get() else { return Ok(()) };
+        // Once the step has failed for another reason, whatever the program does next is only a consequence.
+        let overstayed = async {
+            self.stopped.cancelled().await;
+            tokio::time::sleep(self.engine.limits.exit).await;
+            process.kill();
+            process.exited().await
+        };
+        let exit = tokio::select! {
+            exit = process.exited() => exit,
+            exit = overstayed => exit,
+        };
+        if exit.code == Some(0) { Ok(()) } else { Err(self.fail("the program failed".into())) }
+    }
+}

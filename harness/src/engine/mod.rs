@@ -1,0 +1,141 @@
+//! Plays Pulumi's engine. docs/engine.md says what it sends, and where it differs from the real one.
+//!
+//! An [`Engine`] lasts for a run and holds the stack's state. A [`Deployment`] lasts for a step, like one `pulumi`
+//! command, and holds the providers' processes. Scenarios, programs and Construct all register through it.
+
+mod callbacks;
+mod construct;
+mod declared;
+mod delete;
+mod deployment;
+mod diff;
+mod hooks;
+mod hosting;
+mod invoke;
+mod locate;
+mod marshal;
+mod paths;
+mod plugin;
+mod provider;
+mod read;
+mod register;
+mod registry;
+mod replace;
+mod schema;
+mod services;
+mod state;
+mod transforms;
+mod urn;
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
+
+use anyhow::Context;
+pub use deployment::Deployment;
+use parking_lot::Mutex;
+use pulumi_stress_proto::Malformed;
+use state::{Origin, Snapshot};
+
+use crate::{
+    process::{Sandbox, Supervisor},
+    rpc::{Answers, Unanswered},
+    scenario::Plan,
+    seed::Seed,
+    terms::Limits,
+    timeline::{Recorder, What},
+};
+
+const STACK: &str = "stress";
+const ORGANIZATION: &str = "organization";
+
+pub struct Engine {
+    pub recorder: Recorder,
+    pub supervisor: Supervisor,
+    pub limits: Limits,
+    sandbox: Sandbox,
+    answers: Arc<Answers>,
+    seed: Seed,
+    project: String,
+    /// The scenario's folder.
+    dir: PathBuf,
+    parallel: usize,
+    /// The `pulumi-stress` executable, which serves the built-in providers.
+    executable: Option<PathBuf>,
+    snapshot: Mutex<Snapshot>,
+    schemas: tokio::sync::Mutex<HashMap<schema::Key, Arc<schema::Index>>>,
+}
+
+/// What an [`Engine`] needs beside its plan.
+pub struct Setting {
+    pub recorder: Recorder,
+    pub sandbox: Sandbox,
+    pub seed: u64,
+    pub project: String,
+    pub executable: Option<PathBuf>,
+}
+
+/// Why part of a step did not happen.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failed {
+    /// The cause is on the timeline already.
+    #[error("{0}")]
+    Recorded(String),
+    /// The program or scenario asked for something that cannot be done.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl From<Unanswered> for Failed {
+    fn from(failure: Unanswered) -> Self {
+        Self::Recorded(failure.status.message().to_owned())
+    }
+}
+
+impl From<Malformed> for Failed {
+    fn from(malformed: Malformed) -> Self {
+        Self::Invalid(malformed.to_string())
+    }
+}
+
+impl Engine {
+    pub fn new(plan: &Plan, Setting { recorder, sandbox, seed, project, executable }: Setting) -> Arc<Self> {
+        let seed = Seed::new(seed);
+        Arc::new(Self {
+            supervisor: Supervisor::new(recorder.clone()),
+            recorder,
+            limits: plan.limits.clone(),
+            sandbox,
+            answers: Arc::new(Answers::new(plan.answers.clone(), seed)),
+            seed,
+            project: project.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.'), "-"),
+            dir: plan.dir.clone(),
+            parallel: plan.parallel,
+            executable,
+            snapshot: Mutex::default(),
+            schemas: tokio::sync::Mutex::default(),
+        })
+    }
+
+    fn builtins(&self) -> anyhow::Result<PathBuf> {
+        let found = self.executable.clone().or_else(|| which::which("pulumi-stress").ok());
+        found.context("the built-in providers need the pulumi-stress executable: install it on PATH")
+    }
+
+    /// Whether the run has made anything that still exists.
+    pub fn has_created(&self) -> bool {
+        self.snapshot.lock().all().any(|state| state.is_managed() && state.origin == Origin::Created)
+    }
+
+    /// Puts on the timeline all that the run made and that may still exist.
+    pub fn list_leftovers(&self) {
+        let snapshot = self.snapshot.lock();
+        let made = snapshot
+            .all()
+            .chain(&snapshot.retained)
+            .filter(|state| state.is_managed() && state.origin == Origin::Created);
+        for (urn, id) in
+            made.map(|state| (&state.urn, state.id.clone())).chain(snapshot.uncertain.iter().map(|urn| (urn, None)))
+        {
+            self.recorder.record(What::LeftBehind { urn: urn.to_string(), id });
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The uses of Read: refresh, import, and a program's `.get`.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use pulumi_stress_proto::{Bag, special};
+
+use super::{
+    Deployment, Failed, diff,
+    provider::Provider,
+    state::{Goal, Origin, State},
+};
+
+impl Deployment {
+    pub(super) async fn refresh(self: &Arc<Self>) -> Result<(), Failed> {
+        let states: Vec<_> = self.engine.snapshot.lock().current.values().cloned().collect();
+        let reads = states.iter().map(async |state| self.settle(Some(&state.urn), self.refresh_one(state).await));
+        stream::iter(reads).buffer_unordered(self.engine.parallel).count().await;
+        let order: indexmap::IndexSet<_> = states.iter().map(|state| &state.urn).collect();
+        self.engine.snapshot.lock().reorder(|urn| order.get_index_of(&urn));
+        self.proceed()
+    }
+
+    async fn refresh_one(self: &Arc<Self>, old: &Arc<State>) -> Result<(), Failed> {
+        let Some(reference) = &old.provider else { return Ok(()) };
+        self.proceed()?;
+        let provider = self.provider(reference).await?;
+        let Some(read) = provider.read(&old.urn, old.id(), &old.outputs, Some(&old.inputs)).await? else {
+            self.engine.snapshot.lock().remove(old);
+            self.count("gone");
+            return Ok(());
+        };
+        let inputs = read.inputs.unwrap_or_else(|| old.inputs.clone());
+        let new = State {
+            id: Some(read.id),
+            inputs,
+            outputs: old.guarded(&read.outputs)?,
+            unfinished: false,
+            ..State::clone(old)
+        };
+        // The Diff runs backwards: would the program's inputs change what was read?
+        let drifted = old.is_managed()
+            && diff::has_changes(&provider.diff(&new, &old.inputs, &old.options.ignore_changes, false).await?);
+        self.engine.snapshot.lock().put(&Arc::new(new));
+        self.count(if drifted { "drifted" } else { "same" });
+        Ok(())
+    }
+
+    /// Reads the resource that `new` is to adopt, in place of `old`.
+    pub(super) async fn import(
+        &self,
+        provider: &Provider,
+        new: &State,
+        id: &str,
+        old: Option<Arc<State>>,
+    ) -> Result<Arc<State>, Failed> {
+        let _worker = self.worker().await?;
+        let read = provider.read(&new.urn, id, &Bag::default(), None).await?;
+        let read = read.ok_or_else(|| {
+            Failed::Invalid(format!("cannot import {id:?}: the provider says that it does not exist"))
+        })?;
+        let inputs = read
+            .inputs
+            .ok_or_else(|| provider.plugin.breach("Read", &new.urn, None, "gave no inputs for an import"))?;
+        old.inspect(|old| self.condemn(old));
+        let (import_id, outputs) = (Some(id.to_owned()), new.guarded(&read.outputs)?);
+        Ok(self.commit(State {
+            id: Some(read.id),
+            import_id,
+            inputs,
+            outputs,
+            origin: Origin::Imported,
+            ..new.clone()
+        }))
+    }
+
+    /// Adds a resource that somebody else manages to the stack.
+    pub(super) async fn read_external(self: &Arc<Self>, goal: Goal, id: String) -> Result<Arc<State>, Failed> {
+        let urn = self.settle(None, self.admit(&goal))?;
+        let reading = async {
+            let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
+            let old = self.old_state(&urn, &goal);
+            let (inputs, provider_reference) = (self.take_in(&goal.inputs)?, Some(provider.reference.clone()));
+            let Goal { links, options, .. } = goal;
+            let mut state = State {
+                urn: urn.clone(),
+                inputs,
+                links,
+                options,
+                provider: provider_reference,
+                origin: Origin::External,
+                ..State::default()
+            };
+            state.id = Some(id.clone());
+            if id != special::UNKNOWN {
+                let _worker = self.worker().await?;
+                let read = provider.read(&urn, &id, &state.inputs, Some(&state.inputs)).await?;
+                let read = read.ok_or_else(|| {
+                    Failed::Invalid(format!("cannot read {id:?}: the provider says that it does not exist"))
+                })?;
+                (state.outputs, state.id) = (state.guarded(&read.outputs)?, Some(read.id));
+            }
+            old.filter(|old| old.is_managed() && old.id != state.id).inspect(|old| self.condemn(old));
+            self.count("read");
+            Ok(self.commit(state))
+        };
+        self.settle(Some(&urn), reading.await)
+    }
+}

@@ -1,0 +1,61 @@
+//! Replacement that deletes first, and must therefore take along what cannot outlive the old resource.
+
+use std::{collections::HashSet, sync::Arc};
+
+use pulumi_stress_proto::special;
+
+use super::{Deployment, Failed, diff, marshal, state::State, urn};
+
+impl Deployment {
+    /// Finds the dependents that would be replaced along with `root`. Gives them in order of deletion, and `root` last.
+    pub(super) async fn vacate(self: &Arc<Self>, root: Arc<State>) -> Result<Vec<Arc<State>>, Failed> {
+        let later: Vec<_> = {
+            let (ledger, snapshot) = (self.ledger.lock(), self.engine.snapshot.lock());
+            let is_settled = |state: &State| {
+                matches!(ledger.registered.get(&state.urn), Some(Some(_))) || ledger.vacated.contains(&state.urn)
+            };
+            let could_follow =
+                |state: &&Arc<State>| state.is_managed() && !state.links.by_input.is_empty() && !is_settled(state);
+            snapshot.current.values().filter(could_follow).cloned().collect()
+        };
+        let mut gone = HashSet::from([root.urn.clone()]);
+        let mut doomed = vec![root];
+        for state in later {
+            if !gone.contains(&state.urn) && self.follows(&state, &gone).await? {
+                gone.insert(state.urn.clone());
+                doomed.push(state);
+            }
+        }
+        let mut ledger = self.ledger.lock();
+        ledger.replaced.extend(gone.iter().cloned());
+        ledger.vacated.extend(gone);
+        doomed.reverse();
+        Ok(doomed)
+    }
+
+    /// Asks the provider what it would do if every input from a resource that is `gone` changed.
+    async fn follows(self: &Arc<Self>, state: &State, gone: &HashSet<urn::Urn>) -> Result<bool, Failed> {
+        let affected =
+            state.links.by_input.iter().filter(|(_, sources)| sources.iter().any(|source| gone.contains(source)));
+        let affected: Vec<_> = affected.map(|(key, _)| key).collect();
+        let (Some(reference), false) = (&state.provider, affected.is_empty()) else { return Ok(false) };
+        let news = marshal::edit(&state.inputs, |inputs| {
+            inputs
+                .iter_mut()
+                .filter(|(key, _)| affected.contains(key))
+                .for_each(|(_, value)| *value = special::unknown());
+        })?;
+        Ok(diff::asks_to_replace(&self.provider(reference).await?.diff(state, &news, &[], true).await?))
+    }
+
+    pub(super) async fn delete_ahead(self: &Arc<Self>, doomed: Vec<Arc<State>>) -> Result<(), Failed> {
+        if self.preview {
+            return Ok(());
+        }
+        let _worker = self.worker().await?;
+        for state in doomed {
+            self.settle(Some(&state.urn), self.delete_one(&state).await)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! The little that a scenario's resources need from a provider's schema, which Pulumi YAML reads for the same ends.
+
+use std::{collections::HashMap, sync::Arc};
+
+use pulumi_stress_proto::{Bag, rpc::GetSchemaRequest};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Deployment, Failed, marshal, provider::Provider};
+use crate::{rpc::methods, timeline::Cause};
+
+/// Package and version.
+pub type Key = (String, Option<String>);
+
+#[derive(Default, Deserialize)]
+pub struct Index {
+    #[serde(default)]
+    resources: HashMap<String, ResourceType>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResourceType {
+    pub is_component: bool,
+    input_properties: HashMap<String, Property>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Property {
+    r#const: Option<Value>,
+    secret: bool,
+}
+
+impl Index {
+    /// The type that `token` names, in full or in Pulumi YAML's short forms, such as `random:RandomPet`.
+    pub fn find(&self, token: &str) -> Option<(&String, &ResourceType)> {
+        self.resources.get_key_value(token).or_else(|| {
+            let (prefix, name) = token.rsplit_once(':')?;
+            let module = if prefix.contains(':') { prefix.to_owned() } else { format!("{prefix}:index") };
+            let (first, rest) = name.split_at_checked(1)?;
+            let forms = [format!("{module}:{name}"), format!("{module}/{}{rest}:{name}", first.to_lowercase())];
+            forms.iter().find_map(|form| self.resources.get_key_value(form))
+        })
+    }
+}
+
+impl ResourceType {
+    /// Adds the constants that are missing, such as a Kubernetes object's `kind`, and marks the secret inputs.
+    pub fn complete(&self, inputs: &Bag) -> Result<Bag, Failed> {
+        let constants =
+            self.input_properties.iter().filter_map(|(key, property)| Some((key, property.r#const.as_ref()?)));
+        let mut missing: Map<_, _> = constants
+            .filter(|(key, _)| inputs.get(key).is_none())
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        missing.sort_keys();
+        let inputs = if missing.is_empty() { inputs.clone() } else { Bag::encode(&missing).merged(inputs) };
+        Ok(marshal::make_secret(&inputs, |key| self.input_properties.get(key).is_some_and(|property| property.secret))?)
+    }
+}
+
+impl Deployment {
+    /// Asked once in a run. A provider without a usable schema has only plain resources.
+    pub(super) async fn schema(&self, package: &str, provider: &Provider) -> Result<Arc<Index>, Failed> {
+        let key = (package.to_owned(), self.stack.providers.get(package).and_then(|spec| spec.version.clone()));
+        let mut schemas = self.engine.schemas.lock().await;
+        if let Some(index) = schemas.get(&key) {
+            return Ok(index.clone());
+        }
+        self.proceed()?;
+        let answer =
+            provider.plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
+        let index = match answer {
+            Ok(answer) => serde_json::from_str(&answer.schema).unwrap_or_default(),
+            Err(failure) if failure.cause == Cause::Tolerated => Index::default(),
+            Err(failure) => return self.settle(None, Err(failure.into())),
+        };
+        Ok(schemas.entry(key).or_insert(Arc::new(index)).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pulumi_stress_proto::special::secret;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn finds_short_tokens_and_completes_their_inputs() {
+        let inputs = json!({"kind": {"const": "Pet"}, "legs": {"const": 4}, "pin": {"secret": true}});
+        let index: Index =
+            serde_json::from_value(json!({"resources": {"zoo:index/housePet:HousePet": {"inputProperties": inputs}}}))
+                .unwrap();
+        let (token, found) = index.find("zoo:HousePet").unwrap();
+        assert_eq!(token, "zoo:index/housePet:HousePet");
+        let completed = found.complete(&Bag::from_value(&json!({"legs": 3, "pin": 1}))).unwrap();
+        assert_eq!(
+            Value::from(completed.decode().unwrap()),
+            json!({"kind": "Pet", "legs": 3, "pin": secret(json!(1))})
+        );
+        assert!(index.find("zoo:Lion").is_none());
+    }
+}

@@ -1,0 +1,159 @@
+//! What a program asks for, and what the engine remembers between steps.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use indexmap::IndexMap;
+use pulumi_stress_proto::{Bag, rpc::HookNames};
+
+use super::urn::{self, Urn};
+use crate::scenario::Timeouts;
+
+/// A resource as a program registers it.
+#[derive(Clone, Debug, Default)]
+pub struct Goal {
+    pub type_token: String,
+    pub name: String,
+    /// Managed by a provider, unlike a component.
+    pub custom: bool,
+    pub inputs: Bag,
+    pub links: Links,
+    pub provider: ProviderChoice,
+    pub aliases: Vec<Urn>,
+    pub import: Option<String>,
+    pub options: Arc<Options>,
+}
+
+/// How a registration or an invoke names its provider.
+#[derive(Clone, Debug, Default)]
+pub struct ProviderChoice {
+    /// `URN::ID` of an explicit provider.
+    pub explicit: Option<String>,
+    /// References by package, for this resource and its descendants.
+    pub by_package: BTreeMap<String, String>,
+    pub version: Option<String>,
+    /// What RegisterPackage answered.
+    pub package_ref: Option<String>,
+}
+
+/// What a resource needs to outlive it.
+#[derive(Clone, Debug, Default)]
+pub struct Links {
+    pub parent: Option<Urn>,
+    /// In lists, which resources share: thousands may each depend on thousands.
+    pub dependencies: Vec<Arc<[Urn]>>,
+    /// The resources that each top-level input was computed from.
+    pub by_input: BTreeMap<String, Vec<Urn>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    pub delete_before_replace: Option<bool>,
+    pub ignore_changes: Vec<String>,
+    pub replace_on_changes: Vec<String>,
+    pub replace_with: Vec<String>,
+    pub secret_outputs: Vec<String>,
+    pub timeouts: Timeouts,
+    pub protect: bool,
+    pub retain_on_delete: bool,
+    pub deleted_with: Option<Urn>,
+    pub hooks: HookNames,
+}
+
+/// A resource that exists, or in a preview would.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    pub urn: Urn,
+    /// None for a component; empty while a preview cannot know it.
+    pub id: Option<String>,
+    pub inputs: Bag,
+    pub outputs: Bag,
+    pub links: Links,
+    /// `URN::ID`, for a custom resource that is no provider itself.
+    pub provider: Option<Arc<str>>,
+    pub options: Arc<Options>,
+    pub origin: Origin,
+    /// The ID that it was imported by, which Read may have put into another form.
+    pub import_id: Option<String>,
+    /// Its last Create or Update failed half-way, so the next `up` updates it even without a diff.
+    pub unfinished: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Created,
+    /// A `destroy` deletes it, as Pulumi's would; cleaning up after a failure does not.
+    Imported,
+    /// Only read, and never changed or deleted.
+    External,
+}
+
+impl State {
+    pub fn id(&self) -> &str {
+        self.id.as_deref().unwrap_or_default()
+    }
+
+    /// Whether deleting it takes a call to a provider.
+    pub fn is_managed(&self) -> bool {
+        self.provider.is_some() && self.origin != Origin::External
+    }
+
+    /// The URNs that it needs one by one, apart from the lists in `links.dependencies`.
+    pub fn direct_needs(&self) -> impl Iterator<Item = &str> {
+        let inputs = self.links.by_input.values().flatten().map(|urn| &**urn);
+        let owners = self.links.parent.as_deref().into_iter().chain(self.options.deleted_with.as_deref());
+        owners.chain(self.provider.as_deref().map(urn::of_reference)).chain(inputs)
+    }
+}
+
+/// The stack between steps.
+#[derive(Default)]
+pub struct Snapshot {
+    /// After a whole `up`, each comes after all that it needs.
+    pub current: IndexMap<Urn, Arc<State>>,
+    /// Replaced, and not yet deleted.
+    pub condemned: Vec<Arc<State>>,
+    /// A Create was sent, and no answer came.
+    pub uncertain: BTreeSet<Urn>,
+    /// Dropped from the stack without a Delete, by `retainOnDelete`.
+    pub retained: Vec<Arc<State>>,
+}
+
+impl Snapshot {
+    pub fn all(&self) -> impl Iterator<Item = &Arc<State>> {
+        self.current.values().chain(&self.condemned)
+    }
+
+    pub fn put(&mut self, state: &Arc<State>) {
+        self.current.insert(state.urn.clone(), state.clone());
+    }
+
+    /// Forgets this very state; a replacement under the same URN stays. A provider stays while anything needs it.
+    pub fn remove(&mut self, gone: &Arc<State>) {
+        let serves = |state: &Arc<State>| {
+            state.provider.as_deref().and_then(|reference| reference.rsplit_once("::")) == Some((&gone.urn, gone.id()))
+        };
+        if urn::is_provider(&gone.urn) && self.all().any(serves) {
+            return;
+        }
+        if self.current.get(&gone.urn).is_some_and(|state| Arc::ptr_eq(state, gone)) {
+            self.current.swap_remove(&gone.urn);
+        } else if let Some(at) = self.condemned.iter().rposition(|state| Arc::ptr_eq(state, gone)) {
+            self.condemned.remove(at);
+        }
+    }
+
+    /// Puts the resources into the order that `position` gives; those without one go last.
+    pub fn reorder(&mut self, position: impl Fn(&Urn) -> Option<usize>) {
+        self.current.sort_by_cached_key(|urn, _| position(urn).unwrap_or(usize::MAX));
+    }
+
+    /// The provider that a reference, `URN::ID`, names.
+    pub fn provider(&self, reference: &str) -> Option<&Arc<State>> {
+        let (urn, id) = reference.rsplit_once("::")?;
+        self.current.get(urn).into_iter().chain(&self.condemned).find(|state| &*state.urn == urn && state.id() == id)
+    }
+}

@@ -1,0 +1,63 @@
+//! URNs, type tokens and provider references.
+
+use std::sync::Arc;
+
+/// `urn:pulumi:STACK::PROJECT::PARENTTYPES$TYPE::NAME`.
+pub type Urn = Arc<str>;
+
+pub const STACK_TYPE: &str = "pulumi:pulumi:Stack";
+pub const PROVIDER_PREFIX: &str = "pulumi:providers:";
+
+pub fn new(stack: &str, project: &str, parent: Option<&str>, type_token: &str, name: &str) -> Urn {
+    match parent.map(qualified_type).filter(|&types| types != STACK_TYPE) {
+        Some(types) => format!("urn:pulumi:{stack}::{project}::{types}${type_token}::{name}").into(),
+        None => format!("urn:pulumi:{stack}::{project}::{type_token}::{name}").into(),
+    }
+}
+
+fn qualified_type(urn: &str) -> &str {
+    urn.split("::").nth(2).unwrap_or_default()
+}
+
+pub fn type_of(urn: &str) -> &str {
+    qualified_type(urn).rsplit('$').next().unwrap_or_default()
+}
+
+/// A name may itself contain `::`.
+pub fn name_of(urn: &str) -> &str {
+    urn.splitn(4, "::").nth(3).unwrap_or_default()
+}
+
+/// The package whose provider serves a type or function.
+pub fn package_of(token: &str) -> &str {
+    token.strip_prefix(PROVIDER_PREFIX).unwrap_or_else(|| token.split(':').next().unwrap_or_default())
+}
+
+pub fn is_provider(urn: &str) -> bool {
+    type_of(urn).starts_with(PROVIDER_PREFIX)
+}
+
+pub fn is_default_provider(urn: &str) -> bool {
+    is_provider(urn) && name_of(urn).starts_with("default")
+}
+
+/// The URN in a provider reference, `URN::ID`.
+pub fn of_reference(reference: &str) -> &str {
+    reference.rsplit_once("::").map_or(reference, |(urn, _)| urn)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_chain_of_types_leaves_the_stack_out() {
+        let root = new("dev", "site", None, STACK_TYPE, "site-dev");
+        let group = new("dev", "site", Some(&root), "my:index:Group", "g");
+        let leaf = new("dev", "site", Some(&group), "aws:s3:Bucket", "a::b");
+        assert_eq!(&*group, "urn:pulumi:dev::site::my:index:Group::g");
+        assert_eq!(&*leaf, "urn:pulumi:dev::site::my:index:Group$aws:s3:Bucket::a::b");
+        assert_eq!((type_of(&leaf), name_of(&leaf)), ("aws:s3:Bucket", "a::b"));
+        assert_eq!([package_of("aws:s3:Bucket"), package_of("pulumi:providers:aws")], ["aws"; 2]);
+    }
+}
