@@ -4,14 +4,21 @@
 pub mod bench;
 mod builtin;
 mod cache;
+mod checks;
 #[doc(hidden)]
 pub mod cli;
 mod deep;
 mod download;
+mod engine;
 mod error;
 mod process;
 mod program;
+mod report;
+mod result;
+mod rpc;
+mod run;
 mod scenario;
+mod seed;
 mod terms;
 mod text;
 mod timeline;

@@ -1,7 +1,10 @@
 //! The command line. Each command has a module with its `Args` and its `run`.
 
+mod demo;
 mod describe;
 mod provider;
+mod run;
+mod shared;
 
 use std::process::ExitCode;
 
@@ -27,6 +30,10 @@ Exit codes:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run embedded scenarios: a healthy provider, one that spins, and one that will not exit
+    Demo(demo::Args),
+    /// Run scenarios
+    Run(run::Args),
     /// Check scenarios and report every mistake, without starting anything
     #[command(after_help = "Example:\n  pulumi-stress validate scenarios/")]
     Validate(describe::Args),
@@ -56,6 +63,8 @@ enum Status {
 
 fn dispatch(command: Command) -> Result<Status, Error> {
     match command {
+        Command::Demo(args) => demo::run(args),
+        Command::Run(args) => run::run(args),
         Command::Validate(args) => describe::validate(args),
         Command::List(args) => describe::list(args),
         Command::Schema => describe::schema(),

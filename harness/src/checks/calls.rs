@@ -1,0 +1,42 @@
+//! Calls that failed.
+
+use super::grouped;
+use crate::{
+    terms::{Finding, Kind, Severity},
+    timeline::{Cause, CompletedCall, Direction, History},
+};
+
+pub fn failures(history: &History) -> Vec<Finding> {
+    let ours = || history.failed.iter().filter(|call| call.start.direction == Direction::To);
+    let is_outer = |call: &CompletedCall| matches!(&*call.start.method, "Construct" | "Call");
+    let has_inner_cause = !history.faults.is_empty() || ours().any(|call| !is_outer(call));
+    grouped(ours().filter(|call| !(is_outer(call) && has_inner_cause)).filter_map(|call| failure(history, call)))
+}
+
+fn failure(history: &History, call: &CompletedCall) -> Option<Finding> {
+    let (process, error) = (history.processes.get(&call.start.process)?, call.end.error.as_ref()?);
+    let (name, method) = (&process.name, &call.start.method);
+    let (kind, problem) = match error.cause {
+        // The death is the finding, or it was our doing.
+        Cause::Lost if process.has_crashed() || process.killed.is_some_and(|at| at <= call.ended) => return None,
+        Cause::Lost if method == "Cancel" => return None,
+        Cause::Lost => (Kind::Error, format!("{name} did not answer {method}")),
+        Cause::Garbled => (Kind::Error, format!("{name} broke the protocol in {method}")),
+        Cause::TooLarge => (Kind::MessageSize, format!("{name} answered {method} with too much")),
+        _ => (Kind::Error, format!("{name} failed {method} ({})", error.code)),
+    };
+    let mut finding = Finding::new(kind, format!("{problem}: {}", error.message)).of(process).during(&call.start);
+    let request = format!("{method} request");
+    finding.evidence.extend(
+        process
+            .evidence
+            .iter()
+            .filter(|evidence| evidence.title == request)
+            .filter_map(|evidence| evidence.file.clone()),
+    );
+    // A program may catch a function's error, and a hook may try again.
+    if history.step_at(call.ended).is_some_and(|step| step.ended.is_some() && !step.failed) {
+        finding.severity = Severity::Warning;
+    }
+    Some(finding)
+}

@@ -1,0 +1,183 @@
+//! Decides whether a run is stuck, and who is to blame. The watchdog asks several times a second.
+
+use crate::{
+    terms::{Kind, Role},
+    timeline::{Direction, History, Micros, ProcessId, ProcessRecord, Stuck, micros},
+};
+
+/// A process is busy if it ran or waited to run for this share of the time. A spinner reaches 1 however loaded the
+/// machine is; the margin is for garbage collection and for the kernel's lag in counting.
+const BUSY_SHARE: f64 = 0.8;
+/// Where waiting is not counted, it is busy if nearly every sample found it runnable; chance needs this many to be ruled out.
+const RUNNABLE_SHARE: f64 = 0.95;
+const RUNNABLE_SAMPLES: usize = 8;
+/// A process that hardly ever gets a CPU shows nothing about itself by waiting for one.
+const LEAST_CORES: f64 = 0.02;
+/// How far back "busy just now" looks.
+const MOMENT: Micros = 1_000_000;
+
+/// What a process made of the CPU over some time.
+struct Demand {
+    cores: f64,
+    busy: bool,
+}
+
+fn demand(process: &ProcessRecord, since: Micros) -> Option<Demand> {
+    let skipped = process.recent.iter().rposition(|(at, _)| *at <= since).unwrap_or(0);
+    let ((began, first), (ended, last)) = (process.recent.get(skipped)?, process.recent.back()?);
+    let wall = ended.checked_sub(*began).filter(|&wall| wall > 0)? as f64;
+    let cores = last.cpu_us.saturating_sub(first.cpu_us) as f64 / wall;
+    let queued = last.queued_us.unwrap_or(0).saturating_sub(first.queued_us.unwrap_or(0)) as f64 / wall;
+    let samples = process.recent.len() - skipped;
+    let runnable = process.recent.iter().skip(skipped).filter(|(_, sample)| sample.runnable).count();
+    let always_runnable = samples >= RUNNABLE_SAMPLES && runnable as f64 >= samples as f64 * RUNNABLE_SHARE;
+    Some(Demand { cores, busy: cores >= LEAST_CORES && (cores + queued >= BUSY_SHARE || always_runnable) })
+}
+
+pub fn find(history: &History, now: Micros) -> Option<Stuck> {
+    let live = || history.processes.iter().filter(|(_, process)| process.is_live());
+    let by_itself = live().find_map(|(id, process)| by_itself(history, *id, process, now));
+    by_itself.or_else(|| blocked(history, now)).or_else(|| overdue(history, now))
+}
+
+/// What a process shows whatever the others are doing.
+fn by_itself(history: &History, id: ProcessId, process: &ProcessRecord, now: Micros) -> Option<Stuck> {
+    let limits = &history.info.limits;
+    let is_past = |since: Micros, limit| now.saturating_sub(since) >= micros(limit);
+    let demand = demand(process, now.saturating_sub(micros(limits.spin)));
+    let is_busy = demand.as_ref().is_some_and(|demand| demand.busy);
+    let (kind, since) = match (process.finished, process.ready) {
+        (Some(finished), _) if is_past(finished, limits.exit) => (Kind::KeepAlive, finished),
+        (_, None) if is_past(process.started, limits.start) => {
+            (if is_busy { Kind::Spin } else { Kind::Blocked }, process.started)
+        }
+        (None, Some(_)) if is_busy && is_past(process.progress, limits.spin) => (Kind::Spin, process.progress),
+        _ => return None,
+    };
+    Some(Stuck { kind, process: Some(id), since, cores: demand.map(|demand| demand.cores) })
+}
+
+fn blocked(history: &History, now: Micros) -> Option<Stuck> {
+    let (limits, quiet) = (&history.info.limits, now.saturating_sub(history.progress));
+    if quiet < micros(limits.stall) || history.still_starting().next().is_some() {
+        return None;
+    }
+    // Someone who has only just begun to spin gets the time to be called a spinner.
+    let is_busy =
+        |process: &ProcessRecord| demand(process, now.saturating_sub(MOMENT)).is_some_and(|demand| demand.busy);
+    if quiet < micros(limits.stall + limits.spin + limits.spin)
+        && history.processes.values().filter(|process| process.is_live()).any(is_busy)
+    {
+        return None;
+    }
+    let id = holder(history)?;
+    let cores = demand(&history.processes[&id], history.progress).map(|demand| demand.cores);
+    Some(Stuck { kind: Kind::Blocked, process: Some(id), since: history.progress, cores })
+}
+
+/// Who everybody is waiting for: the process with the oldest unanswered call, or else the program.
+fn holder(history: &History) -> Option<ProcessId> {
+    let is_waited_for = |id: &ProcessId| {
+        history.processes.get(id).is_some_and(|process| process.is_live() && process.finished.is_none())
+    };
+    let owed = history
+        .open
+        .values()
+        .map(|(_, call)| call)
+        .filter(|call| call.direction == Direction::To && is_waited_for(&call.process));
+    // These two wait for the calls that they cause.
+    let innermost = owed.min_by_key(|call| matches!(&*call.method, "Construct" | "Call"));
+    let with_role = |role| {
+        history.processes.iter().find(|(id, process)| process.role == role && is_waited_for(id)).map(|(id, _)| *id)
+    };
+    innermost.map(|call| call.process).or_else(|| with_role(Role::Program)).or_else(|| with_role(Role::Engine))
+}
+
+/// Cleaning up gets as long again as the run had, and time for a provider to start.
+fn overdue(history: &History, now: Micros) -> Option<Stuck> {
+    let limits = &history.info.limits;
+    let restarted = history.halts.last().map(|halt| halt.at).max(history.cleanup_started);
+    let due = restarted
+        .map_or(micros(limits.deadline), |at| at.saturating_add(micros(limits.deadline.saturating_add(limits.start))));
+    (now >= due).then(|| Stuck { kind: Kind::Deadline, process: holder(history), since: history.progress, cores: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::timeline::{CallEnd, CallStart, Event, Sample, Size, What};
+
+    const PROVIDER: ProcessId = ProcessId(0);
+    const TICK: Micros = 250_000;
+
+    /// A provider with one Create in flight, which gets and waits for these shares of a core. `each_tick` adds events.
+    fn first_verdict(ran: f64, queued: f64, each_tick: impl Fn(u64) -> Vec<What>) -> (Kind, Micros) {
+        let mut history = History::default();
+        let started = What::ProcessStarted { process: PROVIDER, name: "p".into(), role: Role::Provider, pid: None };
+        for what in [started, What::ProcessReady { process: PROVIDER }, create(0)] {
+            history.apply(Event { at: 0, what });
+        }
+        let verdict = (1..).find_map(|tick| {
+            let at = tick * TICK;
+            let (cpu_us, queued_us) = ((at as f64 * ran) as u64, Some((at as f64 * queued) as u64));
+            let sample = Sample {
+                process: PROVIDER,
+                cpu_us,
+                queued_us,
+                runnable: false,
+                stopped: false,
+                rss_bytes: 0,
+                threads: 1,
+                descriptors: None,
+                sockets: None,
+            };
+            each_tick(tick)
+                .into_iter()
+                .chain([What::Sample(sample)])
+                .for_each(|what| history.apply(Event { at, what }));
+            find(&history, at).map(|stuck| (stuck.kind, at / 1_000_000))
+        });
+        verdict.unwrap()
+    }
+
+    fn create(call: u64) -> What {
+        What::CallStarted(CallStart {
+            call,
+            process: PROVIDER,
+            direction: Direction::To,
+            method: "Create".into(),
+            urn: None,
+            request: Size::default(),
+        })
+    }
+
+    #[test]
+    fn a_spinner_is_one_even_when_it_is_starved() {
+        assert_eq!(first_verdict(1.0, 0.0, |_| vec![]), (Kind::Spin, 10));
+        assert_eq!(first_verdict(0.1, 0.88, |_| vec![]), (Kind::Spin, 10));
+    }
+
+    #[test]
+    fn an_idle_or_polling_process_is_blocked_and_only_after_the_longer_limit() {
+        assert_eq!(first_verdict(0.0, 0.0, |_| vec![]), (Kind::Blocked, 60));
+        assert_eq!(first_verdict(0.1, 0.3, |_| vec![]), (Kind::Blocked, 60));
+    }
+
+    #[test]
+    fn a_busy_provider_that_completes_calls_only_runs_out_of_time() {
+        let completes =
+            |tick| vec![create(tick), What::CallEnded(CallEnd { call: tick, response: Size::default(), error: None })];
+        assert_eq!(
+            first_verdict(2.0, 0.0, |tick| if tick % 20 == 0 { completes(tick) } else { vec![] }),
+            (Kind::Deadline, 300)
+        );
+    }
+
+    #[test]
+    fn a_provider_that_was_told_to_stop_is_kept_alive_not_blocked() {
+        assert_eq!(
+            first_verdict(0.0, 0.0, |_| vec![What::ProcessFinished { process: PROVIDER }]),
+            (Kind::KeepAlive, 5)
+        );
+    }
+}

@@ -1,0 +1,143 @@
+//! `run`.
+
+use std::path::PathBuf;
+
+use console::style;
+
+use super::{
+    Status, print,
+    shared::{Out, Settings, conclude},
+};
+use crate::{
+    Error,
+    report::summary,
+    result::RunResult,
+    run::Runner,
+    scenario::{self, Scenario, Variables},
+    terms::Verdict,
+    text::printable,
+    units,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress run scenarios/kubernetes/cert-manager-crds.yaml --out results/today")]
+pub struct Args {
+    /// Scenario files, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+    /// Run each this many times, with the seed one higher each time
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    repeat: u32,
+    /// Run only what has this text in its name, its path, or a NAME=VALUE of its matrix
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+    #[command(flatten)]
+    out: Out,
+}
+
+/// A scenario with one combination of its matrix.
+pub struct Cell<'a> {
+    pub scenario: &'a Scenario,
+    pub variables: Variables,
+}
+
+impl Cell<'_> {
+    fn label(&self) -> String {
+        let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let settings = self.variables.iter().map(|(name, value)| format!(" {name}={}", text(value)));
+        self.scenario.name().to_owned() + &settings.collect::<String>()
+    }
+}
+
+pub fn run(args: Args) -> Result<Status, Error> {
+    let paths = scenario::discover(&args.paths)?;
+    let scenarios = all_or_every_error(paths.iter().map(|path| Scenario::load(path)))?;
+    let overrides = args.settings.overrides(&scenarios)?;
+    let mut cells = Vec::new();
+    for (scenario, path) in scenarios.iter().zip(&paths) {
+        let is_chosen = |cell: &Cell| {
+            args.filter.as_ref().is_none_or(|text| cell.label().contains(text) || path.to_string_lossy().contains(text))
+        };
+        cells.extend(
+            scenario.cells(&overrides)?.into_iter().map(|variables| Cell { scenario, variables }).filter(is_chosen),
+        );
+    }
+    if let (Some(filter), true) = (&args.filter, cells.is_empty()) {
+        return Err(Error::BadInput(format!(
+            "--filter {filter:?} matches nothing; `pulumi-stress list` shows what there is"
+        )));
+    }
+    all_or_every_error(cells.iter().map(|cell| cell.scenario.check(&cell.variables)))?;
+
+    let mut runner = args.out.runner()?;
+    run_all(&mut runner, &cells, args.settings.seed, args.repeat)?;
+    conclude(&runner)
+}
+
+/// So that one go shows the mistakes of all files.
+fn all_or_every_error<T>(outcomes: impl Iterator<Item = Result<T, Error>>) -> Result<Vec<T>, Error> {
+    let (mut values, mut errors) = (Vec::new(), indexmap::IndexSet::new());
+    for outcome in outcomes {
+        match outcome {
+            Ok(value) => values.push(value),
+            Err(Error::BadInput(mistakes)) => _ = errors.insert(mistakes),
+            Err(error) => return Err(error),
+        }
+    }
+    if errors.is_empty() { Ok(values) } else { Err(Error::BadInput(Vec::from_iter(errors).join("\n\nerror: "))) }
+}
+
+/// Runs and prints each cell, and then a tally if there were several runs.
+pub fn run_all(runner: &mut Runner, cells: &[Cell], seed: u64, repeat: u32) -> Result<(), Error> {
+    let mut tally = Vec::new();
+    for cell in cells {
+        let mut runs: Vec<RunResult> = Vec::new();
+        for seed in (0..repeat).map(|round| seed.wrapping_add(round.into())) {
+            if runner.interrupts.happened() {
+                break;
+            }
+            if runs.is_empty() {
+                print(&format!("{}\n", style(printable(&cell.label())).bold()))?;
+            }
+            let run = runner.run(cell.scenario, &cell.variables, seed)?;
+            // A repeat is shown in full only if it says something new.
+            let kinds =
+                |run: &RunResult| (run.verdict, run.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>());
+            let is_new = runs.iter().all(|earlier| kinds(earlier) != kinds(&run));
+            print(&if is_new {
+                format!("\n{}\n", summary::render(&run, runner.path()))
+            } else {
+                summary::verdict(&run) + "\n"
+            })?;
+            runs.push(run);
+        }
+        tally.extend(tally_line(cell, &runs));
+    }
+    if runner.folder.results.runs.len() > 1 {
+        print(&format!("{}\n{}\n", style("Summary").bold(), tally.join("\n")))?;
+    }
+    Ok(())
+}
+
+fn tally_line(cell: &Cell, runs: &[RunResult]) -> Option<String> {
+    let [first, rest @ ..] = runs else { return None };
+    if rest.is_empty() {
+        return Some(format!("  {}", summary::verdict(first)));
+    }
+    let with = |verdict| runs.iter().filter(move |run| run.verdict == verdict);
+    let (total, inconclusive) = (runs.len(), with(Verdict::Inconclusive).count() as u64);
+    let outcome = match with(Verdict::Fail).next() {
+        Some(failed) => {
+            format!("failed {} of {total}; rerun one with --seed {}", with(Verdict::Fail).count(), failed.seed)
+        }
+        None => format!("passed {} of {total}", with(Verdict::Pass).count()),
+    };
+    let doubt = if inconclusive > 0 {
+        format!(" ({} inconclusive)", units::counted(inconclusive, "run"))
+    } else {
+        String::new()
+    };
+    Some(format!("  {}: {outcome}{doubt}", printable(&cell.label())))
+}

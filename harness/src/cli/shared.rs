@@ -1,0 +1,77 @@
+//! Flags and endings that several commands have.
+
+use std::{path::PathBuf, time::SystemTime};
+
+use serde_json::Value;
+
+use super::{Status, print};
+use crate::{
+    Error,
+    report::progress::Progress,
+    result::RESULT_FILE,
+    run::{Interrupts, ResultsFolder, Runner},
+    scenario::{self, Scenario, Variables},
+    terms::Verdict,
+};
+
+#[derive(clap::Args)]
+pub struct Out {
+    /// Where result.json and the other files go [default: a new folder in pulumi-stress-results]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+impl Out {
+    pub fn folder(&self) -> Result<ResultsFolder, Error> {
+        let fresh = || {
+            let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+            let names = (1..).map(|attempt| if attempt == 1 { time.clone() } else { format!("{time}-{attempt}") });
+            names.map(|name| PathBuf::from("pulumi-stress-results").join(name)).find(|path| !path.exists())
+        };
+        ResultsFolder::open(&self.out.clone().or_else(fresh).unwrap_or_default())
+    }
+
+    /// A runner that shows its progress and heeds Ctrl-C.
+    pub fn runner(&self) -> Result<Runner, Error> {
+        let (interrupts, observer) = (Interrupts::from_signals()?, Box::new(Progress::default()));
+        Ok(Runner { folder: self.folder()?, interrupts, observer, executable: std::env::current_exe().ok() })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// Give a variable of the scenario another value; repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = scenario::parse_assignment)]
+    set: Vec<(String, Value)>,
+    /// Decides generated values, random seeds and jitter
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub seed: u64,
+}
+
+impl Settings {
+    /// The values of `--set`, each of which at least one of the scenarios must have a use for.
+    pub fn overrides(&self, scenarios: &[Scenario]) -> Result<Variables, Error> {
+        match self.set.iter().find(|(name, _)| !scenarios.iter().any(|scenario| scenario.declares(name))) {
+            Some((name, _)) => Err(Error::BadInput(format!("--set {name}: no scenario has a variable of that name"))),
+            None => Ok(self.set.iter().cloned().collect()),
+        }
+    }
+}
+
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Status::Pass,
+            Verdict::Fail => Status::Fail,
+            Verdict::Inconclusive => Status::Inconclusive,
+        }
+    }
+}
+
+/// Saves the results, says where they are, and gives the status of the worst run.
+pub fn conclude(runner: &Runner) -> Result<Status, Error> {
+    runner.folder.save()?;
+    print(&format!("Results: {}\n", runner.path().join(RESULT_FILE).display()))?;
+    let worst = runner.folder.results.runs.iter().map(|run| Status::from(run.verdict)).max();
+    Ok(if runner.interrupts.happened() { Status::Interrupted } else { worst.unwrap_or(Status::Pass) })
+}

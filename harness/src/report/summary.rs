@@ -1,0 +1,182 @@
+//! A run in the terminal: its tables, then its findings, then its verdict.
+
+use std::path::Path;
+
+use console::style;
+use serde_json::Value;
+
+use super::table;
+use crate::{
+    result::{MethodResult, ProcessResult, RunResult, StepResult},
+    terms::{Finding, Severity, Verdict},
+    text::{clipped, printable},
+    units,
+};
+
+/// Calls that set a process up or down. They get a row only if they failed or were slow.
+const HOUSEKEEPING: [&str; 12] = [
+    "Handshake",
+    "Attach",
+    "GetPluginInfo",
+    "CheckConfig2",
+    "CheckConfig",
+    "DiffConfig",
+    "Cancel",
+    "SupportsFeature",
+    "GetDeploymentInfo",
+    "RegisterPackage",
+    "RegisterResourceOutputs",
+    "SignalAndWaitForShutdown",
+];
+const SLOW_MS: f64 = 1000.0;
+const LIFE_CYCLE: [&str; 9] =
+    ["GetSchema", "Configure", "RegisterResource", "Check", "Diff", "Create", "Read", "Update", "Delete"];
+const LISTED_LEFTOVERS: usize = 10;
+const LONGEST_LINE: usize = 400;
+const MOST_LINES: usize = 60;
+
+/// "cert-manager (maps=1000, seed 1)".
+pub fn title(run: &RunResult) -> String {
+    let text = |value: &Value| clipped(&value.as_str().map_or_else(|| value.to_string(), Into::into), 40);
+    let mut parts: Vec<_> = run.variables.iter().map(|(name, value)| format!("{name}={}", text(value))).collect();
+    parts.push(format!("seed {}", run.seed));
+    printable(&format!("{} ({})", run.scenario, parts.join(", "))).replace('\n', " ")
+}
+
+/// "6 create, 2 same".
+pub fn changes(changes: &std::collections::BTreeMap<String, u64>) -> String {
+    changes.iter().map(|(change, count)| format!("{} {change}", units::grouped(*count))).collect::<Vec<_>>().join(", ")
+}
+
+/// All about one run. `results` is the folder that it was saved in.
+pub fn render(run: &RunResult, results: &Path) -> String {
+    let mut blocks = vec![steps(&run.steps), methods(run), processes(&run.processes)];
+    blocks.extend(
+        run.findings.iter().map(|found| finding(found, &results.join(run.folder.as_deref().unwrap_or_default()))),
+    );
+    blocks.push(remarks(run));
+    blocks.push(vec![verdict(run)]);
+    let blocks: Vec<_> = blocks.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").collect();
+    blocks.join("\n")
+}
+
+fn milliseconds(span: f64) -> String {
+    units::time((span * 1e3) as u64)
+}
+
+fn steps(steps: &[StepResult]) -> Vec<String> {
+    let row = |step: &StepResult| {
+        let outcome = [changes(&step.changes), if step.failed { "stopped".into() } else { String::new() }];
+        let outcome: Vec<_> = outcome.into_iter().filter(|part| !part.is_empty()).collect();
+        vec![printable(&step.name), outcome.join(", then "), milliseconds(step.seconds * 1e3)]
+    };
+    if steps.is_empty() {
+        Vec::new()
+    } else {
+        table::lines(&["step", "resources", "time"], &steps.iter().map(row).collect::<Vec<_>>(), 2)
+    }
+}
+
+fn methods(run: &RunResult) -> Vec<String> {
+    let is_shown = |(name, method): &(&String, &MethodResult)| {
+        !HOUSEKEEPING.contains(&name.as_str()) || method.errors > 0 || method.latency_ms.max > SLOW_MS
+    };
+    let mut shown: Vec<_> = run.methods.iter().filter(is_shown).collect();
+    shown.sort_by_key(|(name, _)| LIFE_CYCLE.iter().position(|known| known == name).unwrap_or(LIFE_CYCLE.len()));
+    let row = |(name, method): &(&String, &MethodResult)| {
+        let latency = method.latency_ms;
+        let mut row = vec![printable(name), units::grouped(method.calls), units::grouped(method.errors)];
+        row.extend([method.request_bytes.max, method.response_bytes.max].map(units::bytes));
+        row.push(format!("{}/{}", method.max_depth, method.max_response_depth));
+        row.extend([latency.p50, latency.p99, latency.max].map(milliseconds));
+        row
+    };
+    let header = ["method", "calls", "errors", "max request", "max answer", "depth", "p50", "p99", "slowest"];
+    if shown.is_empty() { Vec::new() } else { table::lines(&header, &shown.iter().map(row).collect::<Vec<_>>(), 1) }
+}
+
+fn processes(processes: &[ProcessResult]) -> Vec<String> {
+    let row = |process: &ProcessResult| {
+        let unmeasured = || "not measured".to_owned();
+        let count = |count: Option<u32>| count.map_or("-".into(), |count| count.to_string());
+        let version = process.facts.get("version").map(|version| format!(" {version}")).unwrap_or_default();
+        vec![
+            printable(&format!("{}{version}", process.name)),
+            process.role.to_string(),
+            process.cpu_seconds.map_or_else(unmeasured, |seconds| milliseconds(seconds * 1e3)),
+            process.peak_rss_bytes.map_or_else(unmeasured, units::bytes),
+            count(process.peak_threads),
+            count(process.peak_descriptors),
+        ]
+    };
+    if processes.len() < 2 {
+        return Vec::new();
+    }
+    let header = ["process", "role", "CPU", "peak memory", "threads", "descriptors"];
+    let mut lines = table::lines(&header, &processes.iter().map(row).collect::<Vec<_>>(), 2);
+    for process in processes {
+        let facts: Vec<_> = process
+            .facts
+            .iter()
+            .filter(|(name, _)| *name != "version")
+            .map(|(name, fact)| format!("{name} {fact}"))
+            .collect();
+        lines.extend((!facts.is_empty()).then(|| printable(&format!("  {}: {}", process.name, facts.join(", ")))));
+    }
+    lines
+}
+
+/// `folder` is the run's.
+pub fn finding(finding: &Finding, folder: &Path) -> Vec<String> {
+    let label = match (finding.expected, finding.severity) {
+        (true, _) => style(format!("{} (expected)", finding.kind)).green(),
+        (false, Severity::Warning) => style(format!("{} (warning)", finding.kind)).yellow(),
+        (false, Severity::Error) => style(finding.kind.to_string()).red(),
+    };
+    let mut message = finding.message.lines().map(|line| clipped(line, LONGEST_LINE));
+    let headline = message.next().unwrap_or_default();
+    let mut details = Vec::new();
+    details
+        .extend(finding.urn.iter().filter(|urn| !finding.message.contains(*urn)).map(|urn| format!("resource: {urn}")));
+    details.extend(finding.path.iter().map(|path| format!("property: {}", clipped(path, LONGEST_LINE))));
+    details.extend(message.by_ref().take(MOST_LINES));
+    details.extend(message.next().map(|_| "… the rest is in result.json".into()));
+    details.extend(finding.evidence.iter().map(|file| format!("evidence: {}", folder.join(file).display())));
+    let mut lines = vec![format!("  {}: {}", label.bold(), printable(&headline))];
+    lines.extend(details.iter().map(|line| format!("    {}", printable(line))));
+    lines
+}
+
+fn remarks(run: &RunResult) -> Vec<String> {
+    let mut lines: Vec<_> = run.missing.iter().map(|missing| format!("expected, but not found: {missing}")).collect();
+    lines.extend(run.notes.iter().map(|note| format!("note: {note}")));
+    if !run.left_behind.is_empty() {
+        lines.push(format!("left behind: {}", units::counted(run.left_behind.len() as u64, "resource")));
+        lines.extend(run.left_behind.iter().take(LISTED_LEFTOVERS).map(|left| match &left.id {
+            Some(id) => format!("  {} (ID {id})", left.urn),
+            None => format!("  {} (may exist: its Create gave no ID)", left.urn),
+        }));
+        lines.extend((run.left_behind.len() > LISTED_LEFTOVERS).then(|| "  … the rest are in result.json".into()));
+    }
+    lines.extend(run.reason.clone());
+    lines.iter().flat_map(|text| text.lines()).map(|line| format!("  {}", printable(line))).collect()
+}
+
+/// One line.
+pub fn verdict(run: &RunResult) -> String {
+    let word = match run.verdict {
+        Verdict::Pass => style("PASS").green(),
+        Verdict::Fail => style("FAIL").red(),
+        Verdict::Inconclusive => style("INCONCLUSIVE").yellow(),
+    };
+    let mut kinds: Vec<_> = run
+        .findings
+        .iter()
+        .map(|found| format!("{}{}", found.kind, if found.expected { " as expected" } else { "" }))
+        .collect();
+    kinds.dedup();
+    let found = if kinds.is_empty() { "no findings".into() } else { kinds.join(", ") };
+    let emulated = if run.emulated { format!(", {} emulated", run.target) } else { String::new() };
+    let (resources, time) = (units::counted(run.resources, "resource"), milliseconds(run.seconds * 1e3));
+    format!("{} {}: {found}; {resources} in {time}{emulated}", word.bold(), title(run))
+}

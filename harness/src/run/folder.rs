@@ -1,0 +1,90 @@
+//! A results folder. Nothing in it is ever deleted, and the only file that is replaced is our own `result.json`.
+
+use std::{
+    fs,
+    io::{ErrorKind, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+
+use crate::{
+    Error,
+    result::{RESULT_FILE, Results, RunResult},
+    text,
+    timeline::{Recorder, RunInfo, What},
+};
+
+pub struct ResultsFolder {
+    path: PathBuf,
+    pub results: Results,
+    last_number: u32,
+}
+
+impl ResultsFolder {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if path.join(RESULT_FILE).exists() {
+            let foreign =
+                |error| Error::BadInput(format!("{error}\nIt would be overwritten: choose another folder with --out"));
+            Results::load(path).map_err(foreign)?;
+        }
+        fs::create_dir_all(path).with_context(|| format!("cannot make the folder {}", path.display()))?;
+        Ok(Self { path: path.to_owned(), results: Results::new(), last_number: 0 })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Starts a run in a folder of its own. It is in `result.json` from now on, so that even a kill cannot hide it.
+    pub fn begin(&mut self, info: RunInfo) -> Result<Recorder, Error> {
+        let name = text::clipped(&info.scenario, 60).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let unwritable = || format!("cannot write to {}", self.path.display());
+        fs::create_dir_all(self.path.join("runs")).with_context(unwritable)?;
+        let folder = loop {
+            self.last_number += 1;
+            let folder = format!("runs/{:03}-{name}", self.last_number);
+            match fs::create_dir(self.path.join(&folder)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                made => break made.map(|()| folder).with_context(unwritable)?,
+            }
+        };
+        let recorder = Recorder::start(&self.path.join(&folder), info).with_context(unwritable)?;
+        recorder.flush()?;
+        self.results.runs.push(RunResult { folder: Some(folder), ..recorder.with_history(RunResult::of) });
+        self.save()?;
+        Ok(recorder)
+    }
+
+    /// Ends the run that was begun last, and judges it.
+    pub fn end(&mut self, recorder: &Recorder) -> Result<RunResult, Error> {
+        if let Err(error) = recorder.flush() {
+            recorder.record(What::Inconclusive { reason: error.to_string() });
+        }
+        recorder.record(What::RunEnded);
+        let flushed = recorder.flush();
+        let folder = self.results.runs.pop().and_then(|begun| begun.folder);
+        let mut result = RunResult { folder, ..recorder.with_history(RunResult::of) };
+        // A value may have turned out to be a secret only after it was printed.
+        for text in result.findings.iter_mut().map(|finding| &mut finding.message).chain(&mut result.notes) {
+            *text = recorder.mask(text);
+        }
+        self.results.runs.push(result.clone());
+        self.save()?;
+        flushed?;
+        Ok(result)
+    }
+
+    /// Replaces `result.json`, whole or not at all.
+    pub fn save(&self) -> Result<(), Error> {
+        let path = self.path.join(RESULT_FILE);
+        let write = || -> anyhow::Result<()> {
+            let readable = fs::Permissions::from_mode(0o666);
+            let mut file = tempfile::Builder::new().prefix(".result").permissions(readable).tempfile_in(&self.path)?;
+            file.write_all((serde_json::to_string_pretty(&self.results)? + "\n").as_bytes())?;
+            Ok(file.persist(&path).map(drop)?)
+        };
+        Ok(write().with_context(|| format!("cannot write {}", path.display()))?)
+    }
+}
