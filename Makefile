@@ -11,7 +11,7 @@ override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CU
 export PULUMI_STRESS_MIRROR
 endif
 
-.PHONY: help demo test test-real tools lint bench
+.PHONY: help demo test test-aarch64 check-macos test-real tools lint bench
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,6 +21,12 @@ demo: ## Pass a CRD set, then catch a spin and a keep-alive (needs only Rust)
 
 test: ## Run the tests that need only Rust; TEST=TEXT picks some by name
 	$(CARGO) test --locked --no-fail-fast -- $(TEST)
+
+test-aarch64: ## Run those tests for aarch64 Linux: natively on Arm, and elsewhere under qemu-user
+	tools/cross.sh test -- $(TEST)
+
+check-macos: ## Check that everything compiles for Apple silicon
+	tools/cross.sh check-macos
 
 test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CLI; TEST=TEXT picks some
 	$(WITH_TOOLS) $(CARGO) test --locked --test real -- $(TEST)

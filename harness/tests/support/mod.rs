@@ -11,7 +11,14 @@ use std::{
 
 use serde_json::Value;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_pulumi-stress");
+/// Under `make test-aarch64`, a script that runs the binary in qemu.
+pub const BINARY: &str = match option_env!("PULUMI_STRESS_TEST_BINARY") {
+    Some(script) => script,
+    None => env!("CARGO_BIN_EXE_pulumi-stress"),
+};
+
+/// Whether the binary runs in qemu, where its time limits are ten times as long.
+pub const EMULATED: bool = option_env!("PULUMI_STRESS_TEST_BINARY").is_some();
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
