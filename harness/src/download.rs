@@ -98,6 +98,7 @@ pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// Writes what `url` serves to `target`, and tries again after a fault that may pass.
 pub fn save(url: &str, target: &Path) -> anyhow::Result<()> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but unlike aws-lc it cross-builds anywhere")]
     let tls = ureq::tls::TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .build();

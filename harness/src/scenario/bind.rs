@@ -198,11 +198,13 @@ fn declared_only(variables: Option<Variables>, node: Option<&Node>, reader: &mut
 fn shown_variables(reader: &mut Reader) -> Variables {
     let written = reader.written("variables").into_iter().flatten();
     let names = written.map(|(name, _)| name).chain(reader.bindings.variables.keys());
+    let (bound, written) = (&reader.bindings.variables, reader.scenario.root.get("variables"));
+    let is_plain = |name: &str| bound.contains_key(name) || written.and_then(|all| all.get(name)?.text()).is_some();
     let shown = |name: &String| match &reader.variable(name, yaml::Span::START)?.form {
         Form::Value(value) if special::descendants(value).any(special::is_secret) => {
             Some((name.clone(), "[secret]".into()))
         }
-        Form::Value(value) => Some((name.clone(), value.clone())),
+        Form::Value(value) if is_plain(name) => Some((name.clone(), value.clone())),
         Form::Call(function, _) if function.is_secret() => Some((name.clone(), "[secret]".into())),
         _ => None,
     };
@@ -252,7 +254,7 @@ fn answer_rule(keys: Answer, reader: &mut Reader) -> AnswerRule {
     if keys.withhold == Some(true) {
         reader.at_most_one(node, &["fail", "withhold"]);
     }
-    if node.entries().is_some_and(|all| all.keys().all(|key| key == "method" || key == "urn")) {
+    if node.entries().is_none_or(|all| all.keys().all(|key| key == "method" || key == "urn")) {
         reader.report(
             Mistake::new(node.at, "this rule does nothing").help("add `delay`, `jitter`, `fail` or `withhold`"),
         );

@@ -32,8 +32,13 @@ impl Setting for Template {
         Self::from_node(node, reader)
     }
 
+    /// Entries with a mistake are left out, so that the others are still tried.
     fn from_node(node: &Node, reader: &mut Reader) -> Option<Self> {
-        reader.compile(node).map(Self)
+        let Some(entries) = node.entries().filter(|_| call_in(node).is_none()) else {
+            return reader.compile(node).map(Self);
+        };
+        let entries = entries.iter().filter_map(|(key, entry)| reader.entry(key, entry)).collect();
+        reader.build(node.at, Form::Map(entries)).map(Self)
     }
 
     fn literal_schema() -> Value {
@@ -107,11 +112,13 @@ impl Reader<'_> {
                 let item = |(index, item): (usize, _)| self.under(&index.to_string(), |reader| reader.compile(item));
                 Form::List(all(items.iter().enumerate().map(item))?)
             }
-            Data::Map(entries) => Form::Map(all(entries.iter().map(|(key, entry)| {
-                self.text(key, entry.key_at).zip(self.under(key, |reader| reader.compile(&entry.value)))
-            }))?),
+            Data::Map(entries) => Form::Map(all(entries.iter().map(|(key, entry)| self.entry(key, entry)))?),
         };
         self.build(node.at, form)
+    }
+
+    fn entry(&mut self, key: &str, entry: &Entry) -> Option<(Arc<Expr>, Arc<Expr>)> {
+        self.text(key, entry.key_at).zip(self.under(key, |reader| reader.compile(&entry.value)))
     }
 
     pub fn build(&mut self, at: Span, form: Form) -> Option<Arc<Expr>> {
@@ -147,6 +154,9 @@ impl Reader<'_> {
         let resource = self.written("resources").and_then(|all| all.get_index_of(name));
         let whole = match (name, resource) {
             ("index", _) => self.build(at, Form::Index)?,
+            ("tmp", _) if self.bindings.tmp.as_os_str().is_empty() => {
+                return self.fail(Mistake::new(at, "`tmp` differs for each run, so the matrix cannot use it"));
+            }
             ("tmp", _) => self.build(at, Form::Value(self.bindings.tmp.to_string_lossy().into()))?,
             ("dir", _) => self.build(at, Form::Value(self.scenario.dir.to_string_lossy().into()))?,
             _ if self.has_variable(name) => self.variable(name, at)?,
@@ -199,6 +209,13 @@ impl Reader<'_> {
         let form = match (name, Function::named(name, self.scenario.dir.clone())) {
             ("fn::invoke", _) => self.invoke(&argument.value, at)?,
             ("fn::generate", _) => Form::Generate(generate::Generator::read(&argument.value, self)?),
+            // Its size counts towards the limit, and only the file can tell it.
+            ("fn::readFile", Some(function)) => match self.compile(&argument.value)? {
+                path if path.is_constant() => {
+                    Form::Value(self.evaluate(&Expr::new(at, Form::Call(function, path)), at)?)
+                }
+                path => Form::Call(function, path),
+            },
             (_, Some(function)) => Form::Call(function, self.compile(&argument.value)?),
             _ => {
                 let known = Function::NAMES.into_iter().chain(["fn::invoke", "fn::generate"]);

@@ -12,8 +12,9 @@ use super::{
     compile::Invocation,
     expr::Expr,
     file,
-    manifest::{Manifests, Object},
+    manifest::Manifests,
     members::{Group, Inputs, Name, Options, Recipe},
+    object::Object,
     reader::Reader,
     reference::Target,
 };
@@ -22,7 +23,7 @@ use crate::{
     yaml::{Mistake, Span},
 };
 
-pub const MAX_RESOURCES: usize = 1_000_000;
+const MAX_RESOURCES: usize = 1_000_000;
 
 /// An entry of `resources`, or an invoke. One with a mistake has no parts.
 #[derive(Default)]
@@ -152,27 +153,44 @@ fn check_names(drafts: &[Draft], reader: &mut Reader) {
         (_, Recipe::Resource { type_token, .. }) => Some(type_token.as_str()),
         _ => None,
     };
-    let mut seen = HashMap::new();
-    for (draft, (count, recipe)) in drafts.iter().flat_map(|draft| draft.parts.iter().map(move |part| (draft, part))) {
-        for index in 0..*count {
+    // A numbered group is one entry, by its prefix, so that its size costs nothing.
+    let (mut numbered, mut named) = (HashMap::new(), HashMap::new());
+    let mut clash = |type_token: &str, name: &str, one: Span, other: Span| {
+        let mistake = Mistake::new(one.max(other), format!("two resources of type {type_token} are named `{name}`"));
+        reader.report(mistake.help(format!("the other is declared on line {}", one.min(other).line)));
+    };
+    let parts =
+        || drafts.iter().flat_map(|draft| draft.parts.iter().map(move |(count, recipe)| (draft.at, *count, recipe)));
+    for (at, count, recipe) in parts().filter(|(_, count, _)| *count > 0) {
+        if let Recipe::Resource { type_token, name: Name::Numbered(prefix), options, .. } = recipe
+            && let Some((other, _)) = numbered.insert((parent_type(options), type_token, prefix.as_str()), (at, count))
+        {
+            clash(type_token, &format!("{prefix}-0"), at, other);
+        }
+    }
+    let mut mistakes = Vec::new();
+    for (at, count, recipe) in parts() {
+        for index in 0..count {
             let (type_token, name, options) = match recipe {
-                // Such names differ from each other, and there are no others.
-                Recipe::Resource { name: Name::Numbered(_), .. } if drafts.len() == 1 => break,
+                Recipe::Invoke { .. } | Recipe::Resource { name: Name::Numbered(_), .. } => break,
                 Recipe::Resource { type_token, name, options, .. } => (type_token, name.of(index), options),
                 Recipe::Objects { prefix, objects, members, options, .. } => {
                     let object = &objects[members[index]];
-                    (&object.type_token, Ok(format!("{prefix}:{}", object.name)), &**options)
+                    (&object.type_token, Ok(object.resource_name(prefix)), &**options)
                 }
-                Recipe::Invoke { .. } => break,
             };
-            let Some(name) = reader.accept(name) else { break };
-            if let Some(first) = seen.insert((parent_type(options), type_token, name.clone()), draft.at.line) {
-                let mistake = Mistake::new(draft.at, format!("two resources of type {type_token} are named `{name}`"));
-                reader.report(mistake.help(format!("the other is declared on line {first}")));
+            let Ok(name) = name.map_err(|mistake| mistakes.push(mistake)) else { break };
+            let in_group = name.rsplit_once('-').and_then(|(prefix, digits)| {
+                let (other, count) = numbered.get(&(parent_type(options), type_token, prefix))?;
+                digits.parse().is_ok_and(|index: usize| index < *count && index.to_string() == digits).then_some(*other)
+            });
+            if let Some(other) = in_group.or(named.insert((parent_type(options), type_token, name.clone()), at)) {
+                clash(type_token, &name, at, other);
                 break;
             }
         }
     }
+    mistakes.into_iter().for_each(|mistake| reader.report(mistake));
 }
 
 /// The drafts as they were written, except that each comes after all that it needs.
@@ -224,9 +242,8 @@ fn assemble(mut drafts: Vec<Draft>, order: &[usize], reader: &mut Reader) -> Vec
             let needs = draft.needs.iter().flat_map(|needed| ranges[*needed].clone()).chain(foundations).collect();
             let group = Group { origin: origin.clone(), targets: targets.clone(), recipe };
             // If an index is out of range for any member, it is for the last.
-            if let Some(Err(mistake)) = count.checked_sub(1).map(|last| group.build(last, None)) {
-                reader.report(mistake);
-            }
+            let mistakes = count.checked_sub(1).map(|last| group.mistakes(last));
+            mistakes.into_iter().flatten().for_each(|mistake| reader.report(mistake));
             declarations.push(Declaration { needs, count, members: Box::new(group) });
         }
     }

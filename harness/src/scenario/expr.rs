@@ -77,8 +77,7 @@ impl Expr {
         let (mut needs, mut index_at, mut varies, mut bytes, mut depth) = (BTreeSet::new(), None, false, 0, 0);
         let children: Vec<&Arc<Expr>> = match &form {
             Form::Value(value) => {
-                let text = |value: &Value| value.as_str().map_or(0, str::len) as u64;
-                bytes = special::descendants(value).map(|value| VALUE_BYTES + text(value)).sum();
+                (bytes, depth) = measure(value);
                 Vec::new()
             }
             Form::Index => {
@@ -111,6 +110,9 @@ impl Expr {
             varies |= child.varies;
             bytes = child.bytes.saturating_add(bytes);
             depth = depth.max(child.depth + 1);
+        }
+        if let Form::Call(function, _) = &form {
+            bytes = function.result_bytes(bytes);
         }
         let (varies, bytes) = (varies || index_at.is_some(), bytes.max(VALUE_BYTES));
         Self { at, form, needs, index_at, varies, bytes, depth, kept: OnceLock::new() }
@@ -189,4 +191,17 @@ impl Expr {
         }
         self.kept.get_or_init(|| self.evaluate(&mut Context::new(0, &[], None))).as_ref().map_err(Mistake::clone)
     }
+}
+
+/// The memory that a value takes, and its depth.
+fn measure(value: &Value) -> (u64, usize) {
+    let (mut bytes, mut deepest, mut pending) = (0, 0, vec![(value, 0)]);
+    while let Some((value, depth)) = pending.pop() {
+        bytes += VALUE_BYTES + value.as_str().map_or(0, str::len) as u64;
+        deepest = deepest.max(depth);
+        let children =
+            value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
+        pending.extend(children.map(|child| (child, depth + 1)));
+    }
+    (bytes, deepest)
 }

@@ -308,6 +308,7 @@ pub fn schema() -> Value {
         "type": "object",
         "required": ["version"],
         "properties": file["properties"].take(),
+        "patternProperties": file["patternProperties"].take(),
         "additionalProperties": false,
         "$defs": { "computed": {
             "description": "Left empty, interpolated, or the result of a function.",

@@ -12,6 +12,8 @@ use crate::{units, yaml};
 /// The longest text that is built: more than any message may hold.
 const MAX_TEXT_BYTES: usize = 1 << 30;
 
+const MAX_PARTS: usize = 1_000_000;
+
 /// A function, and the folder that its paths are relative to.
 #[derive(Debug)]
 pub struct Function {
@@ -45,6 +47,15 @@ impl Function {
         self.name == "fn::secret"
     }
 
+    /// An estimate. JSON may escape every character, so JSON inside JSON doubles at each level.
+    pub fn result_bytes(&self, argument_bytes: u64) -> u64 {
+        argument_bytes.saturating_add(match self.name {
+            "fn::toJSON" => argument_bytes,
+            "fn::toBase64" => argument_bytes / 3,
+            _ => 0,
+        })
+    }
+
     pub fn apply(&self, argument: Value) -> Result<Value, String> {
         let result = match self.name {
             "fn::secret" => Ok(special::secret(argument)),
@@ -64,6 +75,9 @@ impl Function {
             "fn::split" => {
                 let (delimiter, text) = pair("a delimiter and a text")?;
                 let text = text_of(text)?;
+                if text.split(&*delimiter).nth(MAX_PARTS).is_some() {
+                    return Err(format!("this passes the limit of {}", units::counted(MAX_PARTS as u64, "part")));
+                }
                 Ok(text.split(&*delimiter).filter(|part| !(delimiter.is_empty() && part.is_empty())).collect())
             }
             "fn::select" => {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Bindings, Scenario, Variables,
     function::text_of,
-    reader::{BUILT_IN, Reader},
+    reader::Reader,
     setting::{Placed, Setting},
 };
 use crate::{
@@ -56,6 +56,9 @@ pub fn cells(scenario: &Scenario, overrides: &Variables, mistakes: &mut Mistakes
 /// Gives its first value to each axis that has none otherwise, so that a scenario can be planned without a cell.
 pub fn fill_axes(scenario: &Scenario, bindings: &mut Bindings, mistakes: &mut Mistakes) {
     let reader = &mut Reader::new(scenario, bindings, mistakes);
+    if scenario.root.get("matrix").into_iter().flat_map(names).all(|name| reader.has_variable(name)) {
+        return;
+    }
     let axes = Matrix::read(reader).axes.into_iter().filter(|(name, _)| !reader.has_variable(name));
     let firsts: Vec<_> = axes.filter_map(|(name, values)| Some((name, values.into_iter().next()?))).collect();
     bindings.variables.extend(firsts);
@@ -70,12 +73,8 @@ impl Matrix {
                 continue;
             }
             let values = Vec::<Value>::read(&entry.value, reader);
-            if BUILT_IN.contains(&name.as_str()) {
-                reader.report(Mistake::new(
-                    entry.key_at,
-                    format!("`{name}` is built in, so no variable can have that name"),
-                ));
-            } else if entry.value.is_null() || values.as_ref().is_some_and(Vec::is_empty) {
+            reader.refuse_built_in(name, entry.key_at);
+            if entry.value.is_null() || values.as_ref().is_some_and(Vec::is_empty) {
                 reader.report(Mistake::new(entry.key_at, format!("`{name}` has no values")));
             }
             matrix.axes.insert(name.clone(), values.filter(|values| !values.is_empty()).unwrap_or(vec![Value::Null]));

@@ -12,7 +12,7 @@ use super::{
     Invoke, Member, Members, Outcome, Resource, Timeouts,
     expr::{Context, Done, Expr, Form},
     file, function,
-    manifest::Object,
+    object::Object,
     reference::{Target, referred},
 };
 use crate::yaml::Mistake;
@@ -178,9 +178,8 @@ impl Options {
     }
 
     fn resource(&self, context: &mut Context) -> Result<Resource, Mistake> {
-        let parent = |parent: &Arc<Expr>| Ok(referred(&parent.evaluate(context)?, parent.at)?.0.into());
         Ok(Resource {
-            parent: self.parent.as_ref().map(parent).transpose()?,
+            parent: parent(self.parent.as_deref(), context)?,
             provider: provider(self.provider.as_deref(), context)?,
             depends_on: self
                 .depends_on
@@ -194,6 +193,10 @@ impl Options {
             ..Resource::default()
         })
     }
+}
+
+fn parent(expr: Option<&Expr>, context: &mut Context) -> Result<Option<Arc<str>>, Mistake> {
+    expr.map(|expr| Ok(referred(&expr.evaluate(context)?, expr.at)?.0.into())).transpose()
 }
 
 fn provider(expr: Option<&Expr>, context: &mut Context) -> Result<Option<String>, Mistake> {
@@ -226,8 +229,26 @@ fn urns(entry: &Expr, kept: &OnceLock<Urns>, context: &mut Context) -> Result<Ur
 }
 
 impl Group {
-    /// Without `done`, it is a trial: it finds the mistakes that do not depend on any output.
-    pub fn build(&self, index: usize, done: Option<Done>) -> Result<Member, Mistake> {
+    /// Tries the member at `index` before the run, part by part, for the mistakes that depend on no output.
+    pub fn mistakes(&self, index: usize) -> Vec<Mistake> {
+        let context = &mut Context::new(index, &self.targets, None);
+        let (inputs, options) = match &self.recipe {
+            Recipe::Resource { inputs, options, .. } => (Some(inputs), Some(options)),
+            Recipe::Objects { options, .. } => (None, Some(&**options)),
+            Recipe::Invoke { arguments, .. } => (Some(arguments), None),
+        };
+        let values = inputs.into_iter().flat_map(|inputs| &inputs.computed);
+        let mut mistakes: Vec<_> = values.filter_map(|(_, value)| value.evaluate(context).err()).collect();
+        if let Some(options) = options {
+            mistakes.extend(parent(options.parent.as_deref(), context).err());
+            mistakes.extend(provider(options.provider.as_deref(), context).err());
+            mistakes.extend(options.depends_on.iter().filter_map(|(entry, kept)| urns(entry, kept, context).err()));
+        }
+        mistakes.extend(self.build(index, None).err());
+        mistakes
+    }
+
+    fn build(&self, index: usize, done: Option<Done>) -> Result<Member, Mistake> {
         let context = &mut Context::new(index, &self.targets, done);
         let resource = match &self.recipe {
             Recipe::Invoke { token, arguments, provider: expr } => {
@@ -246,7 +267,7 @@ impl Group {
                     let urn = |needed: &usize| self.targets[*own].outcome(*needed, context).urn;
                     resource.depends_on.push(object.needs.iter().map(urn).collect());
                 }
-                let (name, type_token) = (format!("{prefix}:{}", object.name), object.type_token.clone());
+                let (name, type_token) = (object.resource_name(prefix), object.type_token.clone());
                 Resource { name, type_token, verbatim: true, inputs: object.inputs.clone(), ..resource }
             }
         };

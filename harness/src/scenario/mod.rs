@@ -15,6 +15,7 @@ pub mod generate;
 mod manifest;
 mod matrix;
 mod members;
+mod object;
 mod plan;
 mod quantity;
 mod reader;

@@ -77,6 +77,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn check_keys(&mut self, section: &Node, known: &[&str]) -> Option<()> {
+        if section.is_null() {
+            return Some(());
+        }
         let expected = || format!("expected a map with keys such as `{}`", known[0]);
         for (key, entry) in section.entries().or_else(|| self.expected(section, &expected()))? {
             // A key that starts with `x-` holds anchors, or notes for another tool.
@@ -145,6 +148,13 @@ impl<'a> Reader<'a> {
             at,
             "`index` is only known in the name, properties and options of a resource with `count`",
         ))
+    }
+
+    pub fn refuse_built_in(&mut self, name: &str, at: Span) -> Option<()> {
+        if !BUILT_IN.contains(&name) {
+            return Some(());
+        }
+        self.fail(Mistake::new(at, format!("`{name}` is built in, so no variable can have that name")))
     }
 
     /// The entries of a top-level map, as they were written.

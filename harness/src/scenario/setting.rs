@@ -72,7 +72,8 @@ pub fn section_schema(keys: &[&str], fields: impl IntoIterator<Item = (Value, &'
         schema["description"] = description.trim().into();
         (*key, schema)
     });
-    json!({ "type": "object", "properties": described.collect::<Value>(), "additionalProperties": false })
+    let properties: Value = described.collect();
+    json!({ "type": "object", "properties": properties, "patternProperties": { "^x-": {} }, "additionalProperties": false })
 }
 
 /// A size, such as `4KiB`.

@@ -4,10 +4,10 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::{
-    Download, Environment, ProgramSpec, ProviderSource, ProviderSpec, Stack, declare,
+    Download, Environment, ProgramSpec, ProviderSource, ProviderSpec, Stack, compile, declare,
     file::{self, Builtin, EnvValue, File},
     manifest::{Manifests, check_urls, checked_sha256},
-    reader::{BUILT_IN, Reader},
+    reader::Reader,
 };
 use crate::yaml::{Mistake, Node};
 
@@ -24,23 +24,17 @@ pub fn stack(file: &mut File, manifests: &mut Manifests, reader: &mut Reader) ->
 
 /// Also those that nothing uses: they may have mistakes, and their invokes are called.
 fn check_variables(reader: &mut Reader) {
-    for (section, what) in [("variables", "variable"), ("resources", "resource")] {
-        if let Some(node) = reader.scenario.root.get(section).filter(|node| node.text().is_some()) {
+    // References are resolved by the names that stand in the file.
+    for node in ["variables", "resources"].into_iter().filter_map(|key| reader.scenario.root.get(key)) {
+        if node.text().is_some() || compile::call_in(node).is_some() {
             reader.expected::<()>(node, "expected a map that is written out");
         }
-        for (name, entry) in reader.written(section).into_iter().flatten() {
-            if BUILT_IN.contains(&name.as_str()) {
-                reader.report(Mistake::new(
-                    entry.key_at,
-                    format!("`{name}` is built in, so no {what} can have that name"),
-                ));
-            } else if section == "resources" && reader.has_variable(name) {
-                reader.report(Mistake::new(entry.key_at, format!("`{name}` is the name of a variable too")));
-            } else if section == "variables"
-                && let Some(expr) = reader.variable(name, entry.key_at).filter(|expr| expr.is_constant())
-            {
-                reader.evaluate(&expr, entry.key_at);
-            }
+    }
+    for (name, entry) in reader.written("variables").into_iter().flatten() {
+        if reader.refuse_built_in(name, entry.key_at).is_some()
+            && let Some(expr) = reader.variable(name, entry.key_at).filter(|expr| expr.is_constant())
+        {
+            reader.evaluate(&expr, entry.key_at);
         }
     }
 }

@@ -1,5 +1,8 @@
 //! YAML and JSON, read into a tree that remembers where each value stood.
 
+mod event;
+mod json;
+mod libyaml;
 mod manifest;
 mod mistake;
 mod node;

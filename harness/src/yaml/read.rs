@@ -4,13 +4,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use indexmap::IndexMap;
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 
-use super::{Data, Dialect, Entry, Mistake, Node, Scalar, Span};
+use super::{Data, Dialect, Entry, Mistake, Node, Scalar, Span, event::Event, json, libyaml};
 use crate::units;
 
 /// Half of what a property bag may have, which leaves room for the wrappers of secrets.
-pub const MAX_NESTING: usize = pulumi_stress_proto::MAX_TREE_DEPTH / 2;
+const MAX_NESTING: usize = pulumi_stress_proto::MAX_TREE_DEPTH / 2;
 /// What the aliases of one file may stand for, in all.
 const MAX_ALIASED: Size = Size { values: 1_000_000, bytes: 64 << 20, depth: MAX_NESTING };
 
@@ -33,7 +32,7 @@ impl Size {
 /// A list or map whose end has not come yet.
 struct Open {
     at: Span,
-    anchor: usize,
+    anchor: Option<String>,
     size: Size,
     is_map: bool,
     /// Of a map, keys and values in turn.
@@ -43,7 +42,7 @@ struct Open {
 struct Builder<'a> {
     dialect: Dialect,
     open: Vec<Open>,
-    anchors: HashMap<usize, (Node, Size)>,
+    anchors: HashMap<String, (Node, Size)>,
     aliased: Size,
     documents: Vec<Node>,
     mistakes: &'a mut Vec<Mistake>,
@@ -51,62 +50,34 @@ struct Builder<'a> {
 
 /// The documents of `text` that are not empty. What cannot be read past is the error, and the rest goes to `mistakes`.
 pub fn documents(text: &str, dialect: Dialect, mistakes: &mut Vec<Mistake>) -> Result<Vec<Node>, Mistake> {
-    refuse_nul(text)?;
     let (open, anchors, aliased, documents) = Default::default();
     let mut builder = Builder { dialect, open, anchors, aliased, documents, mistakes };
-    for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| syntax_mistake(text, &error))?;
-        let length =
-            if span.start.line() == span.end.line() { span.end.col().saturating_sub(span.start.col()) } else { 0 };
-        builder.take(event, place(span.start, length))?;
+    let sink = &mut |event, at| builder.take(event, at);
+    if json::is_json(text) {
+        json::parse(text, sink)?;
+    } else if dialect == Dialect::Kubernetes && !text.ends_with('\n') {
+        // Kubernetes ends every line, which shows in a block of text that comes last.
+        libyaml::parse(&format!("{text}\n"), sink)?;
+    } else {
+        libyaml::parse(text, sink)?;
     }
     Ok(builder.documents)
-}
-
-/// The parser would take it for the end of the text.
-fn refuse_nul(text: &str) -> Result<(), Mistake> {
-    let Some((before, _)) = text.split_once('\0') else { return Ok(()) };
-    let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
-    let at = place(Marker::new(0, before.split('\n').count(), column), 1);
-    Err(Mistake::new(at, "the text holds a NUL character"))
-}
-
-fn place(start: Marker, length: usize) -> Span {
-    Span { line: start.line() as u32, column: start.col() as u32 + 1, length: length as u32 }
-}
-
-fn syntax_mistake(text: &str, error: &ScanError) -> Mistake {
-    let at = place(*error.marker(), 1);
-    if error.info().contains("recursion limit") {
-        return Mistake::new(at, "brackets nest deeper than the limit of 255 levels");
-    }
-    let mistake = Mistake::new(at, format!("not valid YAML: {}", error.info()));
-    let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
-    if line.trim_start_matches(' ').starts_with('\t') {
-        mistake.help("indent with spaces, not tabs")
-    } else if line.contains("${") && error.info().contains("flow") {
-        mistake.help("between [ ] or { }, put quotes around text that holds `${...}`")
-    } else if line.contains("{{") {
-        mistake.help("if this is a template, render it first")
-    } else {
-        mistake
-    }
 }
 
 impl Builder<'_> {
     fn take(&mut self, event: Event, at: Span) -> Result<(), Mistake> {
         match event {
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar { text, is_plain, tag, anchor } => {
                 let size = Size { values: 1, bytes: text.len(), depth: 0 };
-                let data = self.scalar(&text, style, tag.as_deref(), at);
+                let data = self.scalar(&text, is_plain, tag.as_deref(), at);
                 self.add(Node { at, data }, size, anchor);
             }
-            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+            Event::Start { is_map, anchor } => {
                 self.check_depth(1, at)?;
-                let (size, is_map) = (Size { values: 1, bytes: 0, depth: 1 }, matches!(event, Event::MappingStart(..)));
+                let size = Size { values: 1, bytes: 0, depth: 1 };
                 self.open.push(Open { at, anchor, size, is_map, children: Vec::new() });
             }
-            Event::SequenceEnd | Event::MappingEnd => {
+            Event::End => {
                 let Some(Open { at, anchor, size, is_map, children }) = self.open.pop() else { return Ok(()) };
                 // A block map starts where its first key does.
                 let at = children.first().map(|first| first.at).filter(|_| at.length == 0).unwrap_or(at);
@@ -115,8 +86,12 @@ impl Builder<'_> {
                 self.add(Node { at, data }, size, anchor);
             }
             Event::Alias(anchor) => {
-                let known = self.anchors.get(&anchor).cloned();
-                let (node, size) = known.ok_or_else(|| Mistake::new(at, "this alias is inside what it stands for"))?;
+                let unknown = || {
+                    let mistake =
+                        Mistake::new(at, format!("no anchor `&{anchor}` ends before this alias in its document"));
+                    mistake.help("if this is text, put it in quotes")
+                };
+                let (node, size) = self.anchors.get(&anchor).cloned().ok_or_else(unknown)?;
                 self.check_depth(size.depth, at)?;
                 self.aliased.add(size);
                 if self.aliased.values > MAX_ALIASED.values || self.aliased.bytes > MAX_ALIASED.bytes {
@@ -124,9 +99,8 @@ impl Builder<'_> {
                     let bytes = units::bytes(MAX_ALIASED.bytes as u64);
                     return Err(Mistake::new(at, format!("aliases expand past the limit of {values} or {bytes}")));
                 }
-                self.add(node, size, 0);
+                self.add(node, size, None);
             }
-            _ => {}
         }
         Ok(())
     }
@@ -141,22 +115,19 @@ impl Builder<'_> {
         ))
     }
 
-    fn add(&mut self, node: Node, size: Size, anchor: usize) {
-        if anchor != 0 {
-            self.anchors.insert(anchor, (node.clone(), size));
-        }
-        match self.open.last_mut() {
-            Some(parent) => {
-                parent.size.add(size);
-                parent.children.push(node);
-            }
-            None if node.is_null() => {}
-            None => self.documents.push(node),
+    fn add(&mut self, node: Node, size: Size, anchor: Option<String>) {
+        self.anchors.extend(anchor.map(|anchor| (anchor, (node.clone(), size))));
+        if let Some(parent) = self.open.last_mut() {
+            parent.size.add(size);
+            parent.children.push(node);
+        } else {
+            self.anchors = HashMap::new();
+            self.documents.extend(Some(node).filter(|node| !node.is_null()));
         }
     }
 
-    fn scalar(&mut self, text: &str, style: ScalarStyle, tag: Option<&Tag>, at: Span) -> Data {
-        let meaning = match tag.map(|tag| if tag.is_yaml_core_schema() { tag.suffix.as_str() } else { "str" }) {
+    fn scalar(&mut self, text: &str, is_plain: bool, tag: Option<&str>, at: Span) -> Data {
+        let meaning = match tag.map(|tag| tag.strip_prefix("tag:yaml.org,2002:").unwrap_or("str")) {
             Some("binary") => match BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()) {
                 Ok(bytes) => return Data::Scalar(String::from_utf8_lossy(&bytes).into(), Scalar::Computed),
                 Err(_) => Err("this is not base64".to_owned()),
@@ -167,7 +138,7 @@ impl Builder<'_> {
                 | ("int" | "float", Some(meaning @ Scalar::Number(_))) => Ok(meaning),
                 _ => Err(format!("this is not a valid !!{kind}")),
             },
-            None if style == ScalarStyle::Plain => self
+            None if is_plain => self
                 .dialect
                 .resolve(text)
                 .ok_or_else(|| format!("`{text}` is no number that JSON has; put it in quotes")),
