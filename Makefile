@@ -11,7 +11,7 @@ override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CU
 export PULUMI_STRESS_MIRROR
 endif
 
-.PHONY: help demo test test-aarch64 check-macos test-real tools lint bench
+.PHONY: help demo test test-aarch64 check-macos test-real reproduce tools lint bench
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,6 +30,9 @@ check-macos: ## Check that everything compiles for Apple silicon
 
 test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CLI; TEST=TEXT picks some
 	$(WITH_TOOLS) $(CARGO) test --locked --test real -- $(TEST)
+
+reproduce: ## Reproduce each public report, and pass its fixed twin (needs Node and Python 3.9 to 3.11)
+	$(CARGO) run --locked --quiet --bin pulumi-stress -- run scenarios/reported
 
 tools: ## Build the real components into the cache (needs Go, Node and micromamba); TOOLS=NAMES picks some
 	tools/build.sh $(TOOLS)

@@ -2,6 +2,9 @@
 
 mod descriptors;
 mod kubernetes;
+mod monitor;
+mod programs;
+mod reported;
 mod sdk_provider;
 #[path = "../support/mod.rs"]
 mod support;

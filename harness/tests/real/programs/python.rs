@@ -1,0 +1,163 @@
+use super::*;
+
+const THOUSAND: &str = r#"
+import pulumi
+things = []
+for n in range(1000):
+    inputs = {"value": things[n // 2].value if things else "first"}
+    things.append(pulumi.CustomResource("test:index:Thing", f"thing-{n}", inputs))
+pulumi.export("last", things[-1].value)
+"#;
+
+#[test]
+fn a_thousand_resources_on_the_newest_sdk_are_healthy() {
+    PYTHON.hosts_a_thousand(THOUSAND, &[("sdk", "pulumi 3.272.0"), ("protobuf", "(upb)")]);
+}
+
+#[test]
+fn a_thousand_resources_on_the_oldest_sdk_are_healthy() {
+    OLDEST_PYTHON.hosts_a_thousand(THOUSAND, &[("sdk", "pulumi 3.3.1"), ("runtime", "Python 3.7")]);
+}
+
+#[test]
+fn a_spin_is_traced_to_the_thread_that_spins() {
+    let source = "
+import threading, time
+def churn():
+    while True: sum(range(1000))
+def doze():
+    time.sleep(600)
+threading.Thread(target=churn).start()
+doze()
+";
+    let finding = PYTHON.finds(source, SPIN, "spin", &["__main__.py:3 in churn"]);
+    assert_eq!(finding["site"], "__main__.py:3");
+    assert!(!finding["message"].as_str().unwrap().contains("doze"), "{finding}");
+}
+
+#[test]
+fn a_spin_in_native_code_that_holds_the_gil_is_traced() {
+    let source = "
+import re
+def validate(name):
+    return re.compile('(a+)+$').match(name)
+validate('a' * 80 + '!')
+";
+    assert_eq!(PYTHON.finds(source, SPIN, "spin", &["100% __main__.py:3 in validate"])["site"], "__main__.py:3");
+}
+
+#[test]
+fn a_slow_import_is_no_spin() {
+    let bench = Bench::new();
+    for n in 0..8 {
+        bench.write(&format!("app/part{n}.py"), "import time\nend = time.time() + 0.5\nwhile time.time() < end: pass");
+    }
+    PYTHON.run_in(&bench, "for n in range(8): __import__(f'part{n}')", "limits: {spin: 2500ms}").quiet();
+}
+
+#[test]
+fn a_blocked_resource_is_traced_to_the_await_behind_its_input() {
+    let source = "
+import asyncio, pulumi
+async def approval():
+    await asyncio.Event().wait()
+gate = pulumi.CustomResource('test:index:Thing', 'gate', {'value': approval()})
+pulumi.CustomResource('test:index:Thing', 'behind', {'value': gate.id})
+";
+    let texts = [
+        r#""gate" (__main__.py:4) waits for asyncio.Event.wait (__main__.py:3)"#,
+        r#""behind" (__main__.py:5) waits for the output `id` of "gate""#,
+    ];
+    for sdk in [PYTHON, OLDEST_PYTHON] {
+        assert_eq!(sdk.finds(source, STALL, "blocked", &texts)["site"], "__main__.py:3");
+    }
+}
+
+#[test]
+fn a_blocking_call_is_named_even_if_it_holds_the_gil() {
+    for call in ["import time; time.sleep(600)", "import ctypes; ctypes.PyDLL(None).sleep(600)"] {
+        let finding =
+            PYTHON.finds(&format!("def nap():\n    {call}\nnap()"), STALL, "blocked", &["__main__.py:2 in nap"]);
+        assert_eq!(finding["site"], "__main__.py:2");
+    }
+}
+
+#[test]
+fn a_thread_that_outlives_the_program_keeps_it_alive() {
+    let source = "
+import threading
+def report():
+    threading.Event().wait()
+threading.Thread(target=report, name='metrics').start()
+";
+    PYTHON.finds(source, EXIT, "keep-alive", &["thread metrics, which is not a daemon (__main__.py:3)"]);
+}
+
+#[test]
+fn an_exception_in_an_apply_leads_with_its_last_line_and_the_users_frame() {
+    let source = "
+import pulumi
+def port(_):
+    service = {'kind': 'Gateway', 'name': 'edge', 'port': 'eighty'}
+    raise ValueError(\"bad 'port'\")
+pulumi.CustomResource('test:index:Thing', 'one', {}).id.apply(port)
+";
+    for sdk in [PYTHON, OLDEST_PYTHON] {
+        let finding = sdk.finds(source, "", "error", &["`port` is a field of Gateway edge"]);
+        assert_eq!(first_line(&finding), "the program failed: ValueError: bad 'port' (__main__.py:4)");
+    }
+}
+
+#[test]
+fn other_ways_to_fail_are_told_apart() {
+    PYTHON.finds("import pulumi\npulumi.Config().require('size')", "", "error", &["size", "(__main__.py:2)"]);
+    PYTHON.finds("x = 1\ndef broken(:\n", "", "error", &["SyntaxError", "(__main__.py:2)"]);
+    PYTHON.finds("import pulumi\npulumi.log.error('quota spent')", "", "error", &["quota spent"]);
+    PYTHON.finds("import sys\nsys.exit('no region')", "", "error", &["no region"]);
+    PYTHON.finds("import ctypes\nctypes.string_at(0)", "", "crash", &["SIGSEGV", "__main__.py:2"]);
+}
+
+#[test]
+fn a_secret_in_an_exception_is_masked() {
+    let bench = Bench::new();
+    let source = "import pulumi\npulumi.Config().require_secret('token').apply(int)";
+    let ran = PYTHON.run_in(&bench, source, "config: {token: {fn::secret: hunter2hunter2}}");
+    assert_has(&ran.only("error")["message"], "invalid literal");
+    for file in glob::glob(ran.out.join("**/*.*").to_str().unwrap()).unwrap().flatten().filter(|path| path.is_file()) {
+        assert!(!std::fs::read_to_string(&file).unwrap().contains("hunter2"), "{}", file.display());
+    }
+}
+
+#[test]
+fn a_project_runs_in_its_own_virtualenv_and_is_not_written_to() {
+    let bench = Bench::new();
+    bench.write(
+        "app/Pulumi.yaml",
+        "name: shop\nmain: src\nruntime: {name: python, options: {virtualenv: env}}\nconfig: {size: {default: 3}}",
+    );
+    bench.write("app/src/sizes.py", "import pulumi\nSIZE = pulumi.Config('shop').require_int('size')");
+    bench.write(
+        "app/src/__main__.py",
+        "import pulumi, sizes\nfor n in range(sizes.SIZE): pulumi.CustomResource('test:index:Thing', str(n), {})",
+    );
+    let scenario = "version: 1\nprogram: {dir: app}\nproviders: {test: {builtin: echo}}\nsteps: [up]";
+    let ran = bench.run(scenario).exits(3);
+    assert_has(&(ran.stdout + &ran.stderr), "env does not exist");
+
+    let virtualenv = installed(&PYTHON, "python", "lib/*/site-packages/pulumi-3.272.0.dist-info");
+    std::os::unix::fs::symlink(virtualenv, bench.path("app/env")).unwrap();
+    assert_eq!(bench.run(scenario).quiet().first()["resources"], 3);
+    assert_eq!(listing(&bench, "app/src"), ["__main__.py", "sizes.py"]);
+}
+
+#[test]
+fn what_is_missing_is_inconclusive_and_named() {
+    let cases = [
+        ("runtime: python, python: '3.1', packages: [pulumi]", "uv python install 3.1"),
+        ("runtime: python, packages: [pulumi==3.0.999]", "cannot install pulumi==3.0.999"),
+    ];
+    for (program, advice) in cases {
+        let ran = Sdk { program, ..PYTHON }.run_in(&Bench::new(), "", "").exits(3);
+        assert_has(&(ran.stdout + &ran.stderr), advice);
+    }
+}
