@@ -14,12 +14,14 @@ use parking_lot::Mutex;
 use crate::{scenario::Environment, text::matches_wildcard};
 
 /// It names no cluster. That alone is not enough: clients then fall back on localhost:8080, where `kubectl proxy` may
-/// be listening, so the current context leads to a port that nothing can listen on.
+/// be listening, so the current context leads to a port that nothing can listen on. Without a token, clients
+/// would prompt for a password.
 const KUBECONFIG: &str = "\
 apiVersion: v1
 kind: Config
 clusters: [{name: none, cluster: {server: 'https://127.0.0.1:0'}}]
-contexts: [{name: none, context: {cluster: none}}]
+contexts: [{name: none, context: {cluster: none, user: none}}]
+users: [{name: none, user: {token: none}}]
 current-context: none
 ";
 
