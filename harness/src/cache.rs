@@ -7,6 +7,8 @@ use std::{
 
 use anyhow::Context;
 
+const MARKER: &str = ".complete";
+
 /// `PULUMI_STRESS_CACHE`, or else `pulumi-stress` in the user's cache folder.
 pub fn root() -> anyhow::Result<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -15,12 +17,17 @@ pub fn root() -> anyhow::Result<PathBuf> {
     Ok(std::path::absolute(root.context("there is no home folder for the cache: set PULUMI_STRESS_CACHE")?)?)
 }
 
+/// The folder `kind/key` of the cache, if it is complete.
+pub fn complete(kind: &str, key: &str) -> Option<PathBuf> {
+    Some(root().ok()?.join(kind).join(key)).filter(|folder| folder.join(MARKER).exists())
+}
+
 /// The folder `kind/key` of the cache. If it is not complete, `fill` gets it empty, while other runs wait.
 ///
 /// It is filled in place, because a virtualenv cannot be moved; a marker written last says that it is complete.
 pub fn folder(kind: &str, key: &str, fill: impl FnOnce(&Path) -> anyhow::Result<()>) -> anyhow::Result<PathBuf> {
     let parent = root()?.join(kind);
-    let (folder, marker) = (parent.join(key), parent.join(key).join(".complete"));
+    let (folder, marker) = (parent.join(key), parent.join(key).join(MARKER));
     if marker.exists() {
         return Ok(folder);
     }

@@ -1,31 +1,86 @@
-//! Finds a provider's executable as Pulumi does.
+//! Finds a provider's executable as Pulumi does, and tells what it is built for.
 
 use std::{
     env,
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use semver::Version;
 
-/// `pulumi-resource-NAME` on PATH, whatever its version; else that version, or the newest, in the plugin folder.
-pub fn provider(package: &str, version: Option<&str>) -> anyhow::Result<PathBuf> {
-    let executable = format!("pulumi-resource-{package}");
-    let ignore_path =
-        env::var("PULUMI_IGNORE_AMBIENT_PLUGINS").is_ok_and(|flag| flag == "1" || flag.eq_ignore_ascii_case("true"));
-    if !ignore_path && let Ok(found) = which::which(&executable) {
-        return Ok(found);
+use super::release;
+use crate::{
+    process::{Platform, Target, binary, emulation},
+    scenario::{Plan, ProviderSource, ProviderSpec},
+};
+
+/// Downloads what the plan's providers lack, and tells where the run really happens.
+pub fn prepare(plan: &Plan, preparing: &dyn Fn(&str)) -> anyhow::Result<Platform> {
+    let mut targets = Vec::new();
+    for (package, spec) in plan.steps.iter().flat_map(|step| &step.stack.providers) {
+        let built_for = match &spec.source {
+            ProviderSource::Lookup => {
+                if spec.version.is_some() && find(package, spec).is_none() {
+                    release::install(package, spec, preparing)?;
+                }
+                find(package, spec).and_then(|executable| binary::target(&executable))
+            }
+            ProviderSource::Command(command) => {
+                let path = spec.environment.set.get("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
+                command.first().and_then(|program| binary::target(&which::which_in(program, path, &plan.dir).ok()?))
+            }
+            ProviderSource::Reference | ProviderSource::Echo(_) => Some(Target::OWN),
+            ProviderSource::Attach(_) => None,
+        };
+        if let Some(found) = built_for {
+            let wanted = spec.target.unwrap_or(found);
+            ensure!(found == wanted, "the provider {package} is built for {found}, but its `target` is {wanted}");
+            emulation::emulator(found).with_context(|| format!("cannot run the provider {package}"))?;
+        }
+        // Of a script or an attached provider, we know only what the scenario says.
+        targets.extend(built_for.or(spec.target));
     }
-    let home = env::var_os("PULUMI_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".pulumi")));
-    let plugins = std::path::absolute(home.unwrap_or_default().join("plugins"))?;
-    installed(&plugins, package, version).map(|folder| folder.join(&executable)).with_context(|| {
-        let version = version.map(|version| format!(" {version}")).unwrap_or_default();
+    Ok(Platform::of(&targets))
+}
+
+/// The executable for a provider without a `command`. It needs no network.
+pub fn provider(package: &str, spec: &ProviderSpec) -> anyhow::Result<PathBuf> {
+    find(package, spec).with_context(|| {
+        let version = spec.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+        let target = spec.target.map(|target| format!(" for {target}")).unwrap_or_default();
         format!(
-            "the provider {package}{version} is missing: {executable} is neither on PATH nor in {}. Install it with \
-             `pulumi plugin install resource {package}{version}`, or give it a `command` or a `builtin` under `providers`",
-            plugins.display()
+            "the provider {package}{version}{target} is missing: {} is neither on PATH nor in {}. Install it with \
+             `pulumi plugin install resource {package}{version}`, or give it a `version` to download, a `command` or \
+             a `builtin` under `providers`",
+            executable_name(package),
+            plugin_folder().display()
         )
     })
+}
+
+pub(super) fn executable_name(package: &str) -> String {
+    format!("pulumi-resource-{package}")
+}
+
+/// On PATH, whatever its version; else that version, or the newest, in the plugin folder; else among our downloads.
+fn find(package: &str, spec: &ProviderSpec) -> Option<PathBuf> {
+    let name = executable_name(package);
+    let is_set = |flag: String| flag == "1" || flag.eq_ignore_ascii_case("true");
+    // Who says which archive to use does not mean whatever is on PATH.
+    let names_an_archive = spec.sha256.is_some() || !spec.download_urls.is_empty();
+    let ignores_path = names_an_archive || env::var("PULUMI_IGNORE_AMBIENT_PLUGINS").is_ok_and(is_set);
+    let ambient = which::which_all(&name).into_iter().flatten().filter(|_| !ignores_path);
+    let installed = installed(&plugin_folder(), package, spec.version.as_deref()).map(|folder| folder.join(&name));
+    let fits = |executable: &PathBuf| {
+        spec.target.is_none_or(|wanted| binary::target(executable).unwrap_or_else(emulation::machine) == wanted)
+    };
+    ambient.chain(installed).find(fits).or_else(|| release::cached(package, spec))
+}
+
+fn plugin_folder() -> PathBuf {
+    let home = env::var_os("PULUMI_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let plugins = home.or_else(|| Some(env::home_dir()?.join(".pulumi"))).unwrap_or_default().join("plugins");
+    std::path::absolute(&plugins).unwrap_or(plugins)
 }
 
 fn installed(plugins: &Path, package: &str, wanted: Option<&str>) -> Option<PathBuf> {

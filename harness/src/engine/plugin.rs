@@ -74,7 +74,24 @@ impl Deployment {
         let plugin = Arc::new(Plugin { package: package.into(), peer: Peer { line, connection }, process, services });
         self.plugins.lock().push(plugin.clone());
         let handshake = plugin.greet(folder).await?;
+        if spec.source == ProviderSource::Lookup {
+            self.note_other_version(&plugin);
+        }
         Ok((plugin, handshake))
+    }
+
+    /// A provider on PATH wins whatever its version, which would make a comparison of versions quietly meaningless.
+    fn note_other_version(&self, plugin: &Plugin) -> Option<()> {
+        let (package, Line { recorder, process, .. }) = (&plugin.package, &*plugin.peer.line);
+        let wanted = self.stack.providers.get(package)?.version.as_ref()?;
+        let found = recorder.with_history(|history| history.processes.get(process)?.facts.get("version").cloned())?;
+        (found.trim_start_matches('v') != wanted).then(|| {
+            let text = format!(
+                "{package} says that it is version {found}, not the {wanted} that the scenario names. \
+                 A provider on PATH comes first, unless PULUMI_IGNORE_AMBIENT_PLUGINS=true"
+            );
+            recorder.record(What::Note { text });
+        })
     }
 
     fn launch(&self, package: &str, spec: &ProviderSpec, line: &Line, address: &str) -> anyhow::Result<Launch> {
@@ -106,9 +123,7 @@ impl Deployment {
                     .with_context(|| format!("cannot write {}", file.display()))?;
                 (engine.builtins()?, vec!["provider".into(), "--echo".into(), "--canned".into(), file.into()])
             }
-            ProviderSource::Lookup | ProviderSource::Attach(_) => {
-                (locate::provider(package, spec.version.as_deref())?, Vec::new())
-            }
+            ProviderSource::Lookup | ProviderSource::Attach(_) => (locate::provider(package, spec)?, Vec::new()),
         };
         args.push(address.into());
         let cwd = if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { self.program_dir() };

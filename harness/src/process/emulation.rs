@@ -12,6 +12,34 @@ use super::{
     binary,
     target::{Os, Target},
 };
+use crate::terms::Limits;
+
+/// How many times longer the time limits of an emulated run are. docs/platforms.md has the measurement behind it.
+const SLOWDOWN: u32 = 10;
+
+/// Where a run really happens.
+#[derive(Clone, Copy, Debug)]
+pub struct Platform {
+    pub target: Target,
+    /// A provider, or the harness itself, runs under an emulator.
+    pub emulated: bool,
+}
+
+impl Platform {
+    /// For a run with providers of these targets. A foreign one decides.
+    pub fn of(providers: &[Target]) -> Self {
+        let foreign = providers.iter().find(|target| **target != machine());
+        let target = *foreign.or(providers.first()).unwrap_or(&Target::OWN);
+        Self { target, emulated: foreign.is_some() || Target::OWN != machine() }
+    }
+
+    pub fn scale(self, limits: &mut Limits) {
+        if self.emulated {
+            let Limits { deadline, start, stall, spin, exit, .. } = limits;
+            [deadline, start, stall, spin, exit].into_iter().for_each(|time| *time = time.saturating_mul(SLOWDOWN));
+        }
+    }
+}
 
 /// What the machine runs natively, which is not what we were built for if we are emulated ourselves.
 pub fn machine() -> Target {

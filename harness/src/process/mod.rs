@@ -26,6 +26,7 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
+pub use emulation::Platform;
 pub use handle::Process;
 pub use sandbox::Sandbox;
 pub use supervisor::Supervisor;

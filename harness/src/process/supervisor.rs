@@ -38,7 +38,13 @@ impl Supervisor {
         if !cwd.is_dir() {
             return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", cwd.display())));
         }
-        let command = emulation::command(&program)?.into_iter().chain(args).collect();
+        let mut command = emulation::command(&program)?;
+        if command.len() > 1 && !recorder.with_history(|history| history.info.emulated) {
+            let text =
+                format!("{name} ran under an emulator. List it under `providers`, so that the run allows for that");
+            recorder.record(What::Note { text });
+        }
+        command.extend(args);
         let keeper = Keeper::start(&Brief {
             command,
             cwd: cwd.into(),

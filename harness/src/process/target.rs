@@ -51,7 +51,7 @@ impl FromStr for Target {
 
     /// Takes Rust's, Go's and Docker's spellings. Without a system, ours is meant.
     fn from_str(text: &str) -> Result<Self, String> {
-        let unknown = || format!("`{text}` is no known target: write x86_64, aarch64, or a name such as linux-arm64");
+        let unknown = || "expected x86_64, aarch64, or a target such as linux-arm64".to_owned();
         let (mut arch, mut os) = (None, None);
         for word in text.to_ascii_lowercase().replace("x86-64", "x86_64").split(['-', '/']) {
             match word {

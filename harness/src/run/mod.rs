@@ -18,8 +18,8 @@ pub use watchdog::TICK;
 
 use crate::{
     Error, deep,
-    engine::{Engine, Setting},
-    process::{self, Sandbox},
+    engine::{Engine, Setting, locate},
+    process::{self, Platform, Sandbox},
     program::{self, Prepared},
     result::RunResult,
     scenario::{Bindings, Plan, Scenario, Variables},
@@ -50,6 +50,7 @@ pub struct Runner {
 /// A plan with all that it needs.
 struct Ready {
     plan: Plan,
+    platform: Platform,
     /// For each step.
     programs: Vec<Option<Arc<Prepared>>>,
 }
@@ -68,7 +69,8 @@ impl Runner {
         };
         let mut info = RunInfo { seed, ..run_info(scenario.name()) };
         match &ready {
-            Ok(Ready { plan, .. }) => {
+            Ok(Ready { plan, platform, .. }) => {
+                (info.target, info.emulated) = (platform.target.to_string(), platform.emulated);
                 (info.scenario, info.variables) = (plan.name.clone(), plan.variables.clone());
                 (info.limits, info.expect) = (plan.limits.clone(), plan.expect.clone());
             }
@@ -106,16 +108,11 @@ impl Runner {
 
 /// For a run that begins now, on this machine.
 pub fn run_info(scenario: &str) -> RunInfo {
-    let system = if cfg!(target_os = "macos") {
-        "apple-darwin"
-    } else if cfg!(target_env = "musl") {
-        "unknown-linux-musl"
-    } else {
-        "unknown-linux-gnu"
-    };
+    let Platform { target, emulated } = Platform::of(&[]);
     RunInfo {
         scenario: scenario.to_owned(),
-        target: format!("{}-{system}", std::env::consts::ARCH),
+        target: target.to_string(),
+        emulated,
         started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         ..RunInfo::default()
     }
@@ -132,7 +129,9 @@ pub fn block_on<Work: Future<Output: Send>>(work: impl FnOnce() -> Work + Send) 
 }
 
 fn prepare(scenario: &Scenario, bindings: &Bindings, observer: &dyn Observer) -> Result<Ready, Error> {
-    let plan = scenario.plan(bindings)?;
+    let mut plan = scenario.plan(bindings)?;
+    let platform = locate::prepare(&plan, &|what| observer.preparing(what))?;
+    platform.scale(&mut plan.limits);
     let mut programs: Vec<Option<Arc<Prepared>>> = Vec::new();
     for (index, step) in plan.steps.iter().enumerate() {
         let earlier = plan.steps[..index].iter().position(|earlier| earlier.stack.program == step.stack.program);
@@ -142,7 +141,7 @@ fn prepare(scenario: &Scenario, bindings: &Bindings, observer: &dyn Observer) ->
             (None, None) => None,
         });
     }
-    Ok(Ready { plan, programs })
+    Ok(Ready { plan, platform, programs })
 }
 
 /// Puts the harness itself on the timeline, so that its cost stands beside that of what it observed.

@@ -11,7 +11,7 @@ use crate::{
 
 pub async fn run(
     engine: &Arc<Engine>,
-    Ready { plan, programs }: &Ready,
+    Ready { plan, programs, .. }: &Ready,
     interrupts: &Interrupts,
     observer: &dyn Observer,
 ) {

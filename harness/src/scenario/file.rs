@@ -52,8 +52,14 @@ section! {
     }
 
     pub struct Provider {
-        /// The plugin's version.
+        /// The plugin's version. It is downloaded if it is neither on PATH nor in Pulumi's plugin folder.
         version: String,
+        /// What the plugin is built for, such as `aarch64` or `linux-amd64`. A foreign one runs under qemu.
+        target: crate::process::Target,
+        /// Where its releases are, as in Pulumi's `pluginDownloadURL`: one URL, or a list that is tried in order.
+        download_url: Vec<Placed<String>>,
+        /// The SHA-256 that a downloaded archive must have.
+        sha256: String,
         /// Starts the provider, in the scenario's folder.
         command: Command,
         /// One of the providers that come with pulumi-stress.

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use pulumi_stress_proto::Bag;
 use serde_json::{Map, Value};
 
+use crate::process::Target;
 use crate::terms::{Expectation, Limits};
 
 #[derive(Debug)]
@@ -65,6 +66,12 @@ pub struct Stack {
 pub struct ProviderSpec {
     pub source: ProviderSource,
     pub version: Option<String>,
+    /// What its binary must be built for.
+    pub target: Option<Target>,
+    /// Where its releases are. Empty for Pulumi's own places.
+    pub download_urls: Vec<String>,
+    /// Of its release's archive.
+    pub sha256: Option<String>,
     /// For the default provider. Values may be secrets.
     pub config: Map<String, Value>,
     pub environment: Environment,

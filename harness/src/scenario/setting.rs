@@ -106,6 +106,7 @@ scalars! {
     f64: "number", |text| text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("expected a number".into());
     Bytes: ["string", "integer"], |text| quantity::parse_bytes(text).map(Bytes);
     Duration: ["string", "integer"], quantity::parse_duration;
+    crate::process::Target: "string", str::parse;
     bool: "boolean", |text| match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
         "false" | "no" | "off" => Ok(false),

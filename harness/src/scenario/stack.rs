@@ -51,6 +51,20 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
     if keys.attach == Some(0) {
         reader.report(Mistake::new(node.value_at("attach"), "expected a port from 1 to 65535"));
     }
+    if let Some(key) = ["download_url", "sha256"].into_iter().find(|key| node.get(key).is_some()) {
+        reader.require(node, "version", "a provider to download");
+        for other in ["command", "builtin", "attach"] {
+            reader.at_most_one(node, &[other, key]);
+        }
+    }
+    let urls = keys.download_url.unwrap_or_default();
+    let is_known = |url: &str| ["https://", "http://", "github://api.github.com/"].iter().any(|s| url.starts_with(s));
+    for url in urls.iter().filter(|url| !is_known(&url.1)) {
+        reader.report(Mistake::new(
+            url.0,
+            "expected a URL that starts with https://, http:// or github://api.github.com/",
+        ));
+    }
     let source = match (keys.command, builtin, keys.attach) {
         (Some(command), ..) => ProviderSource::Command(command.0),
         (_, Some(Builtin::Reference), _) => ProviderSource::Reference,
@@ -64,6 +78,9 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
     ProviderSpec {
         source,
         version: keys.version.map(|version| version.strip_prefix('v').unwrap_or(&version).to_owned()),
+        target: keys.target,
+        download_urls: urls.into_iter().map(|url| url.1).collect(),
+        sha256: keys.sha256.and_then(|sha256| checked_sha256(&sha256, node, reader)),
         config: keys.config.into_iter().flatten().collect(),
         environment: environment(keys.env, keys.inherit_env, node, reader),
         parameters: keys.parameters.unwrap_or_default(),

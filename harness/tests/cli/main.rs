@@ -1,5 +1,8 @@
 //! Tests through the real binary that need nothing else installed.
 
 mod builtin;
+mod releases;
+mod rough;
 #[path = "../support/mod.rs"]
 mod support;
+mod survival;
