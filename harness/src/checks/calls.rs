@@ -13,6 +13,10 @@ pub fn failures(history: &History) -> Vec<Finding> {
     grouped(ours().filter(|call| !(is_outer(call) && has_inner_cause)).filter_map(|call| failure(history, call)))
 }
 
+fn has_failed_before(history: &History, call: &CompletedCall) -> bool {
+    history.failed.iter().any(|other| other.start.process == call.start.process && other.ended < call.ended)
+}
+
 fn failure(history: &History, call: &CompletedCall) -> Option<Finding> {
     let (process, error) = (history.processes.get(&call.start.process)?, call.end.error.as_ref()?);
     let (name, method) = (&process.name, &call.start.method);
@@ -20,6 +24,7 @@ fn failure(history: &History, call: &CompletedCall) -> Option<Finding> {
         // The death is the finding, or it was our doing.
         Cause::Lost if process.has_crashed() || process.killed.is_some_and(|at| at <= call.ended) => return None,
         Cause::Lost if method == "Cancel" => return None,
+        Cause::Garbled if method == "Cancel" && has_failed_before(history, call) => return None,
         Cause::Lost => (Kind::Error, format!("{name} did not answer {method}")),
         Cause::Garbled => (Kind::Error, format!("{name} broke the protocol in {method}")),
         Cause::TooLarge => (Kind::MessageSize, format!("{name} answered {method} with too much")),
