@@ -27,7 +27,7 @@ fn shipped(name: &str) -> Value {
 fn assert_life(run: &Value, resources: u64, depth: u64) {
     let methods = &run["methods"];
     assert_eq!(run["resources"], resources);
-    assert_eq!(methods["Check"]["max_depth"], depth);
+    assert_eq!(methods["Create"]["max_depth"], depth);
     // A preview and a Create each, no Update in the second `up`, and a Delete.
     assert_eq!(methods["Create"]["calls"], resources * 2);
     assert_eq!(methods["Update"], Value::Null);
