@@ -1,4 +1,18 @@
 //! A gRPC stress and regression harness for Pulumi providers and programs.
+//!
+//! Most people want the `pulumi-stress` command. This library lets a provider that is written in Rust run a scenario
+//! from its own tests, with `command: ["${provider}"]` in the scenario:
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let (scenario, provider) = (folder.path().join("stress.yaml"), "unused");
+//! # std::fs::write(&scenario, "{version: 1, variables: {provider: ''}, resources: {none: {type: 'a:b:C', count: 0}}}")?;
+//! let results = pulumi_stress::Run::new(scenario)
+//!     .set("provider", provider) // such as env!("CARGO_BIN_EXE_pulumi-resource-mine")
+//!     .execute()?;
+//! assert!(results.passed(), "{results}");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #[doc(hidden)]
 pub mod bench;
@@ -11,6 +25,7 @@ mod deep;
 mod download;
 mod engine;
 mod error;
+mod library;
 mod process;
 mod program;
 mod report;
@@ -26,3 +41,6 @@ mod units;
 mod yaml;
 
 pub use error::Error;
+pub use library::Run;
+pub use result::{MethodResult, Percentiles, ProcessResult, Results, RunResult, Sizes};
+pub use terms::{Finding, Kind, Role, Severity, Verdict};

@@ -43,7 +43,7 @@ fn explain(history: &History, halt: &Halt) -> Finding {
         return finding.of(process);
     }
     if halt.stuck.kind == Kind::Spin {
-        messages::extremes(history).for_each(|line| finding.add_line(line));
+        messages::extremes(&halt.methods).for_each(|line| finding.add_line(line));
     }
     finding = finding.of(process).with_evidence(process);
     if halt.stuck.kind == Kind::Blocked

@@ -1,13 +1,17 @@
 //! Messages that pass a limit of size or depth.
 
+use std::collections::BTreeMap;
+
 use crate::{
     terms::{Finding, Kind},
-    timeline::{History, Method, Record, Shape, Traffic},
+    timeline::{History, Method, MethodStats, Record, Shape, Traffic},
     units,
 };
 
 /// A value passes through these in turn. The first message over a limit is nearest to where the value came from.
 const ORDER: [&str; 6] = ["Invoke", "RegisterResource", "Check", "Create", "Update", "Read"];
+
+type Methods = BTreeMap<Method, MethodStats>;
 
 /// The record of one method in one direction.
 struct Extreme<'a> {
@@ -24,8 +28,8 @@ impl Extreme<'_> {
 }
 
 /// In `ORDER`. A schema is no part of a deployment, and is often the largest message by far, so it is left out.
-fn records(history: &History, pick: fn(&Traffic) -> &Option<Record>) -> Vec<Extreme<'_>> {
-    let methods = history.methods.iter().filter(|(method, _)| *method != "GetSchema");
+fn records(methods: &Methods, pick: fn(&Traffic) -> &Option<Record>) -> Vec<Extreme<'_>> {
+    let methods = methods.iter().filter(|(method, _)| *method != "GetSchema");
     let parts =
         methods.flat_map(|(method, stats)| [(method, "request", &stats.request), (method, "answer", &stats.response)]);
     let mut records: Vec<_> = parts
@@ -45,7 +49,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
         finding.path = record.shape().map(path).filter(|path| !path.is_empty()).cloned();
         finding
     };
-    let large = records(history, |traffic| &traffic.largest)
+    let large = records(&history.methods, |traffic| &traffic.largest)
         .into_iter()
         .find(|extreme| extreme.record.size.bytes > limits.message_bytes);
     let large = large.map(|extreme| {
@@ -57,7 +61,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
         finding(Kind::MessageSize, &extreme, excess, |shape| &shape.heaviest_path)
     });
     let deep = limits.depth.and_then(|limit| {
-        let extreme = records(history, |traffic| &traffic.deepest)
+        let extreme = records(&history.methods, |traffic| &traffic.deepest)
             .into_iter()
             .find(|extreme| extreme.record.size.depth > limit)?;
         let excess = format!("nests {} deep, over the limit of {limit}", extreme.record.size.depth);
@@ -66,12 +70,12 @@ pub fn findings(history: &History) -> Vec<Finding> {
     large.into_iter().chain(deep).collect()
 }
 
-/// A line each on the largest and the deepest message of the run.
-pub fn extremes(history: &History) -> impl Iterator<Item = String> {
+/// A line each on the largest and the deepest message.
+pub fn extremes(methods: &Methods) -> impl Iterator<Item = String> {
     let largest =
-        records(history, |traffic| &traffic.largest).into_iter().rev().max_by_key(|extreme| extreme.record.size.bytes);
+        records(methods, |traffic| &traffic.largest).into_iter().rev().max_by_key(|extreme| extreme.record.size.bytes);
     let deepest =
-        records(history, |traffic| &traffic.deepest).into_iter().rev().max_by_key(|extreme| extreme.record.size.depth);
+        records(methods, |traffic| &traffic.deepest).into_iter().rev().max_by_key(|extreme| extreme.record.size.depth);
     let largest = largest
         .map(|extreme| format!("largest message: {}, {}", units::bytes(extreme.record.size.bytes), extreme.name()));
     let deepest =

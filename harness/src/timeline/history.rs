@@ -76,6 +76,7 @@ pub struct Halt {
     pub at: Micros,
     pub stuck: Stuck,
     pub open: Vec<(Micros, CallStart)>,
+    pub methods: BTreeMap<Method, MethodStats>,
     pub last_completed: Option<CompletedCall>,
 }
 
@@ -197,7 +198,13 @@ impl History {
             What::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
             What::Stuck(stuck) => {
                 let open = self.open.values().cloned().collect();
-                self.halts.push(Halt { at, stuck, open, last_completed: self.last_completed.clone() });
+                self.halts.push(Halt {
+                    at,
+                    stuck,
+                    open,
+                    methods: self.methods.clone(),
+                    last_completed: self.last_completed.clone(),
+                });
                 self.progress = at;
             }
             What::Evidence(evidence) => self.update(evidence.process, |record| keep(&mut record.evidence, evidence)),
