@@ -1,8 +1,12 @@
 //! Tests through the real binary that need nothing else installed.
 
 mod builtin;
+mod engine;
+mod findings;
+mod library;
 mod releases;
 mod rough;
+mod running;
 #[path = "../support/mod.rs"]
 mod support;
 mod survival;

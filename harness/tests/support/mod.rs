@@ -6,6 +6,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Command, Output},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -25,7 +26,7 @@ pub fn repository() -> PathBuf {
 }
 
 /// A scratch folder to run commands in.
-pub struct Bench(tempfile::TempDir);
+pub struct Bench(Arc<tempfile::TempDir>);
 
 /// What a command did.
 pub struct Ran {
@@ -34,11 +35,13 @@ pub struct Ran {
     pub stderr: String,
     /// The command's `--out` folder, if that was `out`.
     pub out: PathBuf,
+    /// The folder lasts for as long as this does.
+    _folder: Arc<tempfile::TempDir>,
 }
 
 impl Bench {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(Arc::new(tempfile::tempdir().unwrap()))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -65,6 +68,7 @@ impl Bench {
             code: output.status.code(),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
+            _folder: self.0.clone(),
             out: self.path("out"),
         }
     }

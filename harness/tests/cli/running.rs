@@ -1,0 +1,176 @@
+//! `run` and `demo` as commands: their flags, exit codes, files and surroundings.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::PermissionsExt,
+    process::Stdio,
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::{Value, json};
+
+use crate::support::{Bench, assert_has, wait_for};
+
+const ONE_THING: &str = "resources: {a: {type: 'reference:index:Thing'}}\nsteps: [up, destroy]\n";
+
+fn on_reference(rest: &str) -> String {
+    format!("version: 1\nproviders: {{reference: {{builtin: reference}}}}\n{rest}")
+}
+
+/// A script that does `first`, and then becomes the reference provider.
+fn plugin(bench: &Bench, name: &str, first: &str) {
+    let words = bench.command(&["provider"]);
+    let words: Vec<_> =
+        [words.get_program()].into_iter().chain(words.get_args()).map(|word| word.to_str().unwrap()).collect();
+    let script = bench.write(name, format!("#!/bin/sh\n{first}\nexec {} \"$@\"\n", shlex::try_join(words).unwrap()));
+    fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+#[test]
+fn the_demo_passes_a_crd_set_and_catches_two_faults() {
+    let bench = Bench::new();
+    let runs = bench.cli(&["demo", "--out", "out"]).exits(0).result()["runs"].take();
+    assert_eq!((&runs[0]["resources"], &runs[0]["findings"]), (&json!(6), &json!([])));
+    let create = &runs[0]["methods"]["Create"];
+    assert_eq!(create["max_depth"], 38);
+    assert!((230_000..250_000).contains(&(create["request_bytes"]["total"].as_u64().unwrap() / 2)), "{create}");
+    assert_eq!([&runs[1]["findings"][0]["kind"], &runs[2]["findings"][0]["kind"]], ["spin", "keep-alive"]);
+    let provider = &runs[0]["processes"][0];
+    assert!(provider["cpu_seconds"].as_f64().unwrap() > 0.0 && provider["peak_rss_bytes"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn a_provider_sees_only_the_environment_that_the_scenario_gives_it() {
+    let bench = Bench::new();
+    plugin(&bench, "plugin", "env > seen");
+    let provider = "{command: [./plugin], config: {region: north}, env: {GIVEN: 'yes'}, inherit_env: ['CLOUD_*']}";
+    bench.write("scenario.yaml", format!("version: 1\nproviders: {{reference: {provider}}}\nresources: {{a: {{type: 'reference:index:Thing'}}}}\nsteps: [preview]"));
+    let mut command = bench.command(&["run", "scenario.yaml", "--out", "out"]);
+    command.envs([
+        ("CLOUD_KEY", "named"),
+        ("AWS_SECRET_ACCESS_KEY", "users-own"),
+        ("KUBECONFIG", "users-own"),
+        ("HOME", "/users-own"),
+    ]);
+    bench.finish(command.output().unwrap()).quiet();
+    let seen = fs::read_to_string(bench.path("seen")).unwrap();
+    for line in ["GIVEN=yes", "CLOUD_KEY=named", "KUBECONFIG=/", r#"PULUMI_CONFIG={"region":"north"}"#] {
+        assert_has(&seen, line);
+    }
+    assert!(!seen.contains("users-own"), "{seen}");
+}
+
+#[test]
+fn a_provider_is_found_in_the_plugin_folder_and_a_missing_one_is_inconclusive() {
+    let bench = Bench::new();
+    bench.write("scenario.yaml", format!("version: 1\n{ONE_THING}"));
+    let run = || {
+        bench.finish(
+            bench
+                .command(&["run", "scenario.yaml", "--out", "out"])
+                .env("PULUMI_HOME", bench.path("home"))
+                .output()
+                .unwrap(),
+        )
+    };
+    let ran = run().exits(3);
+    assert_eq!(ran.first()["verdict"], "inconclusive");
+    assert_has(&ran.stdout, "pulumi-resource-reference");
+    plugin(&bench, "home/plugins/resource-reference-v1.2.3/pulumi-resource-reference", "");
+    run().quiet();
+}
+
+#[test]
+fn an_attached_provider_serves_every_step_and_is_left_running() {
+    let bench = Bench::new();
+    let mut provider = bench.command(&["provider"]).env("HOME", bench.path("")).stdout(Stdio::piped()).spawn().unwrap();
+    let port = BufReader::new(provider.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let ran = bench.run(&format!("version: 1\nproviders: {{reference: {{attach: {port}}}}}\n{ONE_THING}"));
+    let is_running = provider.try_wait().unwrap().is_none();
+    provider.kill().unwrap();
+    provider.wait().unwrap();
+    assert_eq!(ran.quiet().first()["methods"]["Attach"]["calls"], 2);
+    assert!(is_running);
+}
+
+#[test]
+fn an_interrupt_deletes_what_was_made_and_lists_what_is_in_doubt() {
+    let bench = Bench::new();
+    bench.write(
+        "scenario.yaml",
+        "
+version: 1
+providers: {reference: {builtin: reference, config: {faults: [{fault: block, resource: b}]}}}
+resources:
+  a: {type: reference:index:Thing}
+  b: {type: reference:index:Thing, options: {dependsOn: ['${a}']}}
+steps: [up]
+limits: {exit: 3s, stall: 5m}",
+    );
+    let harness = bench.command(&["run", "scenario.yaml", "--out", "out"]).stdout(Stdio::piped()).spawn().unwrap();
+    wait_for("the Create of b", || {
+        let events = fs::read_to_string(bench.path("out/runs/001-scenario/events.jsonl")).ok()?;
+        events.lines().any(|line| line.contains(r#""Create""#) && line.contains("::b\"")).then_some(())
+    });
+    kill(Pid::from_raw(harness.id() as i32), Signal::SIGINT).unwrap();
+    let run = bench.finish(harness.wait_with_output().unwrap()).exits(130).first();
+    assert_eq!((&run["verdict"], &run["findings"]), (&json!("inconclusive"), &json!([])));
+    assert_eq!(run["methods"]["Delete"]["calls"], 1);
+    assert_eq!(
+        run["left_behind"],
+        json!([{"urn": "urn:pulumi:stress::scenario::reference:index:Thing::b", "id": null}])
+    );
+}
+
+#[test]
+fn repeat_counts_the_failures_and_names_a_seed() {
+    let bench = Bench::new();
+    bench.write("scenario.yaml", on_reference(&format!("{ONE_THING}answers: [{{method: Create, fail: no room}}]")));
+    let ran = bench.cli(&["run", "scenario.yaml", "--out", "out", "--seed", "7", "--repeat", "3"]).exits(1);
+    assert_has(&ran.stdout, "failed 3 of 3; rerun one with --seed 7");
+    let seeds: Value = ran.result()["runs"].as_array().unwrap().iter().map(|run| run["seed"].clone()).collect();
+    assert_eq!(seeds, json!([7, 8, 9]));
+}
+
+#[test]
+fn set_and_filter_choose_what_runs_and_mistakes_in_them_start_nothing() {
+    let bench = Bench::new();
+    for name in ["apple", "pear"] {
+        let rest =
+            "variables: {n: 1}\nresources: {a: {type: 'reference:index:Thing', count: '${n}'}}\nsteps: [preview]";
+        bench.write(&format!("all/{name}.yaml"), on_reference(rest));
+    }
+    for flags in [["--set", "m=2"], ["--filter", "plum"], ["--set", "n=many"]] {
+        bench.cli(&[&["run", "all", "--out", "out"], &flags[..]].concat()).exits(2);
+        assert!(!bench.path("out").exists());
+    }
+    let runs =
+        bench.cli(&["run", "all", "--out", "out", "--set", "n=2", "--filter", "pear"]).exits(0).result()["runs"].take();
+    assert_eq!(runs.as_array().unwrap().len(), 1);
+    assert_eq!(
+        [&runs[0]["scenario"], &runs[0]["variables"], &runs[0]["resources"]],
+        [&json!("pear"), &json!({"n": 2}), &json!(2)]
+    );
+}
+
+#[test]
+fn out_never_touches_a_file_that_is_not_ours() {
+    let bench = Bench::new();
+    let theirs = [bench.write("out/notes.txt", "mine"), bench.write("out/runs/001-scenario/events.jsonl", "mine")];
+    bench.run(&on_reference(ONE_THING)).quiet();
+    bench.run(&on_reference(ONE_THING)).quiet();
+    let result = bench.write("out/result.json", "mine");
+    assert_has(&bench.run(&on_reference(ONE_THING)).exits(2).stderr, "choose another folder");
+    assert!(theirs.iter().chain([&result]).all(|file| fs::read_to_string(file).unwrap() == "mine"));
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_is_inconclusive() {
+    let bench = Bench::new();
+    bench.write("out", "a file, not a folder");
+    assert_has(&bench.run(&on_reference(ONE_THING)).exits(3).stderr, "cannot make the folder out");
+}
