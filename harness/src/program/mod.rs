@@ -114,8 +114,18 @@ impl Prepared {
         let process = hosting.supervisor.spawn(launch).context("cannot start the program")?;
         match command.probe {
             Some(probe) => drop(tokio::spawn(probe.follow(process.clone()))),
-            None => hosting.recorder.record(What::Facts { process: hosting.id, facts: command.facts }),
+            None => hosting.recorder.record(fingerprint(hosting.id, command.facts)),
         }
         Ok(process)
     }
+}
+
+/// Each runtime has its own name for an architecture; results use Rust's.
+fn fingerprint(process: ProcessId, mut facts: BTreeMap<String, String>) -> What {
+    facts.entry("arch".into()).and_modify(|arch| match arch.as_str() {
+        "x64" | "amd64" => *arch = "x86_64".into(),
+        "arm64" => *arch = "aarch64".into(),
+        _ => {}
+    });
+    What::Facts { process, facts }
 }

@@ -2,9 +2,10 @@
 "use strict";
 
 const asyncHooks = require("async_hooks");
+const net = require("net");
 const { capture, format } = require("./stack.cjs");
 
-const TRACKED = /^(Timeout|(TCP|PIPE)(SERVER)?WRAP|PROCESSWRAP|UDPWRAP|FSEVENTWRAP|STATWATCHER|MESSAGEPORT)$/;
+const TRACKED = /^(Timeout|TCPWRAP|PIPEWRAP|PROCESSWRAP|UDPWRAP|FSEVENTWRAP|STATWATCHER|MESSAGEPORT)$/;
 
 const madeAt = new WeakMap();
 const timers = new Set();
@@ -22,6 +23,13 @@ asyncHooks
     })
     .enable();
 
+// A server gets its handle only after its address is looked up, when the stack is gone.
+const { listen } = net.Server.prototype;
+net.Server.prototype.listen = function (...args) {
+    madeAt.set(this, capture());
+    return listen.apply(this, args);
+};
+
 // A passive holder only waits for the outside world to begin something. Any other may be work that is under way.
 const passive = (what, made) => ({ what, made, passive: true });
 const active = (what, made) => ({ what, made, passive: false });
@@ -35,7 +43,7 @@ function ofTimer(timer) {
 
 function ofHandle(owner) {
     const kind = owner.constructor?.name ?? "handle";
-    const made = madeAt.get(owner._handle ?? owner);
+    const made = madeAt.get(owner) ?? madeAt.get(owner._handle);
     if (owner.listening) {
         const address = owner.address();
         return [passive(`a server listening on ${address?.port ? `port ${address.port}` : address}`, made)];

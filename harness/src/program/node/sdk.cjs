@@ -64,8 +64,20 @@ const isPending = (promise) =>
     util.types.isPromise(promise) && /^Promise \{\s*<pending>/.test(util.inspect(promise, { depth: 0 }));
 const isOutput = (value) => value?.__pulumiOutput === true;
 const isResource = (value) => !isOutput(value) && value?.__pulumiResource === true;
-const stackOf = (registration) => (registration.stack ??= format(registration.made));
 const labelOf = ({ name, type }) => `resource:${name}[${type}]`;
+
+/** Where a resource was declared. The constructors of its own class and its ancestors say nothing of that. */
+function stackOf(registration) {
+    if (registration.stack === undefined) {
+        const classes = new Set();
+        for (let type = registration.resource.constructor; type?.name; type = Object.getPrototypeOf(type)) {
+            classes.add(type.name);
+        }
+        const isOwn = (site) => site.isConstructor() && classes.delete(site.getFunctionName());
+        registration.stack = format(registration.made.filter((site) => !isOwn(site)));
+    }
+    return registration.stack;
+}
 
 /** The outputs, promises and resources within a value. */
 function eventualsIn(root) {

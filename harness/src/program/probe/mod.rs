@@ -155,7 +155,7 @@ impl Probe {
         if is_pure_protobuf(&facts) {
             self.recorder.record(What::Note { text: PURE_PROTOBUF.into() });
         }
-        self.recorder.record(What::Facts { process: self.id, facts });
+        self.recorder.record(super::fingerprint(self.id, facts));
     }
 
     fn record(&self, title: &str, Account { lines, site, whole }: Account) {
@@ -202,7 +202,9 @@ impl Probe {
                 let mut account = spin::account(&samples, &report.unwrap_or_default(), &self.sources);
                 let is_pure = |history: &crate::timeline::History| is_pure_protobuf(&history.processes[&self.id].facts);
                 if spin::is_in_protobuf(&samples) && self.recorder.with_history(is_pure) {
-                    account.lines.push(PURE_PROTOBUF.into());
+                    account
+                        .lines
+                        .push("protobuf is the pure one, which each level of nesting makes twice as slow".into());
                 }
                 self.record("hottest frames", account);
             }

@@ -26,10 +26,11 @@ pub fn account(report: &Report, sources: &Sources) -> Account {
 
 pub fn holders(report: &Report, sources: &Sources) -> Account {
     let stacks: Vec<_> = report.holders.iter().map(|holder| (holder, sources.stack(&holder.stack))).collect();
-    let described = stacks.iter().map(|(holder, stack)| match stack.nearest(Author::Sdk) {
-        // The SDK's own servers are made by its gRPC library, which says nothing of their purpose.
-        Some(sdk) if stack.nearest(Author::User).is_none() => format!("{} (made by the SDK, at {sdk})", holder.what),
-        _ => format!("{}{}", holder.what, stack.aside()),
+    let described = stacks.iter().map(|(holder, stack)| {
+        let is_grpc =
+            stack.caller().is_some_and(|frame| frame.file.starts_with("@grpc/")) && holder.what.contains("server");
+        let purpose = if is_grpc { ": a gRPC server, such as the SDK starts for transforms and hooks" } else { "" };
+        format!("{}{}{purpose}", holder.what, stack.aside())
     });
     let mut lines = listed(counted_lines(described), MOST_LISTED);
     lines.iter_mut().for_each(|line| *line = line.trim_start().to_owned());

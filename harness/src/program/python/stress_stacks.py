@@ -105,4 +105,4 @@ def subject(message: str, frames: List[FrameType]) -> Optional[Dict[str, str]]:
         for field in quoted
         if field in value
     ]
-    return next((one for one in found if one["object"]), found[0] if found else None)
+    return max(found, key=lambda one: len(one["object"].split()), default=None)

@@ -10,7 +10,7 @@ import sys
 import time
 import traceback
 import weakref
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any, Deque, Dict, List, NamedTuple, Optional, Tuple
 
 import pulumi
@@ -20,7 +20,9 @@ SDK_RUNTIME = os.path.join(SDK, "runtime") + os.sep
 REGISTERING = ("register_resource", "read_resource")
 # Whatever is further out than this belongs to the event loop, not to the running task.
 RUN_HANDLE = asyncio.Handle._run.__code__
+CONSTRUCTORS = ("__init__", "_internal_init")
 MOST_CAUSES = 8
+MOST_FAILURES = 1000
 SECONDS_FOR_WAITS = 1.0
 
 current_task = getattr(asyncio, "current_task", None) or getattr(asyncio.Task, "current_task")  # noqa: B009
@@ -57,21 +59,29 @@ class Tasks:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
         self.registering: Optional[Tuple[FrameType, Registration]] = None
+        self.failures: Dict[int, Tuple[BaseException, Optional[TracebackType], Origin]] = {}
         loop.set_task_factory(self.create)
 
     def create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
         task = asyncio.Task(coroutine, loop=loop, **options)
         origin = self.origins[task] = self.origin_here(loop)
+        task.add_done_callback(self.note_failure)
         registration = origin.registration
         if registration and not registration.task and getattr(coroutine, "__name__", "") == "rpc_wrapper":
             registration.task = task
             registration.outputs = dict(getattr(registration.resource, "__dict__", {}))
         return task
 
+    def note_failure(self, task: Any) -> None:
+        """Keeps an exception's first traceback, which asyncio loses when several tasks await the same failure."""
+        error = task._exception
+        if error is not None and len(self.failures) < MOST_FAILURES:
+            self.failures.setdefault(id(error), (error, error.__traceback__, self.origins.get(task, NOWHERE)))
+
     def origin_here(self, loop: asyncio.AbstractEventLoop) -> Origin:
         """The nearest line of a library and of the user; what the stack lacks comes from the running task."""
         places: Tuple[Place, ...] = ()
-        registration = None
+        registration = own_class = None
         frame: Optional[FrameType] = sys._getframe(2)
         while frame is not None and frame.f_code is not RUN_HANDLE:
             code = frame.f_code
@@ -79,7 +89,9 @@ class Tasks:
             if whose == "user":
                 return Origin((*places, place(frame)), registration)
             if whose and not places:
-                places = (place(frame),)
+                # A resource's own class says nothing of who made it.
+                own_class = own_class or (code.co_filename if registration and code.co_name in CONSTRUCTORS else None)
+                places = () if code.co_filename == own_class else (place(frame),)
             elif code.co_name in REGISTERING and code.co_filename.startswith(SDK_RUNTIME):
                 if self.registering is None or self.registering[0] is not frame:
                     self.registering = frame, Registration(frame)
@@ -160,11 +172,10 @@ class Tasks:
 
     def failure(self, error: BaseException) -> Dict[str, Any]:
         """An exception that ended the program. If a task raised it, the stack goes on where that task was made."""
-        raised = list(traceback.walk_tb(error.__traceback__))[::-1]
+        _, first, origin = self.failures.get(id(error), (error, error.__traceback__, NOWHERE))
+        raised = list(traceback.walk_tb(first))[::-1]
         frames = [frame for frame, _ in raised]
         places = [(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in raised]
-        failed = [origin for task, origin in self.known() if origin.places and task._exception is error]
-        origin = failed[0] if failed else NOWHERE
         summary = "".join(traceback.format_exception_only(type(error), error)).strip()
         if isinstance(error, SyntaxError):
             summary = f"{type(error).__name__}: {error.msg}"
