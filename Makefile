@@ -11,10 +11,10 @@ override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CU
 export PULUMI_STRESS_MIRROR
 endif
 
-.PHONY: help demo test test-aarch64 check-macos test-real reproduce tools lint bench
+.PHONY: help demo test test-aarch64 test-emulated check-macos test-real reproduce tools lint bench
 
 help: ## List these tasks
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Pass a CRD set, then catch a spin and a keep-alive (needs only Rust)
 	$(CARGO) run --locked --quiet --bin pulumi-stress -- demo
@@ -24,6 +24,10 @@ test: ## Run the tests that need only Rust; TEST=TEXT picks some by name
 
 test-aarch64: ## Run those tests for aarch64 Linux: natively on Arm, and elsewhere under qemu-user
 	tools/cross.sh test -- $(TEST)
+
+test-emulated: ## Take the real Kubernetes provider's arm64 build through cert-manager (needs Go and qemu-user)
+	GOARCH=arm64 tools/build.sh pulumi-resource-kubernetes
+	$(CARGO) test --locked --test real -- --ignored arm64_build
 
 check-macos: ## Check that everything compiles for Apple silicon
 	tools/cross.sh check-macos

@@ -49,8 +49,8 @@ test_aarch64() {
   chmod +x "$PULUMI_STRESS_TEST_BINARY"
 
   [[ " $* " == *" -- "* ]] || set -- "$@" --
-  # qemu-user refuses to let a process adopt orphans, which the tests named so depend on.
-  exec cargo test --locked --no-fail-fast --target "$target" "$@" --skip cannot_hide
+  # qemu-user refuses to let a process adopt orphans. And what is foreign to these tests is native to the machine.
+  exec cargo test --locked --no-fail-fast --target "$target" "$@" --skip cannot_hide --skip a_foreign_provider
 }
 
 check_macos() {

@@ -4,6 +4,7 @@ mod builtin;
 mod engine;
 mod findings;
 mod library;
+mod platforms;
 mod releases;
 mod rough;
 mod running;

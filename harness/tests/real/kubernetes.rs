@@ -101,3 +101,18 @@ fn cert_manager_passes_on_a_real_api_server() {
     assert_life(&run, 6, 38);
     assert_eq!(run["methods"]["Read"]["calls"], 6);
 }
+
+#[test]
+#[ignore = "needs a second build of the provider: run `make test-emulated`"]
+fn the_arm64_build_passes_cert_manager() {
+    let is_emulated = !cfg!(target_arch = "aarch64");
+    let folder = tools::folder().join(if is_emulated { "arm64/bin" } else { "bin" });
+    assert!(folder.join("pulumi-resource-kubernetes").exists(), "the arm64 build is missing: run `make test-emulated`");
+    let (bench, scenario) = (Bench::new(), repository().join("scenarios/kubernetes/cert-manager-crds.yaml"));
+    let mut command = bench.command(&["run", scenario.to_str().unwrap(), "--out", "out"]);
+    command.env("PATH", format!("{}:{}", folder.display(), tools::path().display()));
+    let run = bench.finish(command.output().unwrap()).quiet().first();
+    assert_life(&run, 6, 38);
+    assert!(run["target"].as_str().unwrap().starts_with("aarch64-"));
+    assert_eq!(run["emulated"], is_emulated);
+}
