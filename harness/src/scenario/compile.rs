@@ -124,6 +124,7 @@ impl Reader<'_> {
     pub fn build(&mut self, at: Span, form: Form) -> Option<Arc<Expr>> {
         let expr = Expr::new(at, form);
         if expr.bytes > MAX_VALUE_BYTES {
+            self.is_oversized = true;
             return self
                 .fail(expr.mistake(format!("this expands past the limit of {}", units::bytes(MAX_VALUE_BYTES))));
         }

@@ -155,7 +155,11 @@ fn matching(dir: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
             let is_hidden = |file: &Path| {
                 file.iter().skip(path.iter().count()).any(|part| part.as_encoded_bytes().starts_with(b"."))
             };
-            files.extend(inside.into_iter().filter(|file| is_data_file(file) && !is_hidden(file)));
+            // It lists the files beside it, and is nothing that a cluster holds.
+            let is_kustomization = |file: &Path| file.file_stem().is_some_and(|stem| stem == "kustomization");
+            files.extend(
+                inside.into_iter().filter(|file| is_data_file(file) && !is_hidden(file) && !is_kustomization(file)),
+            );
         } else {
             files.push(path);
         }

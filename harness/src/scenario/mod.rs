@@ -222,3 +222,6 @@ pub fn parse_value(text: &str) -> Value {
     }
     text.into()
 }
+
+#[cfg(test)]
+mod tests;

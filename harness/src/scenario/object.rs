@@ -66,10 +66,6 @@ impl Collector {
         if node.entries().is_none() {
             return Err(Mistake::new(node.at, format!("expected a Kubernetes object, but found {}", node.describe())));
         }
-        // It lists the files beside it, and is nothing that a cluster holds.
-        if node.get("kind").and_then(Node::text) == Some("Kustomization") && node.get("spec").is_none() {
-            return Ok(());
-        }
         let text = |path: &[&str]| {
             path.iter().try_fold(node, |node, key| node.get(key))?.text().filter(|text| !text.is_empty())
         };

@@ -28,6 +28,8 @@ pub struct Reader<'a> {
     pub numbers: Numbers,
     /// How many values are being compiled, one inside the other.
     pub nesting: usize,
+    /// Some value has passed the limit on size.
+    pub is_oversized: bool,
     /// Each `fn::invoke` so far. As things to depend on, they are numbered after the resources.
     pub invocations: Vec<Invocation>,
     /// None for one that has a mistake.
@@ -39,7 +41,18 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(scenario: &'a Scenario, bindings: &'a Bindings, mistakes: &'a mut Mistakes) -> Self {
         let (path, invocations, compiled, chain) = Default::default();
-        Self { scenario, bindings, mistakes, path, numbers: Numbers::AsSpelt, nesting: 0, invocations, compiled, chain }
+        Self {
+            scenario,
+            bindings,
+            mistakes,
+            path,
+            numbers: Numbers::AsSpelt,
+            nesting: 0,
+            is_oversized: false,
+            invocations,
+            compiled,
+            chain,
+        }
     }
 
     pub fn report(&mut self, mistake: Mistake) {

@@ -30,12 +30,14 @@ fn check_variables(reader: &mut Reader) {
             reader.expected::<()>(node, "expected a map that is written out");
         }
     }
+    let mut constants = Vec::new();
     for (name, entry) in reader.written("variables").into_iter().flatten() {
-        if reader.refuse_built_in(name, entry.key_at).is_some()
-            && let Some(expr) = reader.variable(name, entry.key_at).filter(|expr| expr.is_constant())
-        {
-            reader.evaluate(&expr, entry.key_at);
-        }
+        let expr = reader.refuse_built_in(name, entry.key_at).and_then(|()| reader.variable(name, entry.key_at));
+        constants.extend(expr.filter(|expr| expr.is_constant()));
+    }
+    // Next to a value that passes the limit are those that nearly do, and they are not worth working out.
+    if !reader.is_oversized {
+        constants.iter().for_each(|expr| _ = reader.evaluate(expr, expr.at));
     }
 }
 

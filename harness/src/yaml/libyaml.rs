@@ -78,16 +78,30 @@ impl<'a> Parser<'a> {
         let context = context.filter(|context| !context.contains("next token")).unwrap_or_default();
         // At the end of the file there is nothing to show.
         let at = if line.is_none() && !context.is_empty() { began } else { at };
-        let mistake = Mistake::new(at, format!("not valid YAML: {problem}{context}"));
-        match line.unwrap_or_default() {
-            line if line.trim_start_matches(' ').starts_with('\t') => mistake.help("indent with spaces, not tabs"),
-            line if line.contains("${") && context.contains("flow") => {
-                mistake.help("between [ ] or { }, put quotes around text that holds `${...}`")
-            }
-            line if line.contains("{{") => mistake.help("if this is a template, render it first"),
-            _ => mistake,
-        }
+        let help = likely_cause(self.text, at.line as usize, context.contains("flow"));
+        Mistake { at, message: format!("not valid YAML: {problem}{context}"), help }
     }
+}
+
+/// What people do that makes YAML fail at `line`.
+fn likely_cause(text: &str, line: usize, is_between_brackets: bool) -> Option<String> {
+    let recent: Vec<_> = (1..).zip(text.lines()).take(line).skip(line.saturating_sub(2)).collect();
+    if let Some((number, _)) = recent.iter().find(|(_, line)| line.contains('\u{a0}')) {
+        return Some(format!("line {number} has a no-break space, which YAML does not take for a space"));
+    }
+    let cause = match recent.last()?.1.trim_start_matches(' ') {
+        line if line.starts_with('\t') => "indent with spaces, not tabs",
+        line if line.starts_with("```") => "remove the Markdown fence",
+        _ if recent.iter().any(|(_, line)| line.trim_start().starts_with("//")) => {
+            "a comment starts with `#`, not `//`"
+        }
+        line if line.contains("${") && is_between_brackets => {
+            "between [ ] or { }, put quotes around text that holds `${...}`"
+        }
+        line if line.contains("{{") => "if this is a template, render it first",
+        _ => return None,
+    };
+    Some(cause.to_owned())
 }
 
 impl Drop for Parser<'_> {

@@ -18,3 +18,6 @@ pub use read::documents;
 pub use scalar::Dialect;
 pub use source::{Source, read_file};
 pub use write::to_string;
+
+#[cfg(test)]
+mod tests;

@@ -188,6 +188,10 @@ impl Builder<'_> {
     }
 
     fn key_text(&mut self, key: &Node) -> Option<String> {
+        // Copied from a web page, it would silently become a key of the wrong map.
+        if key.text().is_some_and(|text| text.starts_with('\u{a0}')) {
+            self.mistakes.push(Mistake::new(key.at, "this is indented with no-break spaces").help("use plain spaces"));
+        }
         match (&key.data, self.dialect) {
             (Data::Scalar(_, Scalar::Bool(flag)), Dialect::Kubernetes) => Some(flag.to_string()),
             (Data::Scalar(_, Scalar::Number(number)), Dialect::Kubernetes) => Some(super::scalar::key_text(number)),

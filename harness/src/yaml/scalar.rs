@@ -46,8 +46,9 @@ fn core_number(text: &str) -> Option<Number> {
 }
 
 fn kubernetes_number(text: &str) -> Option<Number> {
-    if text.starts_with('.') {
-        return float(text);
+    // Before its point a number may have underscores anywhere. One that starts with it has them only between digits.
+    if text.starts_with('.') && text.split('_').any(|part| !part.ends_with(|c: char| c.is_ascii_digit())) {
+        return None;
     }
     let text = text.replace('_', "").to_ascii_lowercase();
     let digits = unsigned(&text);

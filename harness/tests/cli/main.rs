@@ -8,6 +8,8 @@ mod platforms;
 mod releases;
 mod rough;
 mod running;
+mod manifests;
+mod validate;
 #[path = "../support/mod.rs"]
 mod support;
 mod survival;

@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod kubernetes;
+mod manifests;
 mod monitor;
 mod programs;
 mod reported;
