@@ -5,8 +5,6 @@
 
 use std::{ffi::CStr, mem::MaybeUninit};
 
-use unsafe_libyaml as sys;
-
 use super::{
     Mistake, Span,
     event::{Event, Sink},
@@ -32,17 +30,17 @@ enum Step {
 struct Parser<'a> {
     text: &'a str,
     /// Owned, and behind a raw pointer because it points to itself.
-    raw: *mut sys::yaml_parser_t,
+    raw: *mut unsafe_libyaml::yaml_parser_t,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str) -> Self {
-        let raw = Box::into_raw(Box::<sys::yaml_parser_t>::new_uninit()).cast();
+        let raw = Box::into_raw(Box::<unsafe_libyaml::yaml_parser_t>::new_uninit()).cast();
         // SAFETY: `raw` has room for a parser and never moves, and `text` outlives it.
         unsafe {
-            assert!(sys::yaml_parser_initialize(raw).ok, "libyaml is out of memory");
-            sys::yaml_parser_set_encoding(raw, sys::YAML_UTF8_ENCODING);
-            sys::yaml_parser_set_input_string(raw, text.as_ptr(), text.len() as u64);
+            assert!(unsafe_libyaml::yaml_parser_initialize(raw).ok, "libyaml is out of memory");
+            unsafe_libyaml::yaml_parser_set_encoding(raw, unsafe_libyaml::YAML_UTF8_ENCODING);
+            unsafe_libyaml::yaml_parser_set_input_string(raw, text.as_ptr(), text.len() as u64);
         }
         Self { text, raw }
     }
@@ -51,11 +49,11 @@ impl<'a> Parser<'a> {
         let mut event = MaybeUninit::uninit();
         // SAFETY: the parser is initialised. On success so is the event, which is copied before it is deleted.
         unsafe {
-            if !sys::yaml_parser_parse(self.raw, event.as_mut_ptr()).ok {
+            if !unsafe_libyaml::yaml_parser_parse(self.raw, event.as_mut_ptr()).ok {
                 return Err(self.mistake());
             }
             let step = copied(event.assume_init_ref());
-            sys::yaml_event_delete(event.as_mut_ptr());
+            unsafe_libyaml::yaml_event_delete(event.as_mut_ptr());
             Ok(step)
         }
     }
@@ -67,7 +65,7 @@ impl<'a> Parser<'a> {
             (parser, string(parser.problem.cast()).unwrap_or_default(), string(parser.context.cast()))
         };
         let (at, began) = (place(parser.problem_mark, 1), place(parser.context_mark, 1));
-        if parser.error == sys::YAML_READER_ERROR {
+        if parser.error == unsafe_libyaml::YAML_READER_ERROR {
             let before = &self.text[..self.text.floor_char_boundary(parser.problem_offset as usize)];
             let column = before.rsplit('\n').next().unwrap_or_default().chars().count() as u32 + 1;
             let at = Span { line: before.split('\n').count() as u32, column, length: 1 };
@@ -108,34 +106,34 @@ impl Drop for Parser<'_> {
     fn drop(&mut self) {
         // SAFETY: `raw` came from a box, holds an initialised parser, and is not used again.
         unsafe {
-            sys::yaml_parser_delete(self.raw);
-            drop(Box::from_raw(self.raw.cast::<MaybeUninit<sys::yaml_parser_t>>()));
+            unsafe_libyaml::yaml_parser_delete(self.raw);
+            drop(Box::from_raw(self.raw.cast::<MaybeUninit<unsafe_libyaml::yaml_parser_t>>()));
         }
     }
 }
 
 /// # Safety
 /// `event` is as the parser gave it.
-unsafe fn copied(event: &sys::yaml_event_t) -> Step {
+unsafe fn copied(event: &unsafe_libyaml::yaml_event_t) -> Step {
     // SAFETY: the type says which field of the union is set. Its strings are null or end in NUL, and a scalar's value
     // is never null and has `length` bytes.
     let copy = unsafe {
         match event.type_ {
-            sys::YAML_SCALAR_EVENT => {
+            unsafe_libyaml::YAML_SCALAR_EVENT => {
                 let scalar = event.data.scalar;
                 let text = String::from_utf8_lossy(std::slice::from_raw_parts(scalar.value, scalar.length as usize));
-                let is_plain = scalar.style == sys::YAML_PLAIN_SCALAR_STYLE;
+                let is_plain = scalar.style == unsafe_libyaml::YAML_PLAIN_SCALAR_STYLE;
                 Event::Scalar { text: text.into(), is_plain, tag: string(scalar.tag), anchor: string(scalar.anchor) }
             }
-            sys::YAML_SEQUENCE_START_EVENT => {
+            unsafe_libyaml::YAML_SEQUENCE_START_EVENT => {
                 Event::Start { is_map: false, anchor: string(event.data.sequence_start.anchor) }
             }
-            sys::YAML_MAPPING_START_EVENT => {
+            unsafe_libyaml::YAML_MAPPING_START_EVENT => {
                 Event::Start { is_map: true, anchor: string(event.data.mapping_start.anchor) }
             }
-            sys::YAML_SEQUENCE_END_EVENT | sys::YAML_MAPPING_END_EVENT => Event::End,
-            sys::YAML_ALIAS_EVENT => Event::Alias(string(event.data.alias.anchor).unwrap_or_default()),
-            sys::YAML_STREAM_END_EVENT | sys::YAML_NO_EVENT => return Step::End,
+            unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => Event::End,
+            unsafe_libyaml::YAML_ALIAS_EVENT => Event::Alias(string(event.data.alias.anchor).unwrap_or_default()),
+            unsafe_libyaml::YAML_STREAM_END_EVENT | unsafe_libyaml::YAML_NO_EVENT => return Step::End,
             _ => return Step::Other,
         }
     };
@@ -150,6 +148,6 @@ unsafe fn string(text: *const u8) -> Option<String> {
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text.cast()) }.to_string_lossy().into_owned())
 }
 
-fn place(mark: sys::yaml_mark_t, length: u64) -> Span {
+fn place(mark: unsafe_libyaml::yaml_mark_t, length: u64) -> Span {
     Span { line: mark.line as u32 + 1, column: mark.column as u32 + 1, length: length as u32 }
 }

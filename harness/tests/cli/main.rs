@@ -4,12 +4,12 @@ mod builtin;
 mod engine;
 mod findings;
 mod library;
+mod manifests;
 mod platforms;
 mod releases;
 mod rough;
 mod running;
-mod manifests;
-mod validate;
 #[path = "../support/mod.rs"]
 mod support;
 mod survival;
+mod validate;
