@@ -92,7 +92,7 @@ impl Deployment {
             preview,
             seed: engine.seed.with((index as u64).to_le_bytes()),
             ledger: Mutex::default(),
-            registry: Registry::default(),
+            registry: Registry::new(engine.packages.clone()),
             plugins: Mutex::default(),
             hosted: Hosted::default(),
             callbacks: Callbacks::default(),

@@ -62,6 +62,7 @@ pub struct Engine {
     /// The `pulumi-stress` executable, which serves the built-in providers.
     executable: Option<PathBuf>,
     snapshot: Mutex<Snapshot>,
+    packages: registry::Packages,
     schemas: tokio::sync::Mutex<HashMap<schema::Key, Arc<schema::Index>>>,
 }
 
@@ -112,6 +113,7 @@ impl Engine {
             parallel: plan.parallel,
             executable,
             snapshot: Mutex::default(),
+            packages: Arc::default(),
             schemas: tokio::sync::Mutex::default(),
         })
     }

@@ -28,9 +28,12 @@ pub struct Registry {
     by_reference: Mutex<HashMap<String, Slot>>,
     /// By package and version.
     defaults: Mutex<HashMap<(String, Option<String>), Slot>>,
-    /// What RegisterPackage was told; an index is a package's `ref`.
-    packages: Mutex<Vec<RegisterPackageRequest>>,
+    packages: Packages,
 }
+
+/// What RegisterPackage was told; an index is a package's `ref`. It lasts from step to step, as Pulumi's state does,
+/// so that a step without the program can still start a parameterized provider.
+pub type Packages = Arc<Mutex<Vec<RegisterPackageRequest>>>;
 
 /// A provider that has shaken hands, and has no configuration yet.
 struct Unconfigured {
@@ -39,6 +42,10 @@ struct Unconfigured {
 }
 
 impl Registry {
+    pub fn new(packages: Packages) -> Self {
+        Self { packages, ..Self::default() }
+    }
+
     pub fn register_package(&self, request: RegisterPackageRequest) -> String {
         let mut packages = self.packages.lock();
         let known = packages.iter().position(|package| *package == request);
@@ -55,12 +62,12 @@ impl Registry {
         version.or(choice.version.clone()).filter(|version| !version.is_empty())
     }
 
-    fn parameterized(&self, name: &str) -> Option<RegisterPackageRequest> {
-        self.packages
-            .lock()
-            .iter()
-            .find(|package| package.parameterization.as_ref().is_some_and(|made| made.name == name))
-            .cloned()
+    /// The one of this version, or else the latest to be registered.
+    fn parameterized(&self, name: &str, version: Option<&str>) -> Option<RegisterPackageRequest> {
+        let packages = self.packages.lock();
+        let made = packages.iter().filter_map(|package| Some((package, package.parameterization.as_ref()?)));
+        let best = made.filter(|(_, made)| made.name == name).max_by_key(|(_, made)| Some(&*made.version) == version);
+        best.map(|(package, _)| package.clone())
     }
 }
 
@@ -183,7 +190,7 @@ impl Deployment {
     async fn load(self: &Arc<Self>, urn: &Urn, inputs: &Bag) -> Result<Unconfigured, Failed> {
         self.proceed()?;
         let package = urn::package_of(urn::type_of(urn));
-        let made = self.registry.parameterized(package);
+        let made = self.registry.parameterized(package, inputs.get("version").and_then(|version| version.as_str()));
         let base = made.as_ref().map_or(package, |made| &made.name);
         let mut spec = [package, base]
             .iter()

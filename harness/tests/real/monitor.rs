@@ -47,7 +47,9 @@ const ALWAYS: [&str; 10] = [
 
 fn tour(sdk: &Sdk, source: &str) {
     let bench = Bench::new();
-    let ran = sdk.run_in(&bench, source, SCENARIO).quiet();
+    let ran = sdk.run_in(&bench, source, SCENARIO).exits(0);
+    // The failure that the error hook made good.
+    assert_eq!(ran.only("error")["severity"], "warning");
     let journal = fs::read_to_string(bench.path("journal")).unwrap();
     let of = |revision: &str| journal.lines().filter_map(|line| line.strip_prefix(revision)).collect::<Vec<_>>();
     let id = of("1 ").into_iter().find(|line| line.starts_with("alias ")).unwrap();

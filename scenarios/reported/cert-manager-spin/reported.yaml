@@ -18,6 +18,7 @@ program:
         - https://raw.githubusercontent.com/elifesciences/elife-flux-test/b0a89eaa23345c5d8b769994bd8fff8ed3d847a6/crds/cert-manager.crds.yaml
       sha256: 9657b2e29b6f4c54edca3568cb0052b04a0f38550fe9dbba2304aeb96b644134
 steps: [preview]
+limits: {spin: 15s} # Decoding the manifest takes the pure protobuf some seconds too, but that ends.
 expect:
   - kind: spin
     text: [google/protobuf/internal/encoder.py, CustomResourceDefinition]

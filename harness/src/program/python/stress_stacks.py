@@ -86,18 +86,21 @@ def holders(main: int) -> List[Dict[str, Any]]:
     ]
 
 
-def identity(mapping: Dict[Any, Any]) -> str:
-    """What a dictionary calls itself, such as "Service web"."""
+def identity(mapping: Dict[Any, Any], kind: Optional[str]) -> str:
+    """What a dictionary calls itself, such as "Service web". `kind` stands in if it gives only a name."""
     metadata = mapping.get("metadata")
     name = metadata.get("name") if isinstance(metadata, dict) else mapping.get("name", mapping.get("id"))
-    return " ".join(word for word in (mapping.get("kind", mapping.get("type")), name) if isinstance(word, str))
+    kind = mapping.get("kind") or mapping.get("type") or (kind if name else None)
+    return " ".join(word for word in (kind, name) if isinstance(word, str))
 
 
 def subject(message: str, frames: List[FrameType]) -> Optional[Dict[str, str]]:
     """The dictionary, among the failing frames' variables, that has a key which the message quotes."""
     quoted = re.findall(r"'([^'\s]+)'", message)
+    variables = frames[0].f_locals.values() if frames else ()
+    being_made = next((type(value).__name__ for value in variables if isinstance(value, pulumi.Resource)), None)
     found = [
-        {"field": field, "variable": variable, "object": identity(value)}
+        {"field": field, "variable": variable, "object": identity(value, being_made)}
         for frame in frames
         if author(frame.f_code.co_filename)
         for variable, value in list(frame.f_locals.items())
