@@ -25,6 +25,7 @@ mod deep;
 mod download;
 mod engine;
 mod error;
+mod hunt;
 mod library;
 mod process;
 mod program;

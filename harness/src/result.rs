@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use crate::{
     Error, checks,
-    terms::{Expectation, Finding, Role, Severity, Verdict},
+    hunt::sweep::Sweep,
+    terms::{Expectation, Finding, Growth, Role, Severity, Verdict},
     timeline::{self, History, MethodStats, Micros, Traffic},
 };
 
@@ -24,6 +25,17 @@ const FORMAT: u32 = 1;
 pub struct Results {
     pub format: u32,
     pub runs: Vec<RunResult>,
+    /// From `sweep`: the steepest growth.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) growth: Option<Growth>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sweep: Option<Sweep>,
+    /// From `bisect`: the first value with the finding, or null.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) first_bad: Option<Value>,
+    /// From `bisect`: the first value without the finding, after one with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) first_fixed: Option<Value>,
 }
 
 /// One scenario, with one set of variables and one seed.
@@ -114,6 +126,9 @@ pub struct ProcessResult {
     /// The slowest launch, until its port or its first call.
     #[serde(default)]
     pub(crate) startup_ms: Option<f64>,
+    /// The part of `cpu_seconds` that all launches spent until then.
+    #[serde(default)]
+    pub(crate) startup_cpu_seconds: Option<f64>,
     /// Versions and the like.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) facts: BTreeMap<String, String>,
@@ -136,7 +151,7 @@ pub struct Leftover {
 
 impl Results {
     pub(crate) fn new() -> Self {
-        Self { format: FORMAT, runs: Vec::new() }
+        Self { format: FORMAT, runs: Vec::new(), growth: None, sweep: None, first_bad: None, first_fixed: None }
     }
 
     /// Whether every run went as its scenario expects.
@@ -269,6 +284,7 @@ impl ProcessResult {
             peak_threads: all.iter().filter_map(|one| Some(one.peak?.threads)).max(),
             peak_descriptors: all.iter().filter_map(|one| one.peak?.descriptors).max(),
             launches: all.len() as u32,
+            startup_cpu_seconds: all.iter().filter_map(|one| one.startup_cpu_us).reduce(|a, b| a + b).map(seconds),
             startup_ms: all
                 .iter()
                 .filter_map(|one| one.ready?.checked_sub(one.started))

@@ -58,6 +58,18 @@ pub enum Role {
     Harness,
 }
 
+/// How a cost grows with a variable, from flattest to steepest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Growth {
+    Constant,
+    Linear,
+    Quadratic,
+    Polynomial,
+    Exponential,
+    Unclear,
+}
+
 macro_rules! display_as_stored {
     ($($name:ty),*) => {$(
         impl fmt::Display for $name {
@@ -67,7 +79,7 @@ macro_rules! display_as_stored {
         }
     )*};
 }
-display_as_stored!(Kind, Severity, Verdict, Role);
+display_as_stored!(Kind, Severity, Verdict, Role, Growth);
 
 /// Something wrong that a run showed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -12,6 +12,11 @@ pub fn printable(text: &str) -> String {
     clean
 }
 
+/// A value as a person would write it: text without its quotes.
+pub fn plain(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
 /// At most `most` characters of `text`.
 pub fn clipped(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {

@@ -2,6 +2,7 @@
 
 mod demo;
 mod describe;
+mod hunt;
 mod provider;
 mod run;
 mod shared;
@@ -43,6 +44,12 @@ enum Command {
     /// Print the JSON Schema of scenario files, for editors
     #[command(after_help = "Example:\n  pulumi-stress schema > scenario.schema.json")]
     Schema,
+    /// Run a scenario at rising values of a variable, and name how its cost grows
+    Sweep(hunt::SweepArgs),
+    /// Write the smallest scenario that has the same finding
+    Shrink(hunt::ShrinkArgs),
+    /// Find the first value of a variable, usually a version, that has a finding
+    Bisect(hunt::BisectArgs),
     /// Serve the reference provider as an ordinary Pulumi plugin
     Provider(provider::Args),
     /// Print a script that completes commands and flags in a shell
@@ -68,6 +75,9 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Validate(args) => describe::validate(args),
         Command::List(args) => describe::list(args),
         Command::Schema => describe::schema(),
+        Command::Sweep(args) => hunt::sweep(args),
+        Command::Shrink(args) => hunt::shrink(args),
+        Command::Bisect(args) => hunt::bisect(args),
         Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

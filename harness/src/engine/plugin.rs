@@ -70,6 +70,7 @@ impl Deployment {
             (Some(process), port, program.parent().map(|folder| folder.display().to_string()))
         };
         let connection = self.dial(package, port, process.as_ref()).await?;
+        self.engine.supervisor.sample();
         recorder.record(What::ProcessReady { process: line.process });
         let plugin = Arc::new(Plugin { package: package.into(), peer: Peer { line, connection }, process, services });
         self.plugins.lock().push(plugin.clone());

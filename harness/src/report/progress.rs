@@ -36,9 +36,18 @@ fn say(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(line));
 }
 
-impl Observer for Progress {
+/// For a command that makes many runs, and says a line about each itself.
+pub struct Preparations;
+
+impl Observer for Preparations {
     fn preparing(&self, what: &str) {
         say(&format!("  {what}"));
+    }
+}
+
+impl Observer for Progress {
+    fn preparing(&self, what: &str) {
+        Preparations.preparing(what);
     }
 
     fn progress(&self, history: &History, expected: Option<u64>) {

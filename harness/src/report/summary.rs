@@ -9,7 +9,7 @@ use super::table;
 use crate::{
     result::{MethodResult, ProcessResult, RunResult, StepResult},
     terms::{Finding, Severity, Verdict},
-    text::{clipped, printable},
+    text::{clipped, plain, printable},
     units,
 };
 
@@ -37,7 +37,7 @@ const MOST_LINES: usize = 60;
 
 /// "cert-manager (maps=1000, seed 1)".
 pub fn title(run: &RunResult) -> String {
-    let text = |value: &Value| clipped(&value.as_str().map_or_else(|| value.to_string(), Into::into), 40);
+    let text = |value: &Value| clipped(&plain(value), 40);
     let mut parts: Vec<_> = run.variables.iter().map(|(name, value)| format!("{name}={}", text(value))).collect();
     parts.push(format!("seed {}", run.seed));
     printable(&format!("{} ({})", run.scenario, parts.join(", "))).replace('\n', " ")

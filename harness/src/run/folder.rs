@@ -76,15 +76,19 @@ impl ResultsFolder {
         Ok(result)
     }
 
-    /// Replaces `result.json`, whole or not at all.
     pub fn save(&self) -> Result<(), Error> {
-        let path = self.path.join(RESULT_FILE);
-        let write = || -> anyhow::Result<()> {
-            let readable = fs::Permissions::from_mode(0o666);
-            let mut file = tempfile::Builder::new().prefix(".result").permissions(readable).tempfile_in(&self.path)?;
-            file.write_all((serde_json::to_string_pretty(&self.results)? + "\n").as_bytes())?;
-            Ok(file.persist(&path).map(drop)?)
-        };
-        Ok(write().with_context(|| format!("cannot write {}", path.display()))?)
+        let json = serde_json::to_string_pretty(&self.results).expect("results are plain data") + "\n";
+        Ok(replace_file(&self.path.join(RESULT_FILE), json.as_bytes())?)
     }
+}
+
+/// Writes a file whole or not at all.
+pub fn replace_file(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
+    let write = || -> anyhow::Result<()> {
+        let (readable, folder) = (fs::Permissions::from_mode(0o666), path.parent().unwrap_or(path));
+        let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+        file.write_all(contents)?;
+        Ok(file.persist(path).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }

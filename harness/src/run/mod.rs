@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::Context;
-pub use folder::ResultsFolder;
+pub use folder::{ResultsFolder, replace_file};
 pub use interrupts::Interrupts;
 pub use watchdog::TICK;
 

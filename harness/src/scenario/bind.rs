@@ -128,6 +128,7 @@ impl<'a> Binder<'a> {
             steps: plan.steps.iter().map(|step| step_name(&step.action)).collect(),
             variables: plan.variables.clone(),
             expect: plan.expect.clone(),
+            scaling: file.scaling.map(|word| word.0),
         };
         Some((plan, summary))
     }

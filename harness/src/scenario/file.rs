@@ -45,6 +45,8 @@ section! {
         matrix: IndexMap<String, Node>,
         /// When a run counts as stuck, or a message as too much.
         limits: Limits,
+        /// For `sweep`: the steepest growth of CPU time that is allowed, such as `linear`.
+        scaling: Word<crate::terms::Growth>,
         /// Findings that must appear.
         expect: Vec<Expect>,
         /// Delays, fails or withholds the answers to some calls.

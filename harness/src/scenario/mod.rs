@@ -82,6 +82,8 @@ pub struct Summary {
     /// As [`Plan::variables`].
     pub variables: Variables,
     pub expect: Vec<Expectation>,
+    /// The steepest growth that a sweep may show.
+    pub scaling: Option<crate::terms::Growth>,
 }
 
 impl Scenario {

@@ -52,6 +52,8 @@ pub struct ProcessRecord {
     pub pid: Option<i32>,
     pub started: Micros,
     pub ready: Option<Micros>,
+    /// By the last sample before it was ready.
+    pub startup_cpu_us: Option<Micros>,
     pub finished: Option<Micros>,
     pub killed: Option<Micros>,
     /// It was sent Cancel.
@@ -88,6 +90,7 @@ impl ProcessRecord {
             pid,
             started: at,
             ready: None,
+            startup_cpu_us: None,
             finished: None,
             killed: None,
             cancelled: false,
@@ -229,7 +232,9 @@ impl History {
     fn note_progress(&mut self, process: ProcessId, at: Micros) {
         self.progress = at;
         self.update(process, |record| {
-            record.ready.get_or_insert(at);
+            if record.ready.is_none() {
+                (record.ready, record.startup_cpu_us) = (Some(at), record.cpu_us());
+            }
             record.progress = at;
             if record.role == Role::Program {
                 record.finished = None;

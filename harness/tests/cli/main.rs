@@ -3,6 +3,7 @@
 mod builtin;
 mod engine;
 mod findings;
+mod hunt;
 mod library;
 mod manifests;
 mod platforms;

@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    os::unix::fs::PermissionsExt,
     process::Stdio,
 };
 
@@ -19,15 +18,6 @@ const ONE_THING: &str = "resources: {a: {type: 'reference:index:Thing'}}\nsteps:
 
 fn on_reference(rest: &str) -> String {
     format!("version: 1\nproviders: {{reference: {{builtin: reference}}}}\n{rest}")
-}
-
-/// A script that does `first`, and then becomes the reference provider.
-fn plugin(bench: &Bench, name: &str, first: &str) {
-    let words = bench.command(&["provider"]);
-    let words: Vec<_> =
-        [words.get_program()].into_iter().chain(words.get_args()).map(|word| word.to_str().unwrap()).collect();
-    let script = bench.write(name, format!("#!/bin/sh\n{first}\nexec {} \"$@\"\n", shlex::try_join(words).unwrap()));
-    fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[test]
@@ -46,7 +36,7 @@ fn the_demo_passes_a_crd_set_and_catches_two_faults() {
 #[test]
 fn a_provider_sees_only_the_environment_that_the_scenario_gives_it() {
     let bench = Bench::new();
-    plugin(&bench, "plugin", "env > seen");
+    bench.plugin("plugin", "env > seen");
     let provider = "{command: [./plugin], config: {region: north}, env: {GIVEN: 'yes'}, inherit_env: ['CLOUD_*']}";
     bench.write("scenario.yaml", format!("version: 1\nproviders: {{reference: {provider}}}\nresources: {{a: {{type: 'reference:index:Thing'}}}}\nsteps: [preview]"));
     let mut command = bench.command(&["run", "scenario.yaml", "--out", "out"]);
@@ -80,7 +70,7 @@ fn a_provider_is_found_in_the_plugin_folder_and_a_missing_one_is_inconclusive() 
     let ran = run().exits(3);
     assert_eq!(ran.first()["verdict"], "inconclusive");
     assert_has(&ran.stdout, "pulumi-resource-reference");
-    plugin(&bench, "home/plugins/resource-reference-v1.2.3/pulumi-resource-reference", "");
+    bench.plugin("home/plugins/resource-reference-v1.2.3/pulumi-resource-reference", "");
     run().quiet();
 }
 

@@ -62,6 +62,14 @@ impl Bench {
         command
     }
 
+    /// Writes a script that does `first`, and then becomes the reference provider.
+    pub fn plugin(&self, name: &str, first: &str) {
+        let serve = self.command(&["provider"]);
+        let words = [serve.get_program()].into_iter().chain(serve.get_args()).map(|word| word.to_str().unwrap());
+        let script = self.write(name, format!("#!/bin/sh\n{first}\nexec {} \"$@\"\n", shlex::try_join(words).unwrap()));
+        fs::set_permissions(script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
     pub fn finish(&self, output: Output) -> Ran {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ran {

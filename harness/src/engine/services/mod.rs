@@ -6,7 +6,7 @@ mod monitor;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    sync::{Arc, Weak},
+    sync::{Arc, Once, Weak},
 };
 
 use anyhow::Context;
@@ -38,6 +38,7 @@ pub struct Services {
 struct Caller {
     deployment: Weak<Deployment>,
     line: Arc<Line>,
+    first_call: Arc<Once>,
 }
 
 impl Services {
@@ -46,7 +47,8 @@ impl Services {
         let bound = listener.and_then(|listener| Ok((listener.local_addr()?, listener.with_nodelay(Some(true)))));
         let (address, listener) =
             bound.context("cannot listen on 127.0.0.1").map_err(|error| deployment.inconclusive(error))?;
-        let caller = Caller { deployment: Arc::downgrade(deployment), line: line.clone() };
+        let caller =
+            Caller { deployment: Arc::downgrade(deployment), line: line.clone(), first_call: Arc::new(Once::new()) };
         let router = Server::builder()
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)
@@ -66,7 +68,10 @@ impl Services {
 
 impl Caller {
     fn deployment(&self) -> Result<Arc<Deployment>, Status> {
-        self.deployment.upgrade().ok_or_else(|| Status::unavailable("the deployment is over"))
+        let deployment = self.deployment.upgrade().ok_or_else(|| Status::unavailable("the deployment is over"))?;
+        // A program's start-up ends here, and this sample tells what it cost.
+        self.first_call.call_once(|| deployment.engine.supervisor.sample());
+        Ok(deployment)
     }
 }
 

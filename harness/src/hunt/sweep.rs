@@ -1,0 +1,145 @@
+//! Runs a scenario at rising values of a variable, and names how the CPU time grows.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fit::{self, Point};
+use crate::{
+    Error,
+    result::RunResult,
+    run::Runner,
+    scenario::{Scenario, Variables},
+    terms::{Finding, Growth, Kind, Role, Severity},
+};
+
+/// A value is run again while its runs have taken less than this, up to `MOST_RUNS`.
+const SECONDS_PER_VALUE: f64 = 4.0;
+const MOST_RUNS: usize = 5;
+/// Even repeated, CPU time is taken to be off by this much, and by this share of itself: caches and clock speed vary.
+const NOISE_SECONDS: f64 = 0.01;
+const NOISE_SHARE: f64 = 0.06;
+/// A process whose cost rises by less than this share of another's has no say in the overall answer.
+const MINOR_SHARE: f64 = 0.1;
+
+/// How each process's cost grew.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Sweep {
+    pub variable: String,
+    pub series: Vec<Series>,
+    /// The value at which a run hit a limit or failed. Higher ones were not tried.
+    pub stopped_at: Option<Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Series {
+    pub process: String,
+    pub growth: Growth,
+    pub at_most: Option<Growth>,
+    pub evidence: String,
+    /// Each value, with the least CPU seconds after start-up that a run of it took.
+    pub points: Vec<(Value, f64)>,
+}
+
+pub struct Request<'a> {
+    pub scenario: &'a Scenario,
+    pub variables: Variables,
+    pub variable: String,
+    /// Ascending, each with its size.
+    pub values: Vec<(Value, f64)>,
+    pub seed: u64,
+}
+
+/// Adds the runs, `growth` and `sweep` to the runner's results. `each` hears of every run.
+pub fn sweep(
+    runner: &mut Runner,
+    request: &Request,
+    mut each: impl FnMut(&RunResult) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let Request { scenario, variable, values, seed, .. } = request;
+    let with = |value: &Value| {
+        Variables::from_iter(request.variables.clone().into_iter().chain([(variable.clone(), value.clone())]))
+    };
+    let mut measured: Vec<Vec<RunResult>> = vec![Vec::new(); values.len()];
+    let mut stopped_at = None;
+    // Round by round, so that a spell of noise does not fall on one value alone.
+    for _ in 0..MOST_RUNS {
+        for (at, (value, _)) in values.iter().enumerate() {
+            let Some(runs) = measured.get_mut(at).filter(|_| !runner.interrupts.happened()) else { break };
+            if runs.iter().map(|run| run.seconds).sum::<f64>() >= SECONDS_PER_VALUE {
+                continue;
+            }
+            runner.run(scenario, &with(value), *seed)?;
+            let run = runner.folder.results.runs.last_mut().expect("it has just been added");
+            super::forgive_missing(run);
+            each(run)?;
+            if run.reason.is_some() || run.steps.iter().any(|step| step.failed) {
+                stopped_at = Some(value.clone());
+                measured.truncate(at);
+                break;
+            }
+            runs.push(run.clone());
+            if run.findings.iter().any(|finding| finding.severity == Severity::Error) && at + 1 < measured.len() {
+                stopped_at = Some(value.clone());
+                measured.truncate(at + 1);
+            }
+        }
+    }
+
+    let observed =
+        measured.iter().flatten().flat_map(|run| &run.processes).filter(|process| process.role != Role::Harness);
+    let names: indexmap::IndexSet<_> = observed.map(|process| &process.name).collect();
+    let series: Vec<_> = names.into_iter().map(|name| series(name, request, &measured)).collect();
+    let (growth, at_most) = overall(&series);
+    let asked = scenario.check(&with(&values[0].0))?;
+    if let (Some(allowed), Some(run)) = (asked.scaling, runner.folder.results.runs.last_mut()) {
+        if growth != Growth::Unclear && growth > allowed {
+            let steepest = series.iter().find(|series| series.growth == growth).expect("the answer is one of theirs");
+            let Series { process, evidence, .. } = steepest;
+            let message = format!(
+                "the CPU time of {process} is {growth} in {variable}, and may be at most {allowed}\n{evidence}"
+            );
+            let mut finding = Finding { process: Some(process.clone()), ..Finding::new(Kind::Scaling, message) };
+            finding.expected = asked.expect.iter().any(|expectation| expectation.is_met_by(&finding));
+            run.findings.push(finding);
+        } else if at_most.is_none_or(|at_most| at_most > allowed) {
+            run.reason.get_or_insert(format!("the sweep cannot tell whether the cost is at most {allowed}"));
+        } else {
+            run.missing.extend(asked.expect.into_iter().filter(|expectation| expectation.kind == Kind::Scaling));
+        }
+        run.decide();
+    }
+    let results = &mut runner.folder.results;
+    (results.growth, results.sweep) = (Some(growth), Some(Sweep { variable: variable.clone(), series, stopped_at }));
+    Ok(())
+}
+
+fn series(process: &str, request: &Request, measured: &[Vec<RunResult>]) -> Series {
+    let cost = |run: &RunResult| {
+        let usage = run.processes.iter().find(|usage| usage.name == process)?;
+        Some((usage.cpu_seconds? - usage.startup_cpu_seconds.unwrap_or(0.0)).max(0.0))
+    };
+    let point = |((value, x), runs): (&(Value, f64), &Vec<RunResult>)| {
+        let mut costs: Vec<_> = runs.iter().filter_map(cost).collect();
+        costs.sort_by(f64::total_cmp);
+        // Interference only ever adds, so the least is the best guess, and the next says how good a guess.
+        let y = *costs.first()?;
+        let spread = costs.get(1).map_or(0.0, |next| next - y);
+        Some(((value.clone(), y), Point { x: *x, y, noise: (NOISE_SECONDS + NOISE_SHARE * y).max(spread) }))
+    };
+    let (points, fitted): (Vec<_>, Vec<_>) = request.values.iter().zip(measured).filter_map(point).unzip();
+    let fit::Verdict { growth, at_most, evidence } = fit::judge(&fitted, &request.variable);
+    Series { process: process.to_owned(), growth, at_most, evidence, points }
+}
+
+/// The steepest growth among the processes that matter, and a bound on it.
+fn overall(all: &[Series]) -> (Growth, Option<Growth>) {
+    let rise = |series: &Series| {
+        series.points.last().zip(series.points.first()).map_or(0.0, |(last, first)| (last.1 - first.1).max(0.0))
+    };
+    let largest = all.iter().map(rise).fold(0.0, f64::max);
+    let major = || all.iter().filter(|series| rise(series) >= largest * MINOR_SHARE);
+    let named = major().map(|series| series.growth).filter(|growth| *growth != Growth::Unclear).max();
+    let bound = major().map(|series| series.at_most.unwrap_or(Growth::Exponential)).max();
+    (named.filter(|_| named == bound).unwrap_or(Growth::Unclear), bound)
+}
