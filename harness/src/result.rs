@@ -2,9 +2,12 @@
 //!
 //! Later releases must read these. Add fields with defaults; never rename or remove.
 
+mod load;
+
 use std::{collections::BTreeMap, fs, path::Path};
 
 use indexmap::IndexMap;
+pub use load::{GrowthResult, LoadResult, StageResult};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -61,6 +64,8 @@ pub struct RunResult {
     pub processes: Vec<ProcessResult>,
     #[serde(default)]
     pub(crate) steps: Vec<StepResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) loads: Vec<LoadResult>,
     /// Resources that the run made and that may still exist.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) left_behind: Vec<Leftover>,
@@ -220,6 +225,7 @@ impl RunResult {
                 .collect(),
             processes: ProcessResult::all(history),
             steps: history.steps.iter().map(step).collect(),
+            loads: LoadResult::all(history),
             left_behind: history
                 .left_behind
                 .iter()
@@ -257,7 +263,6 @@ impl RunResult {
 impl MethodResult {
     pub(crate) fn of(stats: &MethodStats) -> Self {
         let sizes = |traffic: &Traffic| Sizes { max: traffic.max_bytes(), total: traffic.total_bytes };
-        let [p50, p99, max] = [0.5, 0.99, 1.0].map(|share| stats.latency.quantile(share) as f64 / 1e3);
         Self {
             calls: stats.calls,
             errors: stats.errors,
@@ -265,8 +270,15 @@ impl MethodResult {
             max_response_depth: stats.response.max_depth(),
             request_bytes: sizes(&stats.request),
             response_bytes: sizes(&stats.response),
-            latency_ms: Percentiles { p50, p99, max },
+            latency_ms: Percentiles::of(&stats.latency),
         }
+    }
+}
+
+impl Percentiles {
+    fn of(latency: &timeline::Latency) -> Self {
+        let [p50, p99, max] = [0.5, 0.99, 1.0].map(|share| latency.quantile(share) as f64 / 1e3);
+        Self { p50, p99, max }
     }
 }
 

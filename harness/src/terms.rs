@@ -150,6 +150,26 @@ impl fmt::Display for Expectation {
     }
 }
 
+/// What a run may cost. Each part is optional.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    pub startup: Option<Duration>,
+    pub latency: Vec<LatencyLimit>,
+    /// Of a load's calls, from 0 to 1.
+    pub error_rate: Option<f64>,
+    pub cpu: Option<Duration>,
+    pub memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LatencyLimit {
+    pub method: String,
+    /// 100 for the slowest call.
+    pub percentile: f64,
+    pub limit: Duration,
+}
+
 /// When a run counts as stuck, or a message as too much.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {

@@ -23,6 +23,9 @@ fn failure(history: &History, call: &CompletedCall) -> Option<Finding> {
     let (kind, problem) = match error.cause {
         // The death is the finding, or it was our doing.
         Cause::Lost if process.has_crashed() || process.killed.is_some_and(|at| at <= call.ended) => return None,
+        Cause::Lost if history.loads.iter().any(|load| load.stages.is_empty()) && process.has_left_in_peace() => {
+            return None;
+        }
         Cause::Lost if method == "Cancel" => return None,
         Cause::Garbled if method == "Cancel" && has_failed_before(history, call) => return None,
         Cause::Lost => (Kind::Error, format!("{name} did not answer {method}")),

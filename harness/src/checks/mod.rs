@@ -2,12 +2,16 @@
 //!
 //! One cause gives one finding: what follows from a crash, a failure or our own kill is not reported again.
 
+mod bottleneck;
+mod budget;
 mod calls;
+pub mod growth;
 mod halt;
 mod messages;
 mod processes;
 mod program;
 pub mod stuck;
+pub mod trend;
 
 use crate::{
     terms::Finding,
@@ -26,6 +30,8 @@ pub fn findings(history: &History) -> Vec<Finding> {
     found.extend(processes::programs(history, &found));
     found.extend(processes::orphans(history));
     found.extend(messages::findings(history));
+    found.extend(growth::findings(history));
+    found.extend(budget::findings(history));
     for finding in &mut found {
         finding.expected = history.info.expect.iter().any(|expectation| expectation.is_met_by(finding));
     }
@@ -51,16 +57,16 @@ fn grouped(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
 }
 
 impl Finding {
-    fn of(self, process: &ProcessRecord) -> Self {
+    pub(crate) fn of(self, process: &ProcessRecord) -> Self {
         Self { process: Some(process.name.clone()), ..self }
     }
 
-    fn during(self, call: &CallStart) -> Self {
+    pub(crate) fn during(self, call: &CallStart) -> Self {
         Self { method: Some(call.method.to_string()), urn: call.urn.as_deref().map(Into::into), ..self }
     }
 
     /// Adds what was seen of the process: the lines that matter, and the files with the rest.
-    fn with_evidence(mut self, process: &ProcessRecord) -> Self {
+    pub(crate) fn with_evidence(mut self, process: &ProcessRecord) -> Self {
         for evidence in &process.evidence {
             if !evidence.lines.is_empty() {
                 self.add_line(format!("{}:", evidence.title));

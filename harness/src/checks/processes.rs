@@ -8,11 +8,16 @@ use crate::{
 };
 
 impl ProcessRecord {
+    /// It took Cancel, or the loss of its engine, as a reason to exit.
+    pub fn has_left_in_peace(&self) -> bool {
+        self.cancelled && self.exit.as_ref().is_some_and(|(_, exit)| exit.code == Some(0))
+    }
+
     /// A provider that died before it was told to stop, or of a fault on its way out.
     pub(super) fn has_crashed(&self) -> bool {
         let (Role::Provider, Some((at, exit))) = (self.role, &self.exit) else { return false };
         let is_fault = matches!(exit.signal.as_deref(), Some("SIGSEGV" | "SIGABRT" | "SIGBUS" | "SIGILL" | "SIGFPE"));
-        let was_asked = self.finished.is_some_and(|finished| finished <= *at) || self.cancelled && exit.code == Some(0);
+        let was_asked = self.finished.is_some_and(|finished| finished <= *at) || self.has_left_in_peace();
         self.killed.is_none_or(|killed| killed > *at) && (is_fault || !was_asked)
     }
 }

@@ -97,8 +97,9 @@ fn holder(history: &History) -> Option<ProcessId> {
 fn overdue(history: &History, now: Micros) -> Option<Stuck> {
     let limits = &history.info.limits;
     let restarted = history.halts.last().map(|halt| halt.at).max(history.cleanup_started);
-    let due = restarted
-        .map_or(micros(limits.deadline), |at| at.saturating_add(micros(limits.deadline.saturating_add(limits.start))));
+    let due = restarted.map_or(micros(limits.deadline).saturating_add(history.off_the_clock(now)), |at| {
+        at.saturating_add(micros(limits.deadline.saturating_add(limits.start)))
+    });
     (now >= due).then(|| Stuck { kind: Kind::Deadline, process: holder(history), since: history.progress, cores: None })
 }
 

@@ -29,7 +29,7 @@ impl Deployment {
         self.settle(Some(&urn), self.try_construct(&urn, goal).await)
     }
 
-    async fn try_construct(self: &Arc<Self>, urn: &Urn, goal: Goal) -> Result<Constructed, Failed> {
+    pub(super) async fn try_construct(self: &Arc<Self>, urn: &Urn, goal: Goal) -> Result<Constructed, Failed> {
         self.proceed()?;
         let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
         if !provider.configured {
@@ -48,6 +48,7 @@ impl Deployment {
                 "does not accept secrets, so Pulumi refuses its components",
             ));
         }
+        self.survey_component(&provider, &goal);
         let Goal { type_token, name, inputs, links, provider: choice, aliases, options, .. } = goal;
         self.take_in(&inputs)?;
         let inherited = links.parent.as_ref().and_then(|parent| self.ledger.lock().inherited.get(parent).cloned());

@@ -10,7 +10,7 @@ use super::{
     state::{Goal, Links, Options, ProviderChoice},
     urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn},
 };
-use crate::scenario::{Declaration, Invoke, Member, Outcome, Resource};
+use crate::scenario::{Declaration, Invoke, Member, Outcome, Resource, Stack};
 
 /// Registrations in flight for each worker: enough to keep the planner and the pool busy, and few enough to be cheap.
 const AHEAD: usize = 4;
@@ -84,23 +84,22 @@ impl<'a> Schedule<'a> {
 }
 
 impl Deployment {
-    pub(super) async fn register_declared(self: &Arc<Self>) -> Result<(), Failed> {
-        if self.stack.declarations.is_empty() {
+    pub(super) async fn register_declared(self: &Arc<Self>, Stack { declarations, .. }: &Stack) -> Result<(), Failed> {
+        if declarations.is_empty() {
             return Ok(());
         }
         let stack =
             Goal { type_token: STACK_TYPE.into(), name: format!("{}-{STACK}", self.engine.project), ..Goal::default() };
         let root = self.register(stack).await?.urn.clone();
-        let mut schedule = Schedule::new(&self.stack.declarations);
+        let mut schedule = Schedule::new(declarations);
         let mut in_flight = FuturesUnordered::new();
         loop {
             while in_flight.len() < self.engine.parallel.saturating_mul(AHEAD)
                 && self.proceed().is_ok()
                 && let Some(place @ (declaration, index)) = schedule.next()
             {
-                let member = self.stack.declarations[declaration]
-                    .members
-                    .member(index, &|need| schedule.entries[need].done.clone());
+                let member =
+                    declarations[declaration].members.member(index, &|need| schedule.entries[need].done.clone());
                 let root = &root;
                 in_flight.push(async move {
                     let outcome = match member {
@@ -155,7 +154,12 @@ impl Deployment {
         }
         let state = self.register(goal).await?;
         let id = Some(if state.id().is_empty() { special::UNKNOWN } else { state.id() }.to_owned());
-        Ok(Outcome { urn: state.urn.clone(), id, outputs: state.outputs.clone(), partial: self.preview })
+        Ok(Outcome {
+            urn: state.urn.clone(),
+            id,
+            outputs: state.outputs.clone(),
+            partial: self.preview || state.id().is_empty(),
+        })
     }
 
     async fn invoke_declared(

@@ -26,9 +26,12 @@ pub enum Doomed {
 
 impl Deployment {
     pub(super) async fn delete(self: &Arc<Self>, which: Doomed) -> Result<(), Failed> {
-        let doomed = self.doomed(which);
+        self.delete_these(&self.doomed(which), which).await
+    }
+
+    pub(super) async fn delete_these(self: &Arc<Self>, doomed: &[Arc<State>], which: Doomed) -> Result<(), Failed> {
         let going: HashSet<&str> = doomed.iter().map(|state| &*state.urn).collect();
-        for wave in waves(&doomed) {
+        for wave in waves(doomed) {
             let deletions = wave.into_iter().map(async |state| {
                 let is_replaced = self.ledger.lock().replaced.contains(&state.urn);
                 let goes_with_owner = state.options.deleted_with.as_deref().is_some_and(|owner| going.contains(owner));

@@ -18,6 +18,7 @@ use super::{
     callbacks::Callbacks,
     delete::Doomed,
     hosting::Hosted,
+    load::Survey,
     marshal,
     plugin::Plugin,
     registry::Registry,
@@ -43,6 +44,8 @@ pub struct Deployment {
     pub(super) plugins: Mutex<Vec<Arc<Plugin>>>,
     pub(super) hosted: Hosted,
     pub(super) callbacks: Callbacks,
+    /// Only in a `load` or `fault` step.
+    pub(super) survey: Mutex<Option<Survey>>,
     /// Pulumi plans one resource at a time, so Check and Diff never overlap.
     planner: Semaphore,
     /// `parallel` workers for Create, Read, Update and Delete.
@@ -96,6 +99,7 @@ impl Deployment {
             plugins: Mutex::default(),
             hosted: Hosted::default(),
             callbacks: Callbacks::default(),
+            survey: Mutex::default(),
             planner: Semaphore::new(1),
             pool: Semaphore::new(engine.parallel.min(Semaphore::MAX_PERMITS)),
             stopped: CancellationToken::new(),
@@ -110,6 +114,8 @@ impl Deployment {
             Action::Preview | Action::Up => self.converge().await,
             Action::Refresh => self.refresh().await,
             Action::Destroy => self.delete(Doomed::All).await,
+            Action::Load(load) => Box::pin(self.run_load(load)).await,
+            Action::Fault(disturbance) => Box::pin(self.disturb(disturbance)).await,
         };
         self.settle(None, done)?;
         self.proceed()
@@ -121,7 +127,7 @@ impl Deployment {
     }
 
     async fn converge(self: &Arc<Self>) -> Result<(), Failed> {
-        let (declared, program) = tokio::join!(self.register_declared(), self.run_program());
+        let (declared, program) = tokio::join!(self.register_declared(&self.stack), self.run_program());
         self.tasks.close();
         self.tasks.wait().await;
         let mut done = declared.and(program).and_then(|()| self.proceed());

@@ -24,6 +24,7 @@ impl Deployment {
             return Ok(InvokeResponse { r#return: self.get_resource(&arguments)?.field(), failures: Vec::new() });
         }
         let provider = self.settle(None, self.provider_for(token, choice, None).await)?;
+        self.survey_invoke(&provider, token, &arguments);
         provider.invoke(&token.into(), &arguments, self.preview).await
     }
 
@@ -73,6 +74,7 @@ impl Deployment {
             monitor_endpoint: provider.plugin.services.address.clone(),
             accepts_output_values: true,
         };
+        self.survey_call(&provider, &request);
         let answer = provider.plugin.call(methods::CALL, Some(&request.tok.as_str().into()), &request).await?;
         Ok(CallResponse { r#return: Keep::STATE.apply(&answer.r#return.clone().into())?.field(), ..answer })
     }

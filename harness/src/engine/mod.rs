@@ -12,6 +12,7 @@ mod diff;
 mod hooks;
 mod hosting;
 mod invoke;
+mod load;
 pub mod locate;
 mod marshal;
 mod paths;
@@ -81,6 +82,9 @@ pub enum Failed {
     /// The cause is on the timeline already.
     #[error("{0}")]
     Recorded(String),
+    /// The same, and the cause is a provider's answering with an error.
+    #[error("{0}")]
+    Refused(String),
     /// The program or scenario asked for something that cannot be done.
     #[error("{0}")]
     Invalid(String),
@@ -88,7 +92,8 @@ pub enum Failed {
 
 impl From<Unanswered> for Failed {
     fn from(failure: Unanswered) -> Self {
-        Self::Recorded(failure.status.message().to_owned())
+        let message = failure.status.message().to_owned();
+        if failure.cause == crate::timeline::Cause::Refused { Self::Refused(message) } else { Self::Recorded(message) }
     }
 }
 

@@ -63,7 +63,7 @@ impl Provider {
         Keep { outputs: false, unknowns, ..self.accepts }
     }
 
-    fn identity(urn: &str) -> (String, String, String) {
+    pub fn identity(urn: &str) -> (String, String, String) {
         (urn.to_owned(), urn::name_of(urn).to_owned(), urn::type_of(urn).to_owned())
     }
 

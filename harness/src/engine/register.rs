@@ -201,6 +201,9 @@ impl Deployment {
         let Goal { inputs, links, options, import, .. } = goal;
         let mut new =
             State { urn, inputs, links, options, provider: Some(provider.reference.clone()), ..State::default() };
+        if let Some(state) = self.survey_resource(&provider, &new, old.as_ref(), import.is_some()) {
+            return Ok(state);
+        }
         let import =
             import.filter(|id| old.as_ref().is_none_or(|old| old.import_id.as_ref().or(old.id.as_ref()) != Some(id)));
         if let Some(id) = &import {

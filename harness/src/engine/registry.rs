@@ -18,7 +18,7 @@ use super::{
 use crate::{rpc::methods, scenario::ProviderSpec};
 
 /// CheckConfig and DiffConfig come before a provider has said what it accepts, so they get everything plain.
-const PLAIN: Keep = Keep { secrets: false, references: false, ..Keep::STATE };
+pub const PLAIN: Keep = Keep { secrets: false, references: false, ..Keep::STATE };
 
 /// A provider, once someone has loaded it; all others wait for that.
 type Slot = Arc<OnceCell<Result<Arc<Provider>, Failed>>>;
@@ -50,6 +50,11 @@ impl Registry {
         let mut packages = self.packages.lock();
         let known = packages.iter().position(|package| *package == request);
         known.unwrap_or_else(|| (packages.len(), packages.push(request)).0).to_string()
+    }
+
+    /// Makes the next use of each provider start a new process, configured from the state.
+    pub fn forget_providers(&self) {
+        self.by_reference.lock().clear();
     }
 
     /// The version of the package that a request asks for.
@@ -290,7 +295,7 @@ pub fn reference(urn: &str, id: &str) -> String {
 }
 
 /// A provider's inputs without `__internal`, which is the engine's own.
-fn public(inputs: &Bag) -> Result<Bag, Failed> {
+pub fn public(inputs: &Bag) -> Result<Bag, Failed> {
     Ok(marshal::edit(inputs, |fields| _ = fields.shift_remove("__internal"))?)
 }
 

@@ -17,7 +17,7 @@ use super::{
     keeper::{self, Order},
     output::Output,
 };
-use crate::timeline::{ProcessExit, ProcessId, Recorder, What};
+use crate::timeline::{ProcessExit, ProcessId, Recorder, Sample, What};
 
 /// Clones refer to the same process.
 #[derive(Clone)]
@@ -105,6 +105,16 @@ impl Process {
     /// The process and its descendants, as far as they are alive, the oldest first.
     pub fn members(&self) -> Vec<Member> {
         if self.is_gone() { Vec::new() } else { self.0.tree.lock().members() }
+    }
+
+    /// How its tree stands now. Nothing is recorded.
+    pub fn sample(&self) -> Option<Sample> {
+        if self.has_exited() { None } else { self.0.tree.lock().sample(self.id()) }
+    }
+
+    /// The same, without whether it waits for a CPU, which takes two files for each thread.
+    pub fn holdings(&self) -> Option<Sample> {
+        if self.has_exited() { None } else { self.0.tree.lock().sample_with(self.id(), false) }
     }
 
     pub(super) fn is_gone(&self) -> bool {

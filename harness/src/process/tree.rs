@@ -109,6 +109,10 @@ impl Tree {
 
     /// None once nobody is left.
     pub fn sample(&mut self, process: ProcessId) -> Option<Sample> {
+        self.sample_with(process, true)
+    }
+
+    pub(super) fn sample_with(&mut self, process: ProcessId, with_demand: bool) -> Option<Sample> {
         // The order of reading may miss a process that is just being reaped, but does not count it twice.
         let reaped = self.keeper_status().map_or(0, |keeper| keeper.reaped_cpu_us);
         self.refresh();
@@ -119,19 +123,21 @@ impl Tree {
         let (mut runnable, mut stopped, mut rss_bytes, mut threads) = (false, false, 0, 0);
         let (mut descriptors, mut is_alive) = (None::<Descriptors>, false);
         for (pid, tracked) in self.members.iter_mut().filter(|(_, tracked)| !tracked.status.dead) {
-            let demand = system::demand(*pid);
-            for (thread, queued) in &demand.queued_us {
-                let before = tracked.queued_us.get(thread).unwrap_or(&0);
-                *self.queued_us.get_or_insert(0) += queued.saturating_sub(*before);
+            if with_demand {
+                let demand = system::demand(*pid);
+                for (thread, queued) in &demand.queued_us {
+                    let before = tracked.queued_us.get(thread).unwrap_or(&0);
+                    *self.queued_us.get_or_insert(0) += queued.saturating_sub(*before);
+                }
+                tracked.queued_us = demand.queued_us.into_iter().collect();
+                runnable |= demand.runnable;
             }
-            tracked.queued_us = demand.queued_us.into_iter().collect();
             if let Some(count) = tracked.count_descriptors() {
                 let total = descriptors.get_or_insert_default();
                 total.all += count.all;
                 total.sockets += count.sockets;
             }
             is_alive = true;
-            runnable |= demand.runnable;
             stopped |= tracked.status.stopped;
             rss_bytes += tracked.status.rss_bytes;
             threads += tracked.status.threads;

@@ -51,6 +51,7 @@ pub fn changes(changes: &std::collections::BTreeMap<String, u64>) -> String {
 /// All about one run. `results` is the folder that it was saved in.
 pub fn render(run: &RunResult, results: &Path) -> String {
     let mut blocks = vec![steps(&run.steps), methods(run), processes(&run.processes)];
+    blocks.extend(run.loads.iter().map(super::load::lines));
     blocks.extend(
         run.findings.iter().map(|found| finding(found, &results.join(run.folder.as_deref().unwrap_or_default()))),
     );
@@ -60,7 +61,7 @@ pub fn render(run: &RunResult, results: &Path) -> String {
     blocks.join("\n")
 }
 
-fn milliseconds(span: f64) -> String {
+pub(super) fn milliseconds(span: f64) -> String {
     units::time((span * 1e3) as u64)
 }
 

@@ -46,6 +46,11 @@ impl Connection {
         Ok(Self { requests, authority, driver: tokio::spawn(driver).abort_handle() })
     }
 
+    /// Another connection to the same peer.
+    pub async fn reopened(&self) -> io::Result<Self> {
+        Self::open(self.authority.as_str().parse().map_err(io::Error::other)?).await
+    }
+
     /// Closes the socket, whatever is in flight.
     pub fn close(&self) {
         self.driver.abort();

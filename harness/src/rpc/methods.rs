@@ -12,6 +12,14 @@ pub struct Rpc<Request, Response> {
     types: PhantomData<fn(Request) -> Response>,
 }
 
+impl<Request, Response> Clone for Rpc<Request, Response> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<Request, Response> Copy for Rpc<Request, Response> {}
+
 impl<Request, Response> Rpc<Request, Response> {
     const fn new(name: &'static str, path: &'static str) -> Self {
         Self { name, path, tolerates: |_| false, types: PhantomData }

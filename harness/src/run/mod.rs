@@ -72,6 +72,7 @@ impl Runner {
             Ok(Ready { plan, platform, .. }) => {
                 (info.target, info.emulated) = (platform.target.to_string(), platform.emulated);
                 (info.scenario, info.variables) = (plan.name.clone(), plan.variables.clone());
+                info.budget = plan.budget.clone();
                 (info.limits, info.expect) = (plan.limits.clone(), plan.expect.clone());
             }
             Err(_) => info.variables = variables.clone(),

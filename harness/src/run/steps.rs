@@ -17,13 +17,13 @@ pub async fn run(
 ) {
     let recorder = &engine.recorder;
     for (index, (Step { action, stack }, program)) in plan.steps.iter().zip(programs).enumerate() {
-        let expected =
-            program.is_none().then(|| stack.declarations.iter().map(|declaration| declaration.count as u64).sum());
+        let expected = (program.is_none() && !matches!(action, Action::Load(_)))
+            .then(|| stack.declarations.iter().map(|declaration| declaration.count as u64).sum());
         let watchdog = Watchdog { engine, observer, expected };
         let deploy = |preview, index| Deployment::new(engine, stack, program.clone(), preview, index);
 
         recorder.record(What::StepStarted { name: action.name().into() });
-        let deployment = deploy(*action == Action::Preview, index);
+        let deployment = deploy(action.is_dry(), index);
         let done = watchdog.guard(interruptible(engine, &deployment, action, interrupts)).await == Some(true);
         let failed = !(watchdog.close(&deployment).await && done)
             || recorder.with_history(|history| history.has_lost_a_provider());

@@ -6,9 +6,11 @@ use pulumi_stress_proto::special;
 use serde_json::Value;
 
 use super::{
-    Action, AnswerRule, Bindings, Plan, Scenario, Step, Summary, VERSION, Variables,
+    Action, AnswerRule, Bindings, Plan, Scenario, Step, Summary, VERSION, Variables, budget,
     expr::Form,
+    fault,
     file::{self, Answer, Expect, File, StepKeys},
+    load,
     manifest::{Manifests, Network},
     matrix,
     reader::Reader,
@@ -18,6 +20,8 @@ use super::{
 use crate::{
     Error,
     terms::{Expectation, Limits},
+    timeline::micros,
+    units,
     yaml::{self, Mistake, Mistakes, Node},
 };
 
@@ -26,7 +30,7 @@ const DEFAULT_PARALLEL: usize = 8;
 /// The most that Pulumi's protocol can say.
 const MAX_PARALLEL: usize = i32::MAX as usize;
 /// The calls whose answers a rule can name.
-const METHODS: [&str; 22] = [
+pub(super) const METHODS: [&str; 22] = [
     "Check",
     "Diff",
     "Create",
@@ -94,12 +98,14 @@ impl<'a> Binder<'a> {
         let mut file = File::from_node(&scenario.root, reader)?;
         check_frame(&file, reader);
         let (stack, mut resources) = stack::stack(&mut file, manifests, reader);
-        let actions = match file.steps {
+        let deadline = file.limits.as_ref().and_then(|keys| Some((keys.deadline?, keys.node.value_at("deadline"))));
+        let actions: Vec<_> = match file.steps {
             Some(steps) => steps.into_iter().filter_map(|step| action(step.0, reader)).collect(),
             None => [Action::Preview, Action::Up, Action::Up, Action::Destroy]
-                .map(|action| (action, Variables::new()))
+                .map(|action| (action, Variables::new(), Variables::new()))
                 .to_vec(),
         };
+        deadline.inspect(|(deadline, at)| check_time_for_loads(&actions, *deadline, *at, reader));
         let mut plan = Plan {
             name: scenario.name.clone(),
             variables: shown_variables(reader),
@@ -107,17 +113,28 @@ impl<'a> Binder<'a> {
             steps: Vec::new(),
             parallel: file.parallel.unwrap_or(DEFAULT_PARALLEL),
             limits: file.limits.map(|keys| limits(keys, reader)).unwrap_or_default(),
+            budget: file.budget.map(|keys| budget::budget(keys, reader)).unwrap_or_default(),
             expect: file.expect.into_iter().flatten().filter_map(|expect| expectation(expect, reader)).collect(),
             answers: file.answers.into_iter().flatten().map(|answer| answer_rule(answer, reader)).collect(),
         };
 
         let mut stack = Arc::new(stack);
-        for (action, set) in actions {
+        for (mut action, set, update) in actions {
             if !set.is_empty() {
                 bindings.variables.extend(set);
                 let reader = &mut Reader::new(scenario, &bindings, mistakes);
                 let (changed, count) = stack::stack(&mut File::from_node(&scenario.root, reader)?, manifests, reader);
                 (stack, resources) = (Arc::new(changed), resources.max(count));
+            }
+            if let Action::Load(load) = &mut action {
+                load.on_the_clock = deadline.is_some();
+                if !update.is_empty() {
+                    let mut bindings = bindings.clone();
+                    bindings.variables.extend(update);
+                    let reader = &mut Reader::new(scenario, &bindings, mistakes);
+                    let (updated, _) = stack::stack(&mut File::from_node(&scenario.root, reader)?, manifests, reader);
+                    load.updated = Some(Arc::new(updated));
+                }
             }
             plan.steps.push(Step { action, stack: stack.clone() });
         }
@@ -125,7 +142,7 @@ impl<'a> Binder<'a> {
             resources,
             downloads: manifests.missing.len(),
             has_program: stack.program.is_some(),
-            steps: plan.steps.iter().map(|step| step_name(&step.action)).collect(),
+            steps: plan.steps.iter().map(|step| step.action.name().into()).collect(),
             variables: plan.variables.clone(),
             expect: plan.expect.clone(),
             scaling: file.scaling.map(|word| word.0),
@@ -134,9 +151,14 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// A step's key is its variant's name.
-fn step_name(action: &Action) -> String {
-    format!("{action:?}").chars().take_while(char::is_ascii_alphabetic).collect::<String>().to_lowercase()
+fn check_time_for_loads(steps: &[BoundStep], deadline: Duration, at: yaml::Span, reader: &mut Reader) {
+    let time =
+        |(action, ..): &BoundStep| if let Action::Load(load) = action { Some(load.least_duration()) } else { None };
+    let needed = steps.iter().filter_map(time).fold(Duration::ZERO, Duration::saturating_add);
+    if !needed.is_zero() && needed >= deadline {
+        let mistake = Mistake::new(at, format!("the load alone takes {}", units::time(micros(needed))));
+        reader.report(mistake.help("raise `deadline`, or leave it out: the default does not count time under load"));
+    }
 }
 
 /// The top-level keys that no other part looks at.
@@ -176,8 +198,23 @@ fn check_frame(file: &File, reader: &mut Reader) {
     }
 }
 
-/// A step's action, and the variables that it sets.
-fn action(keys: StepKeys, reader: &mut Reader) -> Option<(Action, Variables)> {
+/// A step's action, the variables that it sets, and those of a load's `update`.
+type BoundStep = (Action, Variables, Variables);
+
+fn action(keys: StepKeys, reader: &mut Reader) -> Option<BoundStep> {
+    if let Some(keys) = keys.load {
+        let action = Action::Load(load::load(&keys, reader));
+        let [set, update] = [("set", keys.set), ("update", keys.update)]
+            .map(|(key, variables)| declared_only(variables, keys.node.get(key), reader));
+        if !update.is_empty() && reader.written("resources").is_none() {
+            reader.report(Mistake::new(keys.node.key_at("update"), "`update` changes `resources`, not a program"));
+        }
+        return Some((action, set, update));
+    }
+    if let Some(fault::FaultStep(keys)) = keys.fault {
+        let action = Action::Fault(fault::disturbance(&keys, reader)?);
+        return Some((action, declared_only(keys.set, keys.node.get("set"), reader), Variables::new()));
+    }
     let actions = [
         (Action::Preview, keys.preview),
         (Action::Up, keys.up),
@@ -185,7 +222,7 @@ fn action(keys: StepKeys, reader: &mut Reader) -> Option<(Action, Variables)> {
         (Action::Destroy, keys.destroy),
     ];
     let (action, options) = actions.into_iter().find_map(|(action, options)| Some((action, options?)))?;
-    Some((action, declared_only(options.set, options.node.get("set"), reader)))
+    Some((action, declared_only(options.set, options.node.get("set"), reader), Variables::new()))
 }
 
 /// The `variables` of a map such as `set`, less those that the scenario does not declare, which are mistakes.

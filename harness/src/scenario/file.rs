@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 
 use super::{
     Runtime,
+    budget::BudgetKeys,
     compile::Template,
+    fault::FaultStep,
+    load::LoadKeys,
     reader::Reader,
     setting::{Bytes, Placed, Setting, Word, section},
 };
@@ -47,6 +50,8 @@ section! {
         limits: Limits,
         /// For `sweep`: the steepest growth of CPU time that is allowed, such as `linear`.
         scaling: Word<crate::terms::Growth>,
+        /// What the run may cost.
+        budget: BudgetKeys,
         /// Findings that must appear.
         expect: Vec<Expect>,
         /// Delays, fails or withholds the answers to some calls.
@@ -170,6 +175,10 @@ section! {
         refresh: StepOptions,
         /// Deletes every resource.
         destroy: StepOptions,
+        /// Sends calls at some concurrency or rate, and looks for what grows.
+        load: LoadKeys,
+        /// Lets the engine misbehave in the middle of a call.
+        fault: FaultStep,
     }
 
     pub struct StepOptions {
@@ -178,7 +187,7 @@ section! {
     }
 
     pub struct Limits {
-        /// The whole run. Default: 5m.
+        /// The whole run. Default: 5m, not counting the time under load.
         deadline: Duration,
         /// Until a provider's port, or a program's first call. Default: 30s.
         start: Duration,

@@ -5,13 +5,16 @@
 
 pub mod asset;
 mod bind;
+mod budget;
 mod compile;
 mod declare;
 mod discover;
 mod expr;
+mod fault;
 mod file;
 mod function;
 pub mod generate;
+mod load;
 mod manifest;
 mod matrix;
 mod members;
@@ -30,8 +33,10 @@ use std::{
 };
 
 pub use discover::discover;
+pub use fault::{Disturbance, Fault};
 pub use file::schema;
 use indexmap::IndexMap;
+pub use load::{Level, Load, Operation, Selection, Stage};
 pub use plan::*;
 pub use quantity::{parse_bytes, parse_duration};
 use serde_json::Value;

@@ -6,8 +6,9 @@ use indexmap::IndexMap;
 use pulumi_stress_proto::Bag;
 use serde_json::{Map, Value};
 
+use super::{Disturbance, Load};
 use crate::process::Target;
-use crate::terms::{Expectation, Limits};
+use crate::terms::{Budget, Expectation, Limits};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -19,6 +20,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     pub parallel: usize,
     pub limits: Limits,
+    pub budget: Budget,
     pub expect: Vec<Expectation>,
     pub answers: Vec<AnswerRule>,
 }
@@ -36,6 +38,8 @@ pub enum Action {
     Up,
     Refresh,
     Destroy,
+    Load(Load),
+    Fault(Disturbance),
 }
 
 impl Action {
@@ -46,6 +50,17 @@ impl Action {
             Action::Up => "up",
             Action::Refresh => "refresh",
             Action::Destroy => "destroy",
+            Action::Load(_) => "load",
+            Action::Fault(_) => "fault",
+        }
+    }
+
+    /// Whether it changes nothing, and so may hold unknown values.
+    pub fn is_dry(&self) -> bool {
+        match self {
+            Action::Load(load) => load.is_dry(),
+            Action::Fault(disturbance) => disturbance.operation == super::Operation::Check,
+            other => *other == Action::Preview,
         }
     }
 }

@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::stats::MethodStats;
-use crate::terms::{Expectation, Finding, Kind, Limits, Role};
+use super::{LoadEvent, stats::MethodStats};
+use crate::terms::{Budget, Expectation, Finding, Kind, Limits, Role};
 
 pub const EVENTS_FORMAT: u32 = 1;
 
@@ -79,6 +79,7 @@ pub enum What {
     CallEnded(CallEnd),
     /// Stands for all calls that ended since the last such event, when there are too many to list.
     Calls(Box<Interval>),
+    Load(LoadEvent),
     /// A message to the Engine service, other than a debug one.
     Log {
         process: ProcessId,
@@ -127,6 +128,8 @@ pub struct RunInfo {
     /// RFC 3339.
     pub started: String,
     pub limits: Limits,
+    #[serde(default)]
+    pub budget: Budget,
     pub expect: Vec<Expectation>,
 }
 

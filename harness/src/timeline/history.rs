@@ -23,6 +23,7 @@ pub struct History {
     pub last_completed: Option<CompletedCall>,
     /// When anything last moved the run forward.
     pub progress: Micros,
+    pub loads: Vec<LoadRecord>,
     pub halts: Vec<Halt>,
     pub faults: Vec<Finding>,
     pub notes: Vec<String>,
@@ -56,7 +57,7 @@ pub struct ProcessRecord {
     pub startup_cpu_us: Option<Micros>,
     pub finished: Option<Micros>,
     pub killed: Option<Micros>,
-    /// It was sent Cancel.
+    /// It was sent Cancel, or its engine went away.
     pub cancelled: bool,
     pub exit: Option<(Micros, ProcessExit)>,
     /// When it last answered or made a call.
@@ -198,6 +199,7 @@ impl History {
                 self.update(process, |record| keep(&mut record.logged_errors, message));
             }
             What::Log { .. } => {}
+            What::Load(event) => self.add_load_event(at, event),
             What::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
             What::Stuck(stuck) => {
                 let open = self.open.values().cloned().collect();
@@ -264,7 +266,12 @@ impl History {
     }
 
     fn note_failure(&mut self, call: &CompletedCall) {
-        if call.has_failed() && self.judged_until.is_none() && self.failed.len() < KEPT {
+        let is_refused = call.end.error.as_ref().is_some_and(|error| error.cause == Cause::Refused);
+        if call.has_failed()
+            && !(is_refused && self.is_under_load())
+            && self.judged_until.is_none()
+            && self.failed.len() < KEPT
+        {
             self.failed.push(call.clone());
         }
     }

@@ -3,6 +3,7 @@
 mod event;
 mod fold;
 mod history;
+mod load;
 mod log;
 mod mask;
 mod recorder;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub use event::*;
 pub use history::{Halt, History, ProcessRecord, StepRecord};
+pub use load::*;
 pub use log::{EVENTS_FILE, read_events};
 pub use recorder::Recorder;
 pub use stats::{Latency, MethodStats, Record, Traffic};

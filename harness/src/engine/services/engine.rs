@@ -15,6 +15,7 @@ type Answer<T> = Result<Response<T>, Status>;
 #[tonic::async_trait]
 impl Engine for Caller {
     async fn log(&self, request: Request<LogRequest>) -> Answer<()> {
+        self.dawdle().await;
         let request = request.into_inner();
         let severity = request.severity();
         if severity != LogSeverity::Debug {
@@ -26,11 +27,13 @@ impl Engine for Caller {
     }
 
     async fn get_root_resource(&self, _: Request<GetRootResourceRequest>) -> Answer<GetRootResourceResponse> {
+        self.dawdle().await;
         let urn = self.deployment()?.ledger.lock().root.as_deref().unwrap_or_default().into();
         Ok(Response::new(GetRootResourceResponse { urn }))
     }
 
     async fn set_root_resource(&self, request: Request<SetRootResourceRequest>) -> Answer<SetRootResourceResponse> {
+        self.dawdle().await;
         self.deployment()?.ledger.lock().root = Some(request.into_inner().urn.into());
         Ok(Response::new(SetRootResourceResponse {}))
     }

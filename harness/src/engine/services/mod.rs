@@ -7,9 +7,11 @@ mod monitor;
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Once, Weak},
+    time::Duration,
 };
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use pulumi_stress_proto::{
     MAX_MESSAGE_BYTES,
     health::health_server::HealthServer,
@@ -30,7 +32,8 @@ use crate::rpc::{Line, MAX_HEADER_BYTES, WINDOW_BYTES};
 /// Serves until it is dropped.
 pub struct Services {
     pub address: String,
-    _serving: DropGuard,
+    serving: DropGuard,
+    delay: Arc<Mutex<Duration>>,
 }
 
 /// What the services know about the process on their port.
@@ -39,6 +42,8 @@ struct Caller {
     deployment: Weak<Deployment>,
     line: Arc<Line>,
     first_call: Arc<Once>,
+    /// Of each answer of the Engine service.
+    delay: Arc<Mutex<Duration>>,
 }
 
 impl Services {
@@ -47,8 +52,13 @@ impl Services {
         let bound = listener.and_then(|listener| Ok((listener.local_addr()?, listener.with_nodelay(Some(true)))));
         let (address, listener) =
             bound.context("cannot listen on 127.0.0.1").map_err(|error| deployment.inconclusive(error))?;
-        let caller =
-            Caller { deployment: Arc::downgrade(deployment), line: line.clone(), first_call: Arc::new(Once::new()) };
+        let delay = Arc::<Mutex<Duration>>::default();
+        let caller = Caller {
+            deployment: Arc::downgrade(deployment),
+            line: line.clone(),
+            first_call: Arc::new(Once::new()),
+            delay: delay.clone(),
+        };
         let router = Server::builder()
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)
@@ -62,11 +72,28 @@ impl Services {
             .add_service(HealthServer::new(caller));
         let stop = CancellationToken::new();
         tokio::spawn(router.serve_with_incoming_shutdown(listener, stop.clone().cancelled_owned()));
-        Ok(Self { address: address.to_string(), _serving: stop.drop_guard() })
+        Ok(Self { address: address.to_string(), serving: stop.drop_guard(), delay })
+    }
+
+    /// Makes the Engine service slow.
+    pub fn delay_by(&self, delay: Duration) {
+        *self.delay.lock() = delay;
+    }
+
+    /// Closes the port and its connections.
+    pub fn stop(&self) {
+        self.serving.token().cancel();
     }
 }
 
 impl Caller {
+    async fn dawdle(&self) {
+        let delay = *self.delay.lock();
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+    }
+
     fn deployment(&self) -> Result<Arc<Deployment>, Status> {
         let deployment = self.deployment.upgrade().ok_or_else(|| Status::unavailable("the deployment is over"))?;
         // A program's start-up ends here, and this sample tells what it cost.

@@ -1,0 +1,69 @@
+//! What a provider still does and holds once nothing is asked of it.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    engine::{Deployment, plugin::Plugin},
+    process::{Process, goroutines},
+    terms::{Finding, Kind, Severity},
+    timeline::{GoroutineGroup, Goroutines, LoadEvent, Sample, What, micros},
+    units,
+};
+
+/// Long enough to hold twenty of the kernel's ticks.
+const GLANCE: Duration = Duration::from_millis(200);
+/// A process that wants less of a core than this is at rest.
+const RESTING_CORES: f64 = 0.2;
+const GROUPS_KEPT: usize = 8;
+
+impl Deployment {
+    /// Waits until the providers stop using the CPU. One that wants all of it meanwhile is the watchdog's to end.
+    pub(super) async fn await_rest(&self, plugins: &[Arc<Plugin>]) {
+        let watching = plugins.iter().filter_map(|plugin| Some(self.watch(plugin, plugin.process.as_ref()?)));
+        self.stopped.run_until_cancelled(join_all(watching)).await;
+    }
+
+    async fn watch(&self, plugin: &Plugin, process: &Process) -> Option<()> {
+        let wanted = |sample: &Sample| sample.cpu_us + sample.queued_us.unwrap_or(0);
+        let (began, first) = (Instant::now(), process.sample()?);
+        let (mut then, mut before) = (began, first);
+        while began.elapsed() < self.engine.limits.spin * 2 + Duration::from_secs(1) {
+            sleep(GLANCE).await;
+            let now = process.sample()?;
+            let cores = wanted(&now).saturating_sub(wanted(&before)) as f64 / micros(then.elapsed()) as f64;
+            if cores < RESTING_CORES && !now.runnable {
+                return None;
+            }
+            (then, before) = (Instant::now(), now);
+        }
+        let (name, span) = (&plugin.package, micros(began.elapsed()));
+        let percent = before.cpu_us.saturating_sub(first.cpu_us) * 100 / span;
+        let message = format!("{name} has used {percent}% of a core for {} since its last call", units::time(span));
+        let finding =
+            Finding { severity: Severity::Warning, process: Some(name.clone()), ..Finding::new(Kind::Spin, message) };
+        self.engine.recorder.record(What::Fault(Box::new(finding)));
+        None
+    }
+
+    /// Ends the providers that are written in Go, so nothing more may be asked of them.
+    pub(super) async fn dump_goroutines(&self, plugins: &[Arc<Plugin>]) {
+        for process in plugins.iter().filter(|plugin| plugin.is_serving()).filter_map(|plugin| plugin.process.as_ref())
+        {
+            let Some((dump, file)) = goroutines::take(process).await else { continue };
+            // A script that started it may still be there.
+            process.kill();
+            let group = |group: &goroutines::Group| GoroutineGroup {
+                count: group.count as u64,
+                state: group.state.clone(),
+                frames: group.telling_frames(),
+                site: group.site().map(|frame| frame.place.clone()),
+            };
+            let groups = dump.groups.iter().take(GROUPS_KEPT).map(group).collect();
+            let goroutines = Goroutines { process: process.id(), groups, file };
+            self.engine.recorder.record(What::Load(LoadEvent::Goroutines(goroutines)));
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The one loop that sends a stage's calls, however they are paced and bounded.
+
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+
+use super::{
+    gauge::Gauge,
+    pace::Next,
+    workload::{Part, Stumble, Workload},
+};
+use crate::{
+    engine::{Deployment, Failed},
+    process,
+    scenario::{Level, Operation, Stage},
+    text::clipped,
+    timeline::{LoadEvent, Micros, Recorder, Refusal, StageRecord, What, micros},
+};
+
+const MESSAGE_CHARS: usize = 2_000;
+
+/// A stage's figures so far. They are recorded when it is dropped, so also if the watchdog cuts the stage short.
+struct Tally<'a> {
+    recorder: &'a Recorder,
+    record: StageRecord,
+    gauge: Gauge,
+    calls: u64,
+    began: Instant,
+    busy_before: Duration,
+    cpu_before: Micros,
+}
+
+struct Done {
+    operation: Operation,
+    /// From when it was due until it was sent.
+    waited: Duration,
+    /// Whether it had to wait for the answer to another.
+    was_held_up: bool,
+    service: Duration,
+    stumble: Option<Stumble>,
+}
+
+/// Calls that the provider refuses are counted. Any other failure ends the stage, once those in flight are answered.
+pub async fn drive(
+    deployment: &Deployment,
+    workload: &Workload<'_>,
+    stage: &Stage,
+    warmup: bool,
+) -> Result<(), Failed> {
+    let mut tally = Tally::start(&deployment.engine.recorder, workload, stage, warmup);
+    let (began, mut started, mut in_flight) = (tally.began, 0, FuturesUnordered::new());
+    // Calls that were due before this had to wait for an answer.
+    let (mut full_until, mut was_full) = (Duration::ZERO, false);
+    loop {
+        let now = began.elapsed();
+        if std::mem::take(&mut was_full) {
+            full_until = now;
+        }
+        let next =
+            if deployment.stopped.is_cancelled() { Next::Done } else { stage.next(started, in_flight.len(), now) };
+        let wake = match next {
+            Next::Start(due) => {
+                let was_held_up = due.is_some_and(|due| due < full_until);
+                in_flight.push(call(workload, workload.pick(), due.map(|due| began + due), was_held_up));
+                started += 1;
+                continue;
+            }
+            Next::Wait(time) => Some(time),
+            Next::Full(time) => {
+                was_full = true;
+                time
+            }
+            Next::Done => break,
+        };
+        let done = match wake {
+            None => in_flight.next().await,
+            Some(time) => tokio::select! {
+                biased;
+                Some(done) = in_flight.next() => Some(done),
+                () = tokio::time::sleep_until((began + time).into()) => None,
+                () = deployment.stopped.cancelled() => None,
+            },
+        };
+        done.into_iter().for_each(|done| tally.add(deployment, done, in_flight.len()));
+    }
+    if deployment.proceed().is_ok() {
+        tally.record.unsent = stage.scheduled().unwrap_or(0).saturating_sub(started);
+    }
+    while let Some(done) = in_flight.next().await {
+        tally.add(deployment, done, in_flight.len());
+    }
+    deployment.proceed()
+}
+
+async fn call(workload: &Workload<'_>, part: &Part, due: Option<Instant>, was_held_up: bool) -> Done {
+    let sent = Instant::now();
+    let (service, stumble) = match workload.perform(part).await {
+        Ok(service) => (service, None),
+        Err(stumble) => (None, Some(stumble)),
+    };
+    let waited = due.map_or(Duration::ZERO, |due| sent.saturating_duration_since(due));
+    Done { operation: part.operation, waited, was_held_up, service: service.unwrap_or_else(|| sent.elapsed()), stumble }
+}
+
+/// For how long the runtime's only thread has had work to do.
+fn busy_time() -> Duration {
+    tokio::runtime::Handle::current().metrics().worker_total_busy_duration(0)
+}
+
+impl<'a> Tally<'a> {
+    fn start(recorder: &'a Recorder, workload: &Workload, stage: &Stage, warmup: bool) -> Self {
+        let ends = |level: Level| [level.from, level.to];
+        let (concurrency, rate) = (ends(stage.concurrency), stage.rate.map(ends));
+        Self {
+            recorder,
+            record: StageRecord { warmup, concurrency, rate, ..StageRecord::default() },
+            gauge: Gauge::start(&workload.plugins(), stage.scheduled().or(stage.calls)),
+            calls: 0,
+            began: Instant::now(),
+            busy_before: busy_time(),
+            cpu_before: process::own_usage().0,
+        }
+    }
+
+    fn add(&mut self, deployment: &Deployment, done: Done, in_flight: usize) {
+        let is_refused = match done.stumble {
+            None => false,
+            // After an interrupt, a refusal is what we asked for.
+            Some(_) if deployment.stopped.is_cancelled() => return,
+            Some(Stumble { process, method, about, failed: Failed::Refused(message) }) => {
+                self.gauge.note_refusal();
+                let refusals = &mut self.record.refusals;
+                match refusals.iter_mut().find(|first| first.process == process && first.method == method) {
+                    Some(first) => first.count += 1,
+                    None => {
+                        let message = clipped(&self.recorder.mask(&message), MESSAGE_CHARS);
+                        let urn = about.as_deref().map(Into::into);
+                        refusals.push(Refusal { process, method: method.into(), urn, message, count: 1 });
+                    }
+                }
+                true
+            }
+            Some(Stumble { about, failed, .. }) => return drop(deployment.settle::<()>(about.as_deref(), Err(failed))),
+        };
+        let timings = self.record.methods.entry(done.operation.name().into()).or_default();
+        timings.calls += 1;
+        timings.errors += u64::from(is_refused);
+        timings.latency.record(micros(done.waited + done.service));
+        timings.service.record(micros(done.service));
+        if self.record.rate.is_some() && !done.was_held_up {
+            self.record.lag.record(micros(done.waited));
+        }
+        self.calls += 1;
+        self.gauge.count(self.calls, in_flight);
+    }
+}
+
+impl Drop for Tally<'_> {
+    fn drop(&mut self) {
+        let record = StageRecord {
+            wall_us: micros(self.began.elapsed()),
+            busy_us: micros(busy_time().saturating_sub(self.busy_before)),
+            harness_cpu_us: process::own_usage().0.saturating_sub(self.cpu_before),
+            series: self.gauge.finish(self.calls),
+            ..std::mem::take(&mut self.record)
+        };
+        self.recorder.record(What::Load(LoadEvent::Stage(Box::new(record))));
+    }
+}

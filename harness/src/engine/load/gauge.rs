@@ -1,0 +1,73 @@
+//! Measures providers after equal numbers of calls. The watchdog's samples go by the clock, and a fast load is over
+//! before it has taken enough.
+
+use std::sync::Arc;
+
+use crate::{
+    engine::plugin::Plugin,
+    process::Process,
+    timeline::{Point, Sample, Series},
+};
+
+/// When a series has this many points, every other one goes and the stride doubles.
+const MOST_POINTS: usize = 64;
+/// A provider that leaks a descriptor in each call may have none left after a thousand.
+const LONGEST_FIRST_STRIDE: u64 = 32;
+const FIRST_STRIDE_BY_TIME: u64 = 16;
+
+pub struct Gauge {
+    watched: Vec<(Process, Series)>,
+    stride: u64,
+    has_seen_refusal: bool,
+}
+
+impl Gauge {
+    /// Takes the first point.
+    pub fn start(plugins: &[Arc<Plugin>], expected_calls: Option<u64>) -> Self {
+        let watch = |process: Process| {
+            let series = Series { process: process.id(), points: Vec::new(), before_refusal: Vec::new() };
+            (process, series)
+        };
+        let watched = plugins.iter().filter_map(|plugin| plugin.process.clone()).map(watch).collect();
+        let stride = expected_calls.map_or(FIRST_STRIDE_BY_TIME, |calls| calls.div_ceil(MOST_POINTS as u64 - 2));
+        let mut gauge = Self { watched, stride: stride.clamp(8, LONGEST_FIRST_STRIDE), has_seen_refusal: false };
+        gauge.measure(0, 0);
+        gauge
+    }
+
+    pub fn count(&mut self, calls: u64, in_flight: usize) {
+        if !calls.is_multiple_of(self.stride) {
+            return;
+        }
+        self.measure(calls, in_flight);
+        if calls / self.stride >= MOST_POINTS as u64 {
+            self.stride *= 2;
+            for (_, series) in &mut self.watched {
+                series.points.retain(|point| point.calls.is_multiple_of(self.stride));
+            }
+        }
+    }
+
+    pub fn note_refusal(&mut self) {
+        if !std::mem::replace(&mut self.has_seen_refusal, true) {
+            self.watched.iter_mut().for_each(|(_, series)| series.before_refusal = series.points.clone());
+        }
+    }
+
+    /// Takes the last point.
+    pub fn finish(&mut self, calls: u64) -> Vec<Series> {
+        self.measure(calls, 0);
+        self.watched.drain(..).map(|(_, series)| series).collect()
+    }
+
+    fn measure(&mut self, calls: u64, in_flight: usize) {
+        for (process, series) in &mut self.watched {
+            let Some(Sample { cpu_us, rss_bytes, threads, descriptors, sockets, .. }) = process.holdings() else {
+                continue;
+            };
+            series.points.pop_if(|last| last.calls == calls);
+            let in_flight = in_flight as u64;
+            series.points.push(Point { calls, in_flight, cpu_us, rss_bytes, threads, descriptors, sockets });
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The objects that a step creates, updates and deletes. Each is in one call at a time, as under the real engine.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use pulumi_stress_proto::Bag;
+use serde_json::Value;
+
+use super::{survey::Subject, workload::Stumble};
+use crate::{
+    engine::{
+        Deployment, Failed, diff, marshal,
+        provider::{Made, Provider, Unmade},
+        state::{Options, State},
+        urn::{self, Urn},
+    },
+    scenario::Timeouts,
+    timeline::What,
+};
+
+/// A resource of the scenario, or a copy of one.
+pub struct Object {
+    pub provider: Arc<Provider>,
+    /// Its inputs are unchecked.
+    wanted: State,
+    /// The unchecked inputs that its next Update aims for, if those differ.
+    other: Option<Bag>,
+    /// While it exists.
+    pub state: Option<Arc<State>>,
+    /// How often it has been created, so that each life has a random seed of its own.
+    lives: u64,
+}
+
+/// Lends objects out in turn, and copies one when all are in use.
+pub struct Pool {
+    idle: Mutex<VecDeque<Object>>,
+}
+
+/// What all pools of a step share.
+pub struct Yard<'a> {
+    deployment: &'a Deployment,
+    subjects: Vec<&'a Subject>,
+    copies: Mutex<usize>,
+    /// The type and ID of each object that exists.
+    ids: Mutex<HashSet<(String, String)>>,
+    /// Whether two of them have had the same.
+    collided: std::sync::Once,
+}
+
+impl Object {
+    pub fn urn(&self) -> &Urn {
+        &self.wanted.urn
+    }
+
+    /// Gives each of its later calls this much time.
+    pub fn limit_to(&mut self, timeout: Duration) {
+        let timeouts = Timeouts { create: Some(timeout), update: Some(timeout), delete: Some(timeout) };
+        self.wanted.options = Arc::new(Options { timeouts, ..Options::clone(&self.wanted.options) });
+    }
+
+    pub fn stumble(&self, method: &'static str, failed: Failed) -> Stumble {
+        Stumble::new(&self.provider.plugin, method, Some(self.urn()), failed)
+    }
+}
+
+impl Pool {
+    pub fn lend(&self, yard: &Yard) -> Result<Object, Failed> {
+        let idle = self.idle.lock().pop_front();
+        idle.map_or_else(|| yard.copy(), Ok)
+    }
+
+    pub fn into_objects(self) -> Vec<Object> {
+        self.idle.into_inner().into()
+    }
+
+    pub fn take_back(&self, object: Object) {
+        self.idle.lock().push_back(object);
+    }
+}
+
+impl<'a> Yard<'a> {
+    pub fn new(deployment: &'a Deployment, subjects: impl Iterator<Item = &'a Subject>) -> Self {
+        let snapshot = deployment.engine.snapshot.lock();
+        let ids = Mutex::new(snapshot.all().filter(|state| state.is_managed()).map(|state| identity(state)).collect());
+        let subjects = subjects.filter(|subject| !subject.is_import).collect();
+        Self { deployment, subjects, copies: Mutex::new(0), ids, collided: std::sync::Once::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.subjects.is_empty()
+    }
+
+    /// One object for each resource: the resource itself if whether it exists is as `existing` says, or else a copy.
+    pub fn pool(&self, existing: bool) -> Result<Pool, Failed> {
+        let object = |subject: &&Subject| {
+            let state = self.deployment.engine.snapshot.lock().current.get(&subject.wanted.urn).cloned();
+            let (provider, wanted, other) = (subject.provider.clone(), subject.wanted.clone(), subject.updated.clone());
+            match state.is_some() == existing {
+                true => Ok(Object { provider, wanted, other, state, lives: 0 }),
+                false => self.copy_of(subject),
+            }
+        };
+        Ok(Pool { idle: Mutex::new(self.subjects.iter().map(object).collect::<Result<_, _>>()?) })
+    }
+
+    fn copy(&self) -> Result<Object, Failed> {
+        let turn = *self.copies.lock();
+        self.copy_of(self.subjects[turn % self.subjects.len()])
+    }
+
+    fn copy_of(&self, Subject { provider, wanted, updated, .. }: &Subject) -> Result<Object, Failed> {
+        let suffix = {
+            let mut copies = self.copies.lock();
+            *copies += 1;
+            format!("-load-{copies}")
+        };
+        // A copy is ours to delete, whatever its original's options say.
+        let options = Options { timeouts: wanted.options.timeouts, ..Options::default() };
+        let wanted = State {
+            urn: format!("{}{suffix}", wanted.urn).into(),
+            inputs: renamed(&wanted.inputs, &suffix)?,
+            options: Arc::new(options),
+            ..wanted.clone()
+        };
+        let other = updated.as_ref().map(|inputs| renamed(inputs, &suffix)).transpose()?;
+        Ok(Object { provider: provider.clone(), wanted, other, state: None, lives: 0 })
+    }
+
+    /// The checked inputs for its next Create.
+    pub async fn check_new(&self, object: &mut Object) -> Result<Bag, Stumble> {
+        object.lives += 1;
+        let seed = self.deployment.seed.with(&**object.urn()).with(object.lives.to_le_bytes());
+        let checked = object.provider.check(object.urn(), None, &object.wanted.inputs, seed, false).await;
+        checked.map_err(|failed| object.stumble("Check", failed))
+    }
+
+    pub async fn create(&self, object: &mut Object, inputs: Bag) -> Result<(), Stumble> {
+        let (snapshot, urn) = (&self.deployment.engine.snapshot, object.urn().clone());
+        snapshot.lock().uncertain.insert(urn.clone());
+        let made = object.provider.create(&urn, &inputs, object.wanted.options.timeouts.create, false).await;
+        if !matches!(made, Err(Unmade { uncertain: true, .. })) {
+            snapshot.lock().uncertain.remove(&urn);
+        }
+        let (made, done) = split(made);
+        if let Some(Made { id, outputs, .. }) = made {
+            let state = State { id: Some(id), inputs, outputs, unfinished: done.is_err(), ..object.wanted.clone() };
+            if !self.ids.lock().insert(identity(&state)) {
+                self.collided.call_once(|| self.note_collision(&state));
+            }
+            self.keep(object, state);
+        }
+        done.map_err(|failed| object.stumble("Create", failed))
+    }
+
+    /// The checked inputs for its next Update: those of `update` and the scenario's own in turn.
+    pub async fn check_change(&self, object: &mut Object, old: &State) -> Result<Bag, Stumble> {
+        let Some(other) = &mut object.other else { return Ok(old.inputs.clone()) };
+        std::mem::swap(other, &mut object.wanted.inputs);
+        let (provider, seed) = (&object.provider, self.deployment.seed.with(&*old.urn));
+        let checked = provider.check(&old.urn, Some(old), &object.wanted.inputs, seed, false).await;
+        let checked = checked.map_err(|failed| object.stumble("Check", failed))?;
+        let diff = provider.diff(old, &checked, &[], false).await.map_err(|failed| object.stumble("Diff", failed))?;
+        if diff::asks_to_replace(&diff) {
+            let problem = "the values of the load's `update` replace this resource, so Pulumi would send no Update";
+            return Err(object.stumble("Diff", Failed::Invalid(problem.into())));
+        }
+        Ok(checked)
+    }
+
+    pub async fn update(&self, object: &mut Object, old: &State, inputs: Bag) -> Result<(), Stumble> {
+        let new = State { inputs, options: object.wanted.options.clone(), ..old.clone() };
+        let (made, done) = split(object.provider.update(old, &new, false).await);
+        if let Some(Made { outputs, .. }) = made {
+            let inputs = if done.is_ok() { new.inputs } else { old.inputs.clone() };
+            self.keep(object, State { inputs, outputs, unfinished: done.is_err(), ..old.clone() });
+        }
+        done.map_err(|failed| object.stumble("Update", failed))
+    }
+
+    /// Does nothing unless it exists.
+    pub async fn delete(&self, object: &mut Object) -> Result<(), Stumble> {
+        let Some(state) = object.state.clone() else { return Ok(()) };
+        let doomed = State { options: object.wanted.options.clone(), ..State::clone(&state) };
+        object.provider.delete(&doomed).await.map_err(|failed| object.stumble("Delete", failed))?;
+        self.deployment.engine.snapshot.lock().remove(&state);
+        self.ids.lock().remove(&identity(&state));
+        object.state = None;
+        Ok(())
+    }
+
+    /// Creates it, unless it exists.
+    pub async fn existing(&self, object: &mut Object) -> Result<Arc<State>, Stumble> {
+        if object.state.is_none() {
+            let inputs = self.check_new(object).await?;
+            self.create(object, inputs).await?;
+        }
+        Ok(object.state.clone().expect("a Create that succeeds leaves a state"))
+    }
+
+    /// On the stack, it is cleaned up or listed like any other resource.
+    fn keep(&self, object: &mut Object, state: State) {
+        self.deployment.engine.snapshot.lock().put(object.state.insert(Arc::new(state)));
+    }
+
+    fn note_collision(&self, state: &State) {
+        let text = format!(
+            "two objects of type {} had the same ID at once, so calls about one may have met the other; to keep them \
+             apart, let the provider name them, or give the resource a `count` of at least the concurrency",
+            urn::type_of(&state.urn)
+        );
+        self.deployment.engine.recorder.record(What::Note { text });
+    }
+}
+
+fn identity(state: &State) -> (String, String) {
+    (urn::type_of(&state.urn).into(), state.id().into())
+}
+
+/// What a call has left, and whether it succeeded.
+fn split(made: Result<Made, Unmade>) -> (Option<Made>, Result<(), Failed>) {
+    match made {
+        Ok(made) => (Some(made), Ok(())),
+        Err(Unmade { failed, partial, .. }) => (partial.map(|made| *made), Err(failed)),
+    }
+}
+
+/// Inputs for a copy. Where they leave the name to the provider, the copy's own URN and seed give it another.
+fn renamed(inputs: &Bag, suffix: &str) -> Result<Bag, Failed> {
+    Ok(marshal::edit(inputs, |fields| {
+        let name = match fields.contains_key("metadata") && fields["metadata"].get("name").is_some() {
+            true => fields["metadata"].get_mut("name"),
+            false => fields.get_mut("name"),
+        };
+        if let Some(Value::String(name)) = name {
+            name.push_str(suffix);
+        }
+    })?)
+}

@@ -1,0 +1,151 @@
+//! Requests that change nothing, so that one can be built once and sent any number of times, even at once.
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use pulumi_stress_proto::{Carrier, rpc::*};
+
+use super::{
+    survey::{Found, Subject},
+    workload::Stumble,
+};
+use crate::{
+    engine::{Deployment, Failed, plugin::Plugin, provider::Provider, registry, state::State, urn},
+    rpc::{Rpc, methods},
+    scenario::Operation,
+    timeline::Cause,
+};
+
+pub trait Repeated {
+    fn send(&self) -> LocalBoxFuture<'_, Result<(), Stumble>>;
+
+    fn plugin(&self) -> &Arc<Plugin>;
+}
+
+struct Request<Q, A> {
+    plugin: Arc<Plugin>,
+    rpc: Rpc<Q, A>,
+    about: Option<Arc<str>>,
+    message: Q,
+    /// The inputs that an answer refuses.
+    failures: fn(&A) -> &[CheckFailure],
+}
+
+impl<Q: Carrier, A: Carrier + Default> Repeated for Request<Q, A> {
+    fn send(&self) -> LocalBoxFuture<'_, Result<(), Stumble>> {
+        Box::pin(async {
+            let (plugin, method, about) = (&self.plugin, self.rpc.name, self.about.as_ref());
+            let done = match plugin.call(self.rpc, about, &self.message).await {
+                Ok(answer) => plugin.refuse_failures(method, about.map_or("", |urn| urn), (self.failures)(&answer)),
+                Err(failure) if failure.cause == Cause::Tolerated => {
+                    Err(Failed::Invalid(format!("{} does not implement {method}", plugin.package)))
+                }
+                Err(failure) => Err(failure.into()),
+            };
+            done.map_err(|failed| Stumble::new(plugin, method, about, failed))
+        })
+    }
+
+    fn plugin(&self) -> &Arc<Plugin> {
+        &self.plugin
+    }
+}
+
+fn request<Q: Carrier + 'static, A: Carrier + Default + 'static>(
+    provider: &Provider,
+    rpc: Rpc<Q, A>,
+    about: Option<&Arc<str>>,
+    message: Q,
+    failures: fn(&A) -> &[CheckFailure],
+) -> Box<dyn Repeated> {
+    Box::new(Request { plugin: provider.plugin.clone(), rpc, about: about.cloned(), message, failures })
+}
+
+impl Deployment {
+    /// A request for each resource, function or provider that `operation` can be about.
+    pub(super) async fn repeatable(
+        &self,
+        operation: Operation,
+        found: &Found,
+    ) -> Result<Vec<Box<dyn Repeated>>, Failed> {
+        let mut requests = Vec::new();
+        match operation {
+            Operation::Invoke => {
+                for (provider, token, arguments) in &found.invokes {
+                    let message = provider.invoke_request(token, arguments, self.preview)?;
+                    requests.push(request(provider, methods::INVOKE, Some(token), message, |answer| &answer.failures));
+                }
+            }
+            Operation::Call => {
+                for (provider, message) in &found.calls {
+                    let token = message.tok.as_str().into();
+                    requests.push(request(provider, methods::CALL, Some(&token), message.clone(), |a| &a.failures));
+                }
+            }
+            Operation::Check | Operation::Diff | Operation::Read => {
+                for subject in &found.resources {
+                    requests.extend(self.about_resource(operation, subject).await?);
+                }
+            }
+            _ => {
+                let resources = found.resources.iter().map(|subject| &subject.provider);
+                let others = found.components.iter().map(|one| &one.0).chain(found.invokes.iter().map(|one| &one.0));
+                let mut seen = std::collections::HashSet::new();
+                for provider in resources.chain(others).filter(|provider| seen.insert(&provider.reference)) {
+                    requests.extend(self.about_provider(operation, provider)?);
+                }
+            }
+        }
+        Ok(requests)
+    }
+
+    async fn about_resource(
+        &self,
+        operation: Operation,
+        subject: &Subject,
+    ) -> Result<Option<Box<dyn Repeated>>, Failed> {
+        let Subject { provider, wanted: State { urn, inputs, options, .. }, updated, .. } = subject;
+        let (old, seed) = (self.engine.snapshot.lock().current.get(urn).cloned(), self.seed.with(&**urn));
+        Ok(match (operation, old) {
+            (Operation::Check, old) => {
+                let message = provider.check_request(urn, old.as_deref(), inputs, seed, self.preview)?;
+                Some(request(provider, methods::CHECK, Some(urn), message, |answer| &answer.failures))
+            }
+            (Operation::Diff, Some(old)) => {
+                let news = match updated {
+                    Some(updated) => provider.check(urn, Some(&old), updated, seed, false).await?,
+                    None => old.inputs.clone(),
+                };
+                let message = provider.diff_request(&old, &news, &options.ignore_changes, false)?;
+                Some(request(provider, methods::DIFF, Some(urn), message, |_| &[]))
+            }
+            (Operation::Read, Some(old)) => {
+                let message = provider.read_request(urn, old.id(), &old.outputs, Some(&old.inputs))?;
+                Some(request(provider, methods::READ, Some(urn), message, |_| &[]))
+            }
+            _ => None,
+        })
+    }
+
+    fn about_provider(&self, operation: Operation, provider: &Provider) -> Result<Option<Box<dyn Repeated>>, Failed> {
+        let own = self.ledger.lock().registered.get(urn::of_reference(&provider.reference)).cloned().flatten();
+        let own = own.or_else(|| self.engine.snapshot.lock().provider(&provider.reference).cloned());
+        let Some(State { urn, inputs, .. }) = own.as_deref() else { return Ok(None) };
+        let config = registry::PLAIN.apply(&registry::public(inputs)?)?.field();
+        let (text, name, r#type) = Provider::identity(urn);
+        Ok(Some(match operation {
+            Operation::GetSchema => request(provider, methods::GET_SCHEMA, None, Default::default(), |_| &[]),
+            Operation::CheckConfig => {
+                let message =
+                    CheckRequest { urn: text, name, r#type, olds: config.clone(), news: config, ..Default::default() };
+                request(provider, methods::CHECK_CONFIG, Some(urn), message, |answer| &answer.failures)
+            }
+            Operation::DiffConfig => {
+                let (olds, old_inputs, news) = (config.clone(), config.clone(), config);
+                let message = DiffRequest { urn: text, name, r#type, olds, old_inputs, news, ..Default::default() };
+                request(provider, methods::DIFF_CONFIG, Some(urn), message, |_| &[])
+            }
+            _ => request(provider, methods::GET_PLUGIN_INFO, None, (), |_| &[]),
+        }))
+    }
+}
