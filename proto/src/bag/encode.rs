@@ -3,6 +3,8 @@
 //! Protobuf puts each length before its contents, so a forward encoder measures every subtree once per ancestor. This
 //! one writes from the last byte to the first: when it comes to a length, the contents are already there.
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
@@ -10,6 +12,14 @@ use super::wire::{ARRAY, BOOL, ENTRY_VALUE, ITEM, NULL, NUMBER, OBJECT, STRING};
 
 /// Room for the tags and lengths around one member: four headers of 11 bytes at most, and a number.
 const MEMBER_OVERHEAD: usize = 56;
+
+/// The largest buffer that a thread keeps for its next bag.
+const KEPT_BYTES: usize = 1 << 20;
+
+thread_local! {
+    /// Growing a fresh buffer for every bag costs far more than one copy out of a warm one.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 enum Members<'a> {
     Object(serde_json::map::Iter<'a>),
@@ -26,7 +36,7 @@ impl<'a> Members<'a> {
 }
 
 pub fn encode(fields: &Map<String, Value>) -> Bytes {
-    let mut out = Backwards::default();
+    let mut out = Backwards::new();
     let mut members = Members::Object(fields.iter());
     // Each unfinished ancestor, the key of the child being written, and how much was written before that child.
     let mut ancestors = Vec::new();
@@ -66,13 +76,17 @@ pub fn encode(fields: &Map<String, Value>) -> Bytes {
 }
 
 /// A buffer that fills from its end.
-#[derive(Default)]
 struct Backwards {
     buffer: Vec<u8>,
     free: usize,
 }
 
 impl Backwards {
+    fn new() -> Self {
+        let buffer = SPARE.take();
+        Self { free: buffer.len(), buffer }
+    }
+
     fn written(&self) -> usize {
         self.buffer.len() - self.free
     }
@@ -127,6 +141,11 @@ impl Backwards {
     }
 
     fn finish(self) -> Bytes {
-        Bytes::from(self.buffer).slice(self.free..)
+        if self.buffer.len() > KEPT_BYTES {
+            return Bytes::from(self.buffer).slice(self.free..);
+        }
+        let bag = Bytes::copy_from_slice(&self.buffer[self.free..]);
+        SPARE.set(self.buffer);
+        bag
     }
 }

@@ -51,6 +51,18 @@ pub struct Item {
     pub whole: Span,
 }
 
+/// The tag and contents of the field at `at`, read as a delimited one whose length takes one or two bytes.
+/// The caller checks the tag, and where the contents end.
+#[inline(always)]
+fn short_field(bag: &[u8], at: usize) -> Option<(u64, Span)> {
+    let (tag, start, length) = match *bag.get(at..at + 3)? {
+        [tag, low @ ..0x80, _] => (tag, at + 2, usize::from(low)),
+        [tag, low, high @ ..0x80] => (tag, at + 3, usize::from(low & 0x7f) | usize::from(high) << 7),
+        _ => return None,
+    };
+    Some((tag.into(), Span { start, end: start + length }))
+}
+
 impl Span {
     pub fn len(self) -> usize {
         self.end - self.start
@@ -139,9 +151,43 @@ impl Span {
         Some((key, kind))
     }
 
+    /// The first member, if it is laid out as every encoder does it: a key, then a value, each once and below 16 KiB.
+    /// Nearly all are, and this needs no loop.
+    #[inline(always)]
+    fn usual_item(self, bag: &[u8], is_object: bool) -> Option<Item> {
+        let (_, body) = short_field(bag, self.start).filter(|&(tag, body)| tag == ITEM && body.end <= self.end)?;
+        let (mut key, mut value) = (Span::default(), body);
+        if is_object {
+            (_, key) = short_field(bag, body.start).filter(|&(tag, _)| tag == ITEM)?;
+            (_, value) =
+                short_field(bag, key.end).filter(|&(tag, value)| tag == ENTRY_VALUE && value.end == body.end)?;
+        }
+        let kind = match short_field(bag, value.start).filter(|(_, contents)| contents.end == value.end) {
+            Some((STRING, text)) => Kind::String(text),
+            Some((OBJECT, contents)) => Kind::Object(contents),
+            Some((ARRAY, contents)) => Kind::Array(contents),
+            _ => value.value(bag)?,
+        };
+        Some(Item { key, kind, whole: Span { start: self.start, end: body.end } })
+    }
+
     /// The next member of the object or array whose contents this span holds.
     #[inline(always)]
     pub fn next_item(&mut self, bag: &[u8], is_object: bool) -> Result<Option<Item>, Malformed> {
+        if self.start >= self.end {
+            return Ok(None);
+        }
+        let item = match self.usual_item(bag, is_object) {
+            Some(item) => Some(item),
+            None => self.any_item(bag, is_object)?,
+        };
+        self.start = item.map_or(self.end, |item| item.whole.end);
+        Ok(item)
+    }
+
+    /// The first member, however it is laid out.
+    #[inline(always)]
+    fn any_item(mut self, bag: &[u8], is_object: bool) -> Result<Option<Item>, Malformed> {
         while self.start < self.end {
             let start = self.start;
             let corrupt = || Malformed::Corrupt(start);
@@ -153,7 +199,7 @@ impl Span {
                     let (key, kind) = member.ok_or_else(corrupt)?;
                     return Ok(Some(Item { key, kind, whole: Span { start, end: body.end } }));
                 }
-                other => *self = self.skip(bag, other, 1).ok_or_else(corrupt)?,
+                other => self = self.skip(bag, other, 1).ok_or_else(corrupt)?,
             }
         }
         Ok(None)
