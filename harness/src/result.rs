@@ -14,7 +14,10 @@ use serde_json::Value;
 
 use crate::{
     Error, checks,
+    compare::Comparison,
     hunt::sweep::Sweep,
+    machine::Machine,
+    shard::Shard,
     terms::{Expectation, Finding, Growth, Role, Severity, Verdict},
     timeline::{self, History, MethodStats, Micros, Traffic},
 };
@@ -39,6 +42,11 @@ pub struct Results {
     /// From `bisect`: the first value without the finding, after one with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) first_fixed: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shard: Option<Shard>,
+    /// How the runs stand against a baseline.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) comparisons: Vec<Comparison>,
 }
 
 /// One scenario, with one set of variables and one seed.
@@ -50,6 +58,8 @@ pub struct RunResult {
     pub seed: u64,
     pub target: String,
     pub emulated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) machine: Option<Machine>,
     pub verdict: Verdict,
     /// Why the verdict is `inconclusive`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -122,6 +132,9 @@ pub struct ProcessResult {
     pub role: Role,
     pub cpu_seconds: Option<f64>,
     pub peak_rss_bytes: Option<u64>,
+    /// The time that its threads spent waiting for a CPU, over the time that it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cpu_wait_share: Option<f64>,
     #[serde(default)]
     pub(crate) peak_threads: Option<u32>,
     #[serde(default)]
@@ -156,7 +169,16 @@ pub struct Leftover {
 
 impl Results {
     pub(crate) fn new() -> Self {
-        Self { format: FORMAT, runs: Vec::new(), growth: None, sweep: None, first_bad: None, first_fixed: None }
+        Self {
+            format: FORMAT,
+            runs: Vec::new(),
+            growth: None,
+            sweep: None,
+            first_bad: None,
+            first_fixed: None,
+            shard: None,
+            comparisons: Vec::new(),
+        }
     }
 
     /// Whether every run went as its scenario expects.
@@ -213,6 +235,7 @@ impl RunResult {
             seed: info.seed,
             target: info.target.clone(),
             emulated: info.emulated,
+            machine: info.machine.clone(),
             verdict: Verdict::Inconclusive,
             resources: history.steps.iter().map(|step| step.resources).max().unwrap_or(0),
             missing: info.expect.iter().filter(is_missing).cloned().collect(),
@@ -239,6 +262,11 @@ impl RunResult {
         };
         result.decide();
         result
+    }
+
+    /// The target, and whether it was emulated.
+    pub(crate) fn platform(&self) -> String {
+        format!("{}{}", self.target, if self.emulated { ", emulated" } else { "" })
     }
 
     /// Sets the verdict from the findings.
@@ -293,6 +321,7 @@ impl ProcessResult {
             role,
             cpu_seconds: all.iter().filter_map(|one| one.cpu_us()).reduce(|a, b| a + b).map(seconds),
             peak_rss_bytes: all.iter().filter_map(|one| one.peak_rss_bytes()).max(),
+            cpu_wait_share: cpu_wait_share(&all),
             peak_threads: all.iter().filter_map(|one| Some(one.peak?.threads)).max(),
             peak_descriptors: all.iter().filter_map(|one| one.peak?.descriptors).max(),
             launches: all.len() as u32,
@@ -306,6 +335,15 @@ impl ProcessResult {
         };
         launches.into_iter().map(total).collect()
     }
+}
+
+fn cpu_wait_share(launches: &[&timeline::ProcessRecord]) -> Option<f64> {
+    let spans = launches.iter().filter_map(|launch| {
+        let (at, last) = launch.recent.back()?;
+        Some((last.queued_us?, at.checked_sub(launch.started).filter(|span| *span > 0)?))
+    });
+    let (waited, lived) = spans.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+    Some((100.0 * waited as f64 / lived as f64).round() / 100.0)
 }
 
 fn seconds(span: Micros) -> f64 {

@@ -12,6 +12,11 @@ pub fn printable(text: &str) -> String {
     clean
 }
 
+/// [`printable`], for a title or a cell of a table.
+pub fn one_line(text: &str) -> String {
+    printable(text).replace(['\n', '\t'], " ")
+}
+
 /// A value as a person would write it: text without its quotes.
 pub fn plain(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)

@@ -50,8 +50,7 @@ pub fn schema() -> Result<Status, Error> {
 }
 
 fn run_line(cell: &Variables, summary: &Summary) -> String {
-    let shown = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let names = cell.keys().filter_map(|name| Some(format!("{name}={}", shown(summary.variables.get(name)?))));
+    let names = cell.keys().filter_map(|name| Some(format!("{name}={}", text::plain(summary.variables.get(name)?))));
     let work = [
         (summary.resources > 0).then(|| units::counted(summary.resources as u64, "resource")),
         (summary.downloads > 0)

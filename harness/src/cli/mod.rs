@@ -1,9 +1,12 @@
 //! The command line. Each command has a module with its `Args` and its `run`.
 
+mod baseline;
+mod compare;
 mod demo;
 mod describe;
 mod hunt;
 mod provider;
+mod report;
 mod run;
 mod shared;
 
@@ -35,6 +38,10 @@ enum Command {
     Demo(demo::Args),
     /// Run scenarios
     Run(run::Args),
+    /// Judge one results folder against another
+    Compare(compare::Args),
+    /// Print one report of saved results, merged
+    Report(report::Args),
     /// Check scenarios and report every mistake, without starting anything
     #[command(after_help = "Example:\n  pulumi-stress validate scenarios/")]
     Validate(describe::Args),
@@ -72,6 +79,8 @@ fn dispatch(command: Command) -> Result<Status, Error> {
     match command {
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Report(args) => report::run(args),
         Command::Validate(args) => describe::validate(args),
         Command::List(args) => describe::list(args),
         Command::Schema => describe::schema(),

@@ -5,17 +5,21 @@ use std::path::PathBuf;
 use console::style;
 
 use super::{
-    Status, print,
+    Status,
+    baseline::{self, Baseline},
+    print,
     shared::{Out, Settings, conclude},
 };
 use crate::{
     Error,
+    compare::Comparison,
     report::summary,
     result::RunResult,
     run::Runner,
     scenario::{self, Scenario, Variables},
+    shard::Shard,
     terms::Verdict,
-    text::printable,
+    text::{plain, printable},
     units,
 };
 
@@ -33,8 +37,13 @@ pub struct Args {
     /// Run only what has this text in its name, its path, or a NAME=VALUE of its matrix
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
+    /// Run only the Ith of N parts, so that N machines can share the work; `report` merges them
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     #[command(flatten)]
     out: Out,
+    #[command(flatten)]
+    baseline: baseline::Args,
 }
 
 /// A scenario with one combination of its matrix.
@@ -45,13 +54,12 @@ pub struct Cell<'a> {
 
 impl Cell<'_> {
     fn label(&self) -> String {
-        let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-        let settings = self.variables.iter().map(|(name, value)| format!(" {name}={}", text(value)));
+        let settings = self.variables.iter().map(|(name, value)| format!(" {name}={}", plain(value)));
         self.scenario.name().to_owned() + &settings.collect::<String>()
     }
 }
 
-pub fn run(args: Args) -> Result<Status, Error> {
+pub fn run(mut args: Args) -> Result<Status, Error> {
     let paths = scenario::discover(&args.paths)?;
     let scenarios = all_or_every_error(paths.iter().map(|path| Scenario::load(path)))?;
     let overrides = args.settings.overrides(&scenarios)?;
@@ -70,10 +78,22 @@ pub fn run(args: Args) -> Result<Status, Error> {
         )));
     }
     all_or_every_error(cells.iter().map(|cell| cell.scenario.check(&cell.variables)))?;
+    let mut baseline = args.baseline.prepare(&cells, &args.out)?;
+    if let Some(shard) = &mut args.shard {
+        let total = units::counted(cells.len() as u64, "cell");
+        shard.take(&mut cells, Cell::label, args.repeat);
+        print(&format!("Shard {}/{}: {} of {total}\n", shard.index, shard.count, cells.len()))?;
+    }
 
     let mut runner = args.out.runner()?;
-    run_all(&mut runner, &cells, args.settings.seed, args.repeat)?;
-    conclude(&runner)
+    runner.folder.results.shard = args.shard.clone();
+    run_all(&mut runner, &cells, args.settings.seed, args.repeat, &mut baseline)?;
+    // Whoever picks files or cells knows that the baseline has more.
+    let is_narrowed = args.filter.is_some() || args.shard.is_some() || !overrides.is_empty();
+    let is_folder = args.paths.iter().any(|path| path.is_dir());
+    let was_due = |one: &Comparison| !is_narrowed && (is_folder || scenarios.iter().any(|s| s.name() == one.scenario));
+    let compared = args.baseline.judge(&baseline, &mut runner.folder, was_due)?;
+    Ok(conclude(&runner)?.max(compared))
 }
 
 /// So that one go shows the mistakes of all files.
@@ -90,7 +110,13 @@ fn all_or_every_error<T>(outcomes: impl Iterator<Item = Result<T, Error>>) -> Re
 }
 
 /// Runs and prints each cell, and then a tally if there were several runs.
-pub fn run_all(runner: &mut Runner, cells: &[Cell], seed: u64, repeat: u32) -> Result<(), Error> {
+pub fn run_all(
+    runner: &mut Runner,
+    cells: &[Cell],
+    seed: u64,
+    repeat: u32,
+    baseline: &mut Baseline,
+) -> Result<(), Error> {
     let mut tally = Vec::new();
     for cell in cells {
         let mut runs: Vec<RunResult> = Vec::new();
@@ -101,7 +127,7 @@ pub fn run_all(runner: &mut Runner, cells: &[Cell], seed: u64, repeat: u32) -> R
             if runs.is_empty() {
                 print(&format!("{}\n", style(printable(&cell.label())).bold()))?;
             }
-            let run = runner.run(cell.scenario, &cell.variables, seed)?;
+            let run = baseline.run(runner, cell, seed)?;
             // A repeat is shown in full only if it says something new.
             let kinds =
                 |run: &RunResult| (run.verdict, run.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>());

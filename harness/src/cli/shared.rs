@@ -1,6 +1,9 @@
 //! Flags and endings that several commands have.
 
-use std::{path::PathBuf, time::SystemTime};
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use serde_json::Value;
 
@@ -22,6 +25,10 @@ pub struct Out {
 }
 
 impl Out {
+    pub fn given(&self) -> Option<&Path> {
+        self.out.as_deref()
+    }
+
     pub fn folder(&self) -> Result<ResultsFolder, Error> {
         let fresh = || {
             let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");

@@ -1,6 +1,11 @@
 //! Results and progress, for people and for other tools.
 
+pub mod comparison;
+pub mod html;
+pub mod junit;
 mod load;
+pub mod markdown;
+pub mod overview;
 pub mod progress;
 pub mod summary;
 pub mod table;

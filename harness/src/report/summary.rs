@@ -3,31 +3,17 @@
 use std::path::Path;
 
 use console::style;
-use serde_json::Value;
 
-use super::table;
+use super::table::Table;
 use crate::{
     result::{MethodResult, ProcessResult, RunResult, StepResult},
-    terms::{Finding, Severity, Verdict},
-    text::{clipped, plain, printable},
+    rpc::HOUSEKEEPING,
+    scenario::Variables,
+    terms::{Finding, Role, Severity, Verdict},
+    text::{clipped, one_line, plain, printable},
     units,
 };
 
-/// Calls that set a process up or down. They get a row only if they failed or were slow.
-const HOUSEKEEPING: [&str; 12] = [
-    "Handshake",
-    "Attach",
-    "GetPluginInfo",
-    "CheckConfig2",
-    "CheckConfig",
-    "DiffConfig",
-    "Cancel",
-    "SupportsFeature",
-    "GetDeploymentInfo",
-    "RegisterPackage",
-    "RegisterResourceOutputs",
-    "SignalAndWaitForShutdown",
-];
 const SLOW_MS: f64 = 1000.0;
 const LIFE_CYCLE: [&str; 9] =
     ["GetSchema", "Configure", "RegisterResource", "Check", "Diff", "Create", "Read", "Update", "Delete"];
@@ -37,10 +23,18 @@ const MOST_LINES: usize = 60;
 
 /// "cert-manager (maps=1000, seed 1)".
 pub fn title(run: &RunResult) -> String {
-    let text = |value: &Value| clipped(&plain(value), 40);
-    let mut parts: Vec<_> = run.variables.iter().map(|(name, value)| format!("{name}={}", text(value))).collect();
-    parts.push(format!("seed {}", run.seed));
-    printable(&format!("{} ({})", run.scenario, parts.join(", "))).replace('\n', " ")
+    let parts: Vec<_> = settings(&run.variables).chain([format!("seed {}", run.seed)]).collect();
+    one_line(&format!("{} ({})", run.scenario, parts.join(", ")))
+}
+
+/// "cert-manager (maps=1000)".
+pub fn cell_title(scenario: &str, variables: &Variables) -> String {
+    let parts = Vec::from_iter(settings(variables)).join(", ");
+    one_line(&if parts.is_empty() { scenario.to_owned() } else { format!("{scenario} ({parts})") })
+}
+
+fn settings(variables: &Variables) -> impl Iterator<Item = String> {
+    variables.iter().map(|(name, value)| format!("{name}={}", clipped(&plain(value), 40)))
 }
 
 /// "6 create, 2 same".
@@ -50,7 +44,8 @@ pub fn changes(changes: &std::collections::BTreeMap<String, u64>) -> String {
 
 /// All about one run. `results` is the folder that it was saved in.
 pub fn render(run: &RunResult, results: &Path) -> String {
-    let mut blocks = vec![steps(&run.steps), methods(run), processes(&run.processes)];
+    let mut blocks: Vec<_> = tables(run).iter().map(Table::lines).collect();
+    blocks.last_mut().expect("processes come last").extend(facts(&run.processes));
     blocks.extend(run.loads.iter().map(super::load::lines));
     blocks.extend(
         run.findings.iter().map(|found| finding(found, &results.join(run.folder.as_deref().unwrap_or_default()))),
@@ -61,24 +56,26 @@ pub fn render(run: &RunResult, results: &Path) -> String {
     blocks.join("\n")
 }
 
+/// The same in every format. The processes come last.
+pub fn tables(run: &RunResult) -> Vec<Table> {
+    vec![steps(&run.steps), methods(run), processes(&run.processes)]
+}
+
 pub(super) fn milliseconds(span: f64) -> String {
     units::time((span * 1e3) as u64)
 }
 
-fn steps(steps: &[StepResult]) -> Vec<String> {
+fn steps(steps: &[StepResult]) -> Table {
     let row = |step: &StepResult| {
         let outcome = [changes(&step.changes), if step.failed { "stopped".into() } else { String::new() }];
         let outcome: Vec<_> = outcome.into_iter().filter(|part| !part.is_empty()).collect();
         vec![printable(&step.name), outcome.join(", then "), milliseconds(step.seconds * 1e3)]
     };
-    if steps.is_empty() {
-        Vec::new()
-    } else {
-        table::lines(&["step", "resources", "time"], &steps.iter().map(row).collect::<Vec<_>>(), 2)
-    }
+    Table::new(&["step", "resources", "time"], steps.iter().map(row), 2)
 }
 
-fn methods(run: &RunResult) -> Vec<String> {
+/// Housekeeping gets a row only if it failed or was slow.
+fn methods(run: &RunResult) -> Table {
     let is_shown = |(name, method): &(&String, &MethodResult)| {
         !HOUSEKEEPING.contains(&name.as_str()) || method.errors > 0 || method.latency_ms.max > SLOW_MS
     };
@@ -93,10 +90,10 @@ fn methods(run: &RunResult) -> Vec<String> {
         row
     };
     let header = ["method", "calls", "errors", "max request", "max answer", "depth", "p50", "p99", "slowest"];
-    if shown.is_empty() { Vec::new() } else { table::lines(&header, &shown.iter().map(row).collect::<Vec<_>>(), 1) }
+    Table::new(&header, shown.iter().map(row), 1)
 }
 
-fn processes(processes: &[ProcessResult]) -> Vec<String> {
+fn processes(processes: &[ProcessResult]) -> Table {
     let row = |process: &ProcessResult| {
         let unmeasured = || "not measured".to_owned();
         let count = |count: Option<u32>| count.map_or("-".into(), |count| count.to_string());
@@ -110,11 +107,13 @@ fn processes(processes: &[ProcessResult]) -> Vec<String> {
             count(process.peak_descriptors),
         ]
     };
-    if processes.len() < 2 {
-        return Vec::new();
-    }
     let header = ["process", "role", "CPU", "peak memory", "threads", "descriptors"];
-    let mut lines = table::lines(&header, &processes.iter().map(row).collect::<Vec<_>>(), 2);
+    let is_harness_alone = processes.iter().all(|process| process.role == Role::Harness);
+    Table::new(&header, processes.iter().filter(|_| !is_harness_alone).map(row), 2)
+}
+
+fn facts(processes: &[ProcessResult]) -> Vec<String> {
+    let mut lines = Vec::new();
     for process in processes {
         let facts: Vec<_> = process
             .facts
@@ -127,15 +126,35 @@ fn processes(processes: &[ProcessResult]) -> Vec<String> {
     lines
 }
 
+/// "spin (expected)".
+pub fn label(finding: &Finding) -> String {
+    match (finding.expected, finding.severity) {
+        (true, _) => format!("{} (expected)", finding.kind),
+        (false, Severity::Warning) => format!("{} (warning)", finding.kind),
+        (false, Severity::Error) => finding.kind.to_string(),
+    }
+}
+
+/// The first line of the message.
+pub fn headline(finding: &Finding) -> String {
+    one_line(&clipped(finding.message.lines().next().unwrap_or_default(), LONGEST_LINE))
+}
+
+/// A run's findings and remarks without colour, and with paths from the results folder.
+pub fn plain_findings(run: &RunResult) -> String {
+    let folder = Path::new(run.folder.as_deref().unwrap_or_default());
+    let lines = run.findings.iter().flat_map(|found| finding(found, folder)).chain(remarks(run));
+    Vec::from_iter(lines.map(|line| printable(line.strip_prefix("  ").unwrap_or(&line)))).join("\n")
+}
+
 /// `folder` is the run's.
 pub fn finding(finding: &Finding, folder: &Path) -> Vec<String> {
     let label = match (finding.expected, finding.severity) {
-        (true, _) => style(format!("{} (expected)", finding.kind)).green(),
-        (false, Severity::Warning) => style(format!("{} (warning)", finding.kind)).yellow(),
-        (false, Severity::Error) => style(finding.kind.to_string()).red(),
+        (true, _) => style(label(finding)).green(),
+        (false, Severity::Warning) => style(label(finding)).yellow(),
+        (false, Severity::Error) => style(label(finding)).red(),
     };
-    let mut message = finding.message.lines().map(|line| clipped(line, LONGEST_LINE));
-    let headline = message.next().unwrap_or_default();
+    let mut message = finding.message.lines().skip(1).map(|line| clipped(line, LONGEST_LINE));
     let mut details = Vec::new();
     details
         .extend(finding.urn.iter().filter(|urn| !finding.message.contains(*urn)).map(|urn| format!("resource: {urn}")));
@@ -143,12 +162,12 @@ pub fn finding(finding: &Finding, folder: &Path) -> Vec<String> {
     details.extend(message.by_ref().take(MOST_LINES));
     details.extend(message.next().map(|_| "… the rest is in result.json".into()));
     details.extend(finding.evidence.iter().map(|file| format!("evidence: {}", folder.join(file).display())));
-    let mut lines = vec![format!("  {}: {}", label.bold(), printable(&headline))];
+    let mut lines = vec![format!("  {}: {}", label.bold(), headline(finding))];
     lines.extend(details.iter().map(|line| format!("    {}", printable(line))));
     lines
 }
 
-fn remarks(run: &RunResult) -> Vec<String> {
+pub fn remarks(run: &RunResult) -> Vec<String> {
     let mut lines: Vec<_> = run.missing.iter().map(|missing| format!("expected, but not found: {missing}")).collect();
     lines.extend(run.notes.iter().map(|note| format!("note: {note}")));
     if !run.left_behind.is_empty() {
@@ -163,6 +182,14 @@ fn remarks(run: &RunResult) -> Vec<String> {
     lines.iter().flat_map(|text| text.lines()).map(|line| format!("  {}", printable(line))).collect()
 }
 
+/// Of a run's findings: "spin as expected", "orphan".
+pub fn kinds(run: &RunResult) -> Vec<String> {
+    let kind = |found: &Finding| format!("{}{}", found.kind, if found.expected { " as expected" } else { "" });
+    let mut kinds: Vec<_> = run.findings.iter().map(kind).collect();
+    kinds.dedup();
+    kinds
+}
+
 /// One line.
 pub fn verdict(run: &RunResult) -> String {
     let word = match run.verdict {
@@ -170,12 +197,7 @@ pub fn verdict(run: &RunResult) -> String {
         Verdict::Fail => style("FAIL").red(),
         Verdict::Inconclusive => style("INCONCLUSIVE").yellow(),
     };
-    let mut kinds: Vec<_> = run
-        .findings
-        .iter()
-        .map(|found| format!("{}{}", found.kind, if found.expected { " as expected" } else { "" }))
-        .collect();
-    kinds.dedup();
+    let kinds = kinds(run);
     let found = if kinds.is_empty() { "no findings".into() } else { kinds.join(", ") };
     let emulated = if run.emulated { format!(", {} emulated", run.target) } else { String::new() };
     let (resources, time) = (units::counted(run.resources, "resource"), milliseconds(run.seconds * 1e3));

@@ -1,6 +1,27 @@
-//! Columns of text for a terminal.
+//! Columns of text.
 
 use console::{Alignment, measure_text_width, pad_str, style};
+
+/// Cells of plain text, which each format lays out in its own way.
+#[derive(serde::Serialize)]
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// This many columns are aligned left, and the others right.
+    pub left: usize,
+}
+
+impl Table {
+    pub fn new(header: &[&str], rows: impl Iterator<Item = Vec<String>>, left: usize) -> Self {
+        Self { header: header.iter().map(|title| title.to_string()).collect(), rows: rows.collect(), left }
+    }
+
+    /// For a terminal. A table without rows has no lines.
+    pub fn lines(&self) -> Vec<String> {
+        let header: Vec<_> = self.header.iter().map(String::as_str).collect();
+        if self.rows.is_empty() { Vec::new() } else { lines(&header, &self.rows, self.left) }
+    }
+}
 
 /// Lines of a table, indented by two. The first `left` columns are aligned left, and the others right.
 pub fn lines(header: &[&str], rows: &[Vec<String>], left: usize) -> Vec<String> {

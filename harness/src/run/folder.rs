@@ -37,19 +37,25 @@ impl ResultsFolder {
         &self.path
     }
 
-    /// Starts a run in a folder of its own. It is in `result.json` from now on, so that even a kill cannot hide it.
-    pub fn begin(&mut self, info: RunInfo) -> Result<Recorder, Error> {
-        let name = text::clipped(&info.scenario, 60).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    /// Makes an empty folder for a run, and gives its path from this one.
+    pub fn make_run_folder(&mut self, scenario: &str) -> Result<String, Error> {
+        let name = text::clipped(scenario, 60).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let unwritable = || format!("cannot write to {}", self.path.display());
         fs::create_dir_all(self.path.join("runs")).with_context(unwritable)?;
-        let folder = loop {
+        loop {
             self.last_number += 1;
             let folder = format!("runs/{:03}-{name}", self.last_number);
             match fs::create_dir(self.path.join(&folder)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                made => break made.map(|()| folder).with_context(unwritable)?,
+                made => return Ok(made.map(|()| folder).with_context(unwritable)?),
             }
-        };
+        }
+    }
+
+    /// Starts a run in a folder of its own. It is in `result.json` from now on, so that even a kill cannot hide it.
+    pub fn begin(&mut self, info: RunInfo) -> Result<Recorder, Error> {
+        let folder = self.make_run_folder(&info.scenario)?;
+        let unwritable = || format!("cannot write to {}", self.path.display());
         let recorder = Recorder::start(&self.path.join(&folder), info).with_context(unwritable)?;
         recorder.flush()?;
         self.results.runs.push(RunResult { folder: Some(folder), ..recorder.with_history(RunResult::of) });

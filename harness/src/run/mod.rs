@@ -19,6 +19,7 @@ pub use watchdog::TICK;
 use crate::{
     Error, deep,
     engine::{Engine, Setting, locate},
+    machine::Machine,
     process::{self, Platform, Sandbox},
     program::{self, Prepared},
     result::RunResult,
@@ -114,6 +115,7 @@ pub fn run_info(scenario: &str) -> RunInfo {
         scenario: scenario.to_owned(),
         target: target.to_string(),
         emulated,
+        machine: Some(Machine::own()),
         started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         ..RunInfo::default()
     }

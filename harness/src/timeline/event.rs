@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{LoadEvent, stats::MethodStats};
-use crate::terms::{Budget, Expectation, Finding, Kind, Limits, Role};
+use crate::{
+    machine::Machine,
+    terms::{Budget, Expectation, Finding, Kind, Limits, Role},
+};
 
 pub const EVENTS_FORMAT: u32 = 1;
 
@@ -125,6 +128,8 @@ pub struct RunInfo {
     pub seed: u64,
     pub target: String,
     pub emulated: bool,
+    #[serde(default)]
+    pub machine: Option<Machine>,
     /// RFC 3339.
     pub started: String,
     pub limits: Limits,

@@ -1,16 +1,21 @@
 //! Tests through the real binary that need nothing else installed.
 
 mod builtin;
+mod compare;
 mod engine;
 mod findings;
 mod hunt;
 mod library;
 mod manifests;
+mod manifests;
 mod platforms;
 mod releases;
+mod report;
 mod rough;
 mod running;
+mod shard;
 #[path = "../support/mod.rs"]
 mod support;
 mod survival;
+mod validate;
 mod validate;

@@ -25,6 +25,6 @@ pub fn run(args: Args) -> Result<Status, Error> {
     let scenarios = scenarios.collect::<Result<Vec<_>, _>>()?;
     let cells: Vec<_> = scenarios.iter().map(|scenario| Cell { scenario, variables: Default::default() }).collect();
     let mut runner = args.out.runner()?;
-    run_all(&mut runner, &cells, 1, 1)?;
+    run_all(&mut runner, &cells, 1, 1, &mut Default::default())?;
     conclude(&runner)
 }

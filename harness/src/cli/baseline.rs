@@ -1,0 +1,141 @@
+//! What `run` holds its runs against: saved results, or runs with other variables that take turns with them.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::{
+    Status,
+    compare::{Thresholds, load_baseline, show},
+    print,
+    run::Cell,
+    shared::Out,
+};
+use crate::{
+    Error,
+    compare::{self, Comparison, Outcome},
+    report::summary,
+    result::RunResult,
+    run::{ResultsFolder, Runner},
+    saved,
+    scenario::{self, Variables},
+    text::one_line,
+    units,
+};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Comparing")]
+pub struct Args {
+    /// Judge the runs against these saved results
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
+    /// Judge them against runs that have this value instead, and that take turns with them; repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = scenario::parse_assignment, conflicts_with = "baseline")]
+    against: Vec<(String, Value)>,
+    #[command(flatten)]
+    thresholds: Thresholds,
+}
+
+#[derive(Default)]
+pub struct Baseline {
+    runs: Vec<RunResult>,
+    against: Variables,
+    /// Where the runs for `--against` go.
+    folder: Option<ResultsFolder>,
+}
+
+impl Args {
+    /// Checks and reads all that it can before anything starts.
+    pub fn prepare(&self, cells: &[Cell], out: &Out) -> Result<Baseline, Error> {
+        let is_unknown = |name: &str| !cells.iter().any(|cell| cell.scenario.declares(name));
+        if let Some((name, _)) = self.against.iter().find(|(name, _)| is_unknown(name)) {
+            return Err(Error::BadInput(format!("--against {name}: no scenario has a variable of that name")));
+        }
+        let mut baseline = Baseline { against: self.against.iter().cloned().collect(), ..Baseline::default() };
+        for (cell, rival) in cells.iter().filter_map(|cell| Some((cell, baseline.rival(cell)?))) {
+            cell.scenario.check(&rival)?;
+        }
+        if let Some(path) = &self.baseline {
+            baseline.runs = saved::all_runs(&load_baseline(path, out)?).cloned().collect();
+        }
+        Ok(baseline)
+    }
+
+    /// `was_due` says whether the command was meant to run a cell that only the baseline has.
+    pub fn judge(
+        &self,
+        baseline: &Baseline,
+        folder: &mut ResultsFolder,
+        was_due: impl Fn(&Comparison) -> bool,
+    ) -> Result<Status, Error> {
+        let results = &mut folder.results;
+        if baseline.runs.is_empty() || results.runs.is_empty() {
+            return Ok(Status::Pass);
+        }
+        let policy = self.thresholds.policy(!self.against.is_empty());
+        let all = compare::compare(&Vec::from_iter(&baseline.runs), &mut results.runs, &policy);
+        let has_target = |one: &Comparison| results.runs.iter().any(|run| run.target == one.target);
+        let (shown, left_out): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|one| one.outcome != Outcome::Vanished || was_due(one) && has_target(one));
+        results.comparisons = shown;
+        folder.save()?;
+
+        let names = Vec::from_iter(baseline.against.keys().map(String::as_str)).join(" and ");
+        let heading =
+            if names.is_empty() { "Against the baseline".into() } else { format!("Against the other {names}") };
+        print(&format!("\n{}\n", console::style(one_line(&heading)).bold()))?;
+        if !left_out.is_empty() {
+            print(&format!(
+                "Not run by this command: {} of the baseline\n",
+                units::counted(left_out.len() as u64, "cell")
+            ))?;
+        }
+        // Runs that were to be the baseline and could not be made leave nothing to go by.
+        let is_unmade = baseline.folder.is_some() && baseline.runs.iter().any(|run| run.reason.is_some());
+        Ok(show(&folder.results)?.max(if is_unmade { Status::Inconclusive } else { Status::Pass }))
+    }
+}
+
+impl Baseline {
+    /// The variables of the runs that take turns with a cell's, if there are any.
+    fn rival(&self, cell: &Cell) -> Option<Variables> {
+        let mut changes = self.against.clone().into_iter().filter(|(name, _)| cell.scenario.declares(name)).peekable();
+        changes.peek()?;
+        Some(cell.variables.clone().into_iter().chain(changes).collect())
+    }
+
+    /// Runs a cell, and its rival if it has one. Who goes first alternates, so that a steady drift favours neither.
+    pub fn run(&mut self, runner: &mut Runner, cell: &Cell, seed: u64) -> Result<RunResult, Error> {
+        let Some(rival) = self.rival(cell) else { return runner.run(cell.scenario, &cell.variables, seed) };
+        let before = if seed % 2 == 1 { self.run_rival(runner, cell, &rival, seed)? } else { None };
+        let run = runner.run(cell.scenario, &cell.variables, seed)?;
+        let other = if before.is_some() { before } else { self.run_rival(runner, cell, &rival, seed)? };
+        // With this cell's variables it pairs with this cell, whatever other cells there are.
+        self.runs.extend(other.map(|other| RunResult { variables: run.variables.clone(), ..other }));
+        Ok(run)
+    }
+
+    fn run_rival(
+        &mut self,
+        runner: &mut Runner,
+        cell: &Cell,
+        rival: &Variables,
+        seed: u64,
+    ) -> Result<Option<RunResult>, Error> {
+        if runner.interrupts.happened() {
+            return Ok(None);
+        }
+        let folder = match &mut self.folder {
+            Some(folder) => folder,
+            none => none.insert(ResultsFolder::open(&runner.path().join("baseline"))?),
+        };
+        std::mem::swap(folder, &mut runner.folder);
+        let run = runner.run(cell.scenario, rival, seed);
+        std::mem::swap(folder, &mut runner.folder);
+        let run = run?;
+        let reason = run.reason.as_deref().map(|why| format!("\n  {}", one_line(why))).unwrap_or_default();
+        print(&format!("baseline: {}{reason}\n", summary::verdict(&run)))?;
+        Ok(Some(run))
+    }
+}

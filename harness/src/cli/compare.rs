@@ -1,0 +1,144 @@
+//! `compare`, and what `run` needs to judge its runs against a baseline.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+
+use super::{Status, print, shared::Out};
+use crate::{
+    Error,
+    compare::{self, Outcome, Policy},
+    report::{comparison, summary},
+    result::{RESULT_FILE, Results, RunResult},
+    run::ResultsFolder,
+    saved::{self, Saved},
+    terms::{Kind, Verdict},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress compare results/last-night results/tonight")]
+pub struct Args {
+    /// The baseline: a results folder, or a folder of them, such as shards
+    base: PathBuf,
+    /// The results to judge, likewise
+    new: PathBuf,
+    #[command(flatten)]
+    thresholds: Thresholds,
+    #[command(flatten)]
+    out: Out,
+}
+
+#[derive(clap::Args)]
+pub struct Thresholds {
+    /// The least rise in CPU or memory that is a regression; latency needs twice as much
+    #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = parse_percent)]
+    min_effect: f64,
+    /// How much larger a message may be than the baseline's
+    #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = parse_percent)]
+    tolerance: f64,
+}
+
+impl Thresholds {
+    pub fn policy(&self, interleaved: bool) -> Policy {
+        Policy { min_effect: self.min_effect, tolerance: self.tolerance, interleaved }
+    }
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim_end_matches('%').trim().parse::<f64>().ok().filter(|p| p.is_finite() && *p >= 0.0);
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage, such as 10 or 2.5%".into())
+}
+
+pub fn run(args: Args) -> Result<Status, Error> {
+    let (base, new) = (load_baseline(&args.base, &args.out)?, Saved::load(&[&args.new])?);
+    let mut folder = args.out.folder()?;
+    if new.len() > 1 && new.iter().any(|shard| shard.is_at(folder.path())) {
+        return Err(Error::BadInput("--out names one of the folders to compare: choose another".into()));
+    }
+    gather(&new, &mut folder)?;
+    let results = &mut folder.results;
+    results.comparisons =
+        compare::compare(&Vec::from_iter(saved::all_runs(&base)), &mut results.runs, &args.thresholds.policy(false));
+    folder.save()?;
+
+    let (runs, mut status) = (&folder.results.runs, show(&folder.results)?);
+    for gap in saved::gaps(&new) {
+        print(&format!("INCONCLUSIVE {gap}\n"))?;
+        status = Status::Inconclusive;
+    }
+    let is_explained = |run: &RunResult| run.findings.iter().any(|finding| finding.kind == Kind::Regression);
+    for run in runs.iter().filter(|run| run.verdict != Verdict::Pass && !is_explained(run)) {
+        print(&(summary::verdict(run) + "\n"))?;
+    }
+    print(&format!("Results: {}\n", folder.path().join(RESULT_FILE).display()))?;
+    Ok(runs.iter().map(|run| Status::from(run.verdict)).fold(status, Status::max))
+}
+
+/// Reads a baseline, which the command must not then overwrite.
+pub fn load_baseline(path: &Path, out: &Out) -> Result<Vec<Saved>, Error> {
+    let base = Saved::load(&[path])?;
+    if out.given().is_some_and(|out| base.iter().any(|saved| saved.is_at(out))) {
+        return Err(Error::BadInput(format!("--out would overwrite the baseline {}: choose another", path.display())));
+    }
+    if saved::all_runs(&base).next().is_none() {
+        return Err(Error::BadInput(format!("the baseline {} has no runs", path.display())));
+    }
+    Ok(base)
+}
+
+/// Prints the comparisons. A run that has vanished is inconclusive, and so are two sides with nothing in common.
+pub fn show(Results { comparisons, shard, .. }: &Results) -> Result<Status, Error> {
+    for one in comparisons {
+        print(&(comparison::render(one) + "\n"))?;
+    }
+    if comparisons.iter().any(|one| one.outcome == Outcome::Vanished) {
+        return Ok(Status::Inconclusive);
+    }
+    // One shard may well hold only what is new.
+    if shard.is_some() || comparisons.iter().any(|one| one.outcome != Outcome::New) {
+        return Ok(Status::Pass);
+    }
+    print("INCONCLUSIVE nothing was compared: no run has the scenario and variables of one in the baseline\n")?;
+    Ok(Status::Inconclusive)
+}
+
+/// Puts the new runs in the output folder, with their events and evidence, so that it alone makes a full report.
+fn gather(new: &[Saved], folder: &mut ResultsFolder) -> Result<(), Error> {
+    if let [only] = new {
+        folder.results = only.results.clone();
+        if only.is_at(folder.path()) {
+            return Ok(());
+        }
+        folder.results.runs.clear();
+    }
+    for saved in new {
+        for run in &saved.results.runs {
+            let mut copy = RunResult { folder: None, ..run.clone() };
+            if let Some(from) = saved.folder_of(run) {
+                let name = folder.make_run_folder(&run.scenario)?;
+                copy_files(&from, &folder.path().join(&name))
+                    .with_context(|| format!("cannot copy {}", from.display()))?;
+                copy.folder = Some(name);
+            }
+            folder.results.runs.push(copy);
+        }
+    }
+    Ok(())
+}
+
+fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (kind, copy) = (entry.file_type()?, to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_files(&entry.path(), &copy)?;
+        } else if kind.is_file() {
+            fs::copy(entry.path(), copy)?;
+        }
+    }
+    Ok(())
+}

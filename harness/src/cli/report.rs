@@ -1,0 +1,46 @@
+//! `report`.
+
+use std::path::PathBuf;
+
+use super::{Status, print};
+use crate::{
+    Error,
+    report::{html, junit, markdown, overview::Overview},
+    saved::Saved,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  pulumi-stress report shards/ --format html > report.html
+
+Exits with 0 whatever the runs found, and with 3 if a shard is missing.")]
+pub struct Args {
+    /// Results folders, or folders of them: shards, targets, nights
+    #[arg(required = true, value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    #[arg(long, value_enum, default_value_t = Format::Markdown)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One page that needs no network, with the matrix and each run's timeline
+    Html,
+    /// For a job summary
+    #[value(alias = "md")]
+    Markdown,
+    /// A test case for each run
+    Junit,
+}
+
+pub fn run(args: Args) -> Result<Status, Error> {
+    let saved = Saved::load(&args.folders)?;
+    let overview = Overview::of(&saved);
+    print(&match args.format {
+        Format::Html => html::render(&overview)?,
+        Format::Markdown => markdown::render(&overview),
+        Format::Junit => junit::render(&overview)?,
+    })?;
+    if overview.gaps.is_empty() { Ok(Status::Pass) } else { Err(Error::Inconclusive(overview.gaps.join("; "))) }
+}

@@ -1,0 +1,254 @@
+//! Saved results, merged and arranged as a matrix. Every format starts from this.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use super::{summary, table::Table};
+use crate::{
+    compare::{self, Comparison, Outcome, Unit, median},
+    process::Target,
+    result::{ProcessResult, RunResult},
+    saved::{self, Saved},
+    terms::{Role, Verdict},
+    text::{one_line, plain},
+    units,
+};
+
+pub struct Overview<'a> {
+    pub cells: Vec<Cell<'a>>,
+    /// What a baseline had, and the newest results lack.
+    pub vanished: Vec<&'a Comparison>,
+    /// Shards that are missing or incomplete.
+    pub gaps: Vec<String>,
+    /// What commands concluded from their runs as a whole.
+    pub conclusions: Vec<String>,
+}
+
+/// A scenario with one set of variables, on one platform.
+pub struct Cell<'a> {
+    /// The scenario, and those variables that tell its cells apart.
+    pub row: String,
+    pub platform: String,
+    /// Oldest first, and never empty.
+    pub batches: Vec<Batch<'a>>,
+}
+
+/// A cell's runs in one results folder, such as one night's.
+pub struct Batch<'a> {
+    pub saved: &'a Saved,
+    /// Never empty.
+    pub runs: Vec<&'a RunResult>,
+    pub comparison: Option<&'a Comparison>,
+}
+
+/// A figure that sums up a run.
+pub struct Figure {
+    pub name: &'static str,
+    pub unit: Unit,
+    of: fn(&RunResult) -> Option<f64>,
+}
+
+pub const FIGURES: [Figure; 4] = [
+    Figure { name: "time", unit: Unit::Seconds, of: |run| Some(run.seconds).filter(|seconds| *seconds > 0.0) },
+    Figure {
+        name: "CPU",
+        unit: Unit::Seconds,
+        of: |run| observed(run).filter_map(|process| process.cpu_seconds).reduce(|a, b| a + b),
+    },
+    Figure {
+        name: "peak memory",
+        unit: Unit::Bytes,
+        of: |run| observed(run).filter_map(|process| process.peak_rss_bytes).max().map(|bytes| bytes as f64),
+    },
+    Figure {
+        name: "largest message",
+        unit: Unit::Bytes,
+        of: |run| run.methods.values().map(|m| m.request_bytes.max.max(m.response_bytes.max)).max().map(|b| b as f64),
+    },
+];
+
+fn observed(run: &RunResult) -> impl Iterator<Item = &ProcessResult> {
+    run.processes.iter().filter(|process| process.role != Role::Harness)
+}
+
+impl<'a> Overview<'a> {
+    pub fn of(all: &'a [Saved]) -> Self {
+        let mut values: IndexMap<(&str, &str), IndexSet<String>> = IndexMap::new();
+        for run in saved::all_runs(all) {
+            for (name, value) in &run.variables {
+                values.entry((&run.scenario, name)).or_default().insert(plain(value));
+            }
+        }
+        let mut cells: IndexMap<_, Cell> = IndexMap::new();
+        for saved in all {
+            for run in &saved.results.runs {
+                let key =
+                    (&run.scenario, Vec::from_iter(run.variables.iter().map(|(n, v)| (n, plain(v)))), run.platform());
+                let cell = cells.entry(key).or_insert_with(|| {
+                    let mut shown = run.variables.clone();
+                    shown.retain(|name, value| values[&(&*run.scenario, &**name)].len() > 1 && !is_target(value, run));
+                    let row = summary::cell_title(&run.scenario, &shown);
+                    Cell { row, platform: one_line(&run.platform()), batches: Vec::new() }
+                });
+                match cell.batches.last_mut().filter(|batch| std::ptr::eq(batch.saved, saved)) {
+                    Some(batch) => batch.runs.push(run),
+                    None => cell.batches.push(Batch::starting_with(run, saved)),
+                }
+            }
+        }
+        let mut cells = Vec::from_iter(cells.into_values());
+        cells.iter_mut().for_each(|cell| cell.batches.sort_by_key(|batch| &batch.runs[0].started));
+        separate_namesakes(&mut cells);
+
+        let is_current = |saved: &&Saved| cells.iter().any(|cell| std::ptr::eq(cell.latest().saved, *saved));
+        let comparisons = all.iter().filter(is_current).flat_map(|saved| &saved.results.comparisons);
+        let vanished: IndexMap<_, _> = comparisons
+            .filter(|one| one.outcome == Outcome::Vanished)
+            .filter(|one| !cells.iter().any(|cell| is_about(one, cell.latest().runs[0])))
+            .map(|one| (super::comparison::title(one), one))
+            .collect();
+        let conclusions = all.iter().flat_map(conclusions).collect();
+        Self { vanished: vanished.into_values().collect(), cells, gaps: saved::gaps(all), conclusions }
+    }
+
+    /// Of the newest results of each cell.
+    pub fn verdict(&self) -> Verdict {
+        let is_incomplete = self.cells.is_empty() || !self.gaps.is_empty() || !self.vanished.is_empty();
+        worst(
+            self.cells.iter().map(|cell| cell.latest().verdict()).chain(is_incomplete.then_some(Verdict::Inconclusive)),
+        )
+    }
+
+    /// "12 runs: 11 passed, 1 failed".
+    pub fn tally(&self) -> String {
+        let latest = tally(&Vec::from_iter(self.cells.iter().flat_map(|cell| cell.latest().runs.clone())));
+        let earlier = self.cells.iter().flat_map(|cell| cell.batches.iter().rev().skip(1));
+        match &Vec::from_iter(earlier.flat_map(|batch| batch.runs.clone()))[..] {
+            [] => latest,
+            earlier => format!("{latest}. Earlier, {}", tally(earlier)),
+        }
+    }
+
+    /// What is missing from these results.
+    pub fn warnings(&self) -> Vec<String> {
+        let vanished =
+            |one: &&Comparison| format!("{}: {}", super::comparison::title(one), super::comparison::basis(one));
+        self.gaps.iter().map(|gap| one_line(gap)).chain(self.vanished.iter().map(vanished)).collect()
+    }
+}
+
+/// What `sweep` or `bisect` found.
+fn conclusions(Saved { results, .. }: &Saved) -> Vec<String> {
+    let scenario = results.runs.first().map_or("", |run| &run.scenario);
+    let first = |value: &Option<Value>, what: &str| {
+        value
+            .as_ref()
+            .filter(|value| !value.is_null())
+            .map(|value| format!("the first {what} value is {}", plain(value)))
+    };
+    let growth = results.growth.map(|growth| format!("the growth of its cost is {growth}"));
+    let found = [growth, first(&results.first_bad, "bad"), first(&results.first_fixed, "fixed")];
+    found.into_iter().flatten().map(|text| one_line(&format!("{scenario}: {text}."))).collect()
+}
+
+/// Whether a variable only names the run's target, which has a column of its own.
+fn is_target(value: &Value, run: &RunResult) -> bool {
+    let arch = |text: &str| text.parse::<Target>().ok().map(|target| target.arch);
+    value.as_str().and_then(arch).is_some_and(|named| Some(named) == arch(&run.target))
+}
+
+fn is_about(comparison: &Comparison, run: &RunResult) -> bool {
+    comparison.scenario == run.scenario && comparison.variables == run.variables && comparison.target == run.target
+}
+
+/// Rows leave variables out and cut values short, so two cells could otherwise claim one place in the matrix.
+fn separate_namesakes(cells: &mut [Cell]) {
+    let mut seen = IndexMap::new();
+    for cell in cells {
+        let count = seen.entry((cell.row.clone(), cell.platform.clone())).and_modify(|count| *count += 1).or_insert(1);
+        if *count > 1 {
+            cell.row += &format!(" #{count}");
+        }
+    }
+}
+
+fn worst(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
+    let rank = |verdict: &Verdict| [Verdict::Inconclusive, Verdict::Fail].iter().position(|bad| bad == verdict);
+    verdicts.max_by_key(rank).unwrap_or(Verdict::Pass)
+}
+
+fn tally(runs: &[&RunResult]) -> String {
+    let words = [(Verdict::Pass, "passed"), (Verdict::Fail, "failed"), (Verdict::Inconclusive, "inconclusive")];
+    let counts = words.map(|(verdict, word)| (runs.iter().filter(|run| run.verdict == verdict).count(), word));
+    let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
+    let text = format!("{}: {}", units::counted(runs.len() as u64, "run"), Vec::from_iter(counts).join(", "));
+    text.trim_end_matches([':', ' ']).to_owned()
+}
+
+impl<'a> Cell<'a> {
+    pub fn latest(&self) -> &Batch<'a> {
+        self.batches.last().expect("a cell has a batch")
+    }
+
+    /// A row for each night, if there are several.
+    pub fn trend(&self) -> Option<Table> {
+        let row = |batch: &Batch| {
+            let figures = FIGURES.iter().map(|figure| batch.shown(figure));
+            [batch.date(), batch.outcome()].into_iter().chain(figures).collect()
+        };
+        let header = [&["started", "result"][..], &FIGURES.map(|figure| figure.name)].concat();
+        (self.batches.len() > 1).then(|| Table::new(&header, self.batches.iter().map(row), 2))
+    }
+
+    /// Why the trend's timings are not to be trusted, if they are not.
+    pub fn trend_caveat(&self) -> Option<String> {
+        let why = compare::unlike(self.batches.iter().map(|batch| batch.runs[0]))?;
+        Some(one_line(&format!("Time, CPU and memory are not comparable between these rows: {why}")))
+    }
+}
+
+impl<'a> Batch<'a> {
+    fn starting_with(run: &'a RunResult, saved: &'a Saved) -> Self {
+        Self { saved, runs: vec![run], comparison: saved.results.comparisons.iter().find(|one| is_about(one, run)) }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        worst(self.runs.iter().map(|run| run.verdict))
+    }
+
+    /// "fail in 2 of 5 runs: spin".
+    pub fn outcome(&self) -> String {
+        let (verdict, total) = (self.verdict(), self.runs.len());
+        let share = match self.runs.iter().filter(|run| run.verdict == verdict).count() {
+            _ if total == 1 => String::new(),
+            count if count == total => format!(" in all {total} runs"),
+            count => format!(" in {count} of {total} runs"),
+        };
+        let kinds = Vec::from_iter(IndexSet::<String>::from_iter(self.runs.iter().flat_map(|run| summary::kinds(run))));
+        format!("{verdict}{share}{}{}", if kinds.is_empty() { "" } else { ": " }, kinds.join(", "))
+    }
+
+    /// The median over the runs.
+    pub fn figure(&self, figure: &Figure) -> Option<f64> {
+        median(self.runs.iter().filter_map(|run| (figure.of)(run)))
+    }
+
+    pub fn shown(&self, figure: &Figure) -> String {
+        self.figure(figure).map_or("-".into(), |value| figure.unit.show(value))
+    }
+
+    /// "2026-03-01 02:17", in UTC; or else the folder.
+    pub fn date(&self) -> String {
+        let date = self.runs[0].started.get(..16).map(|minute| minute.replace('T', " "));
+        one_line(&date.unwrap_or_else(|| self.saved.path.display().to_string()))
+    }
+
+    /// The first run with each verdict and set of findings, the worst first.
+    pub fn distinct_runs(&self) -> Vec<&'a RunResult> {
+        let mut seen = IndexSet::new();
+        let mut runs = self.runs.clone();
+        runs.retain(|run| seen.insert((run.verdict.to_string(), summary::kinds(run))));
+        runs.sort_by_key(|run| run.verdict != self.verdict());
+        runs
+    }
+}
