@@ -14,7 +14,7 @@ const LOADED_GAP_MS = 250;
 // It must exist before the event loop is blocked, and before handles are tracked.
 const sampler = new Worker(path.join(__dirname, "sampler.cjs"), { execArgv: [], env: {}, stdout: true, stderr: true });
 sampler.on("error", () => {}).unref();
-setInterval(poll, POLL_MS).unref();
+setInterval(quietly(poll), POLL_MS).unref();
 
 const handles = require("./handles.cjs");
 const sdk = require("./sdk.cjs");
@@ -25,6 +25,17 @@ const inFolder = (name) => path.join(__dirname, name);
 function report(name, content) {
     fs.writeFileSync(inFolder(`${name}.part`), JSON.stringify(content));
     fs.renameSync(inFolder(`${name}.part`), inFolder(name));
+}
+
+/** An exception in the probe, say from a getter among a resource's inputs, must not become the program's. */
+function quietly(work) {
+    return () => {
+        try {
+            work();
+        } catch {
+            // The harness makes do without the report.
+        }
+    };
 }
 
 function facts(entry) {
@@ -48,7 +59,11 @@ function poll() {
     const finished = sdk.isSettled() && handles.areAllPassive();
     if (finished !== saidFinished) {
         saidFinished = finished;
-        finished ? report("finished", true) : fs.unlinkSync(inFolder("finished"));
+        if (finished) {
+            report("finished", true);
+        } else {
+            fs.unlinkSync(inFolder("finished"));
+        }
     }
     if (!answered && fs.existsSync(inFolder("question"))) {
         answered = true;
@@ -90,11 +105,7 @@ Module.prototype.load = function (file) {
     }
 };
 
-process.on("exit", () => {
-    if (!sdk.isSettled()) {
-        report("exit.json", sdk.unsettled());
-    }
-});
+process.on("exit", quietly(() => sdk.hasLeaks() && report("exit.json", sdk.unsettled())));
 
 process.argv.splice(1, 1);
 report("facts.json", facts(process.argv[1]));

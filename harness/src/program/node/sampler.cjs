@@ -8,8 +8,8 @@ const path = require("path");
 const POLL_MS = 100;
 const GAP_MS = 5;
 
-// Unlike the profiler's, this stack goes through the program's source maps.
-const READ_STACK = `(({ capture, format }) => format(capture(300)))(
+// Unlike the profiler's, this stack goes through the program's source maps. Its first two frames are this text's own.
+const READ_STACK = `(({ capture, format }) => format(capture(300).slice(2)))(
     process.mainModule.require(${JSON.stringify(path.join(__dirname, "stack.cjs"))}))`;
 
 function sample(session) {

@@ -14,12 +14,11 @@ const promises = new Map();
 /** By resource. */
 const registrations = new Map();
 let registering;
-let begun = false;
+let hasReturned = false;
 
 function watchPromises(exports) {
     const original = exports.debuggablePromise;
     exports.debuggablePromise = (promise, context) => {
-        begun = true;
         promises.set(promise, registering);
         // The SDK handles this promise's rejection too, so no unhandled rejection is hidden.
         const forget = () => promises.delete(promise);
@@ -46,6 +45,12 @@ function watchRegistrations(exports, method) {
     };
 }
 
+/** The SDK does not track the promise of a program that exports an async function. */
+function watchProgram(exports) {
+    const original = exports.runInPulumiStack;
+    exports.runInPulumiStack = (...args) => original(...args).finally(() => (hasReturned = true));
+}
+
 const load = Module.prototype.load;
 Module.prototype.load = function (file) {
     load.call(this, file);
@@ -57,6 +62,8 @@ Module.prototype.load = function (file) {
     } else if (path.basename(file) === "resource.js" && this.exports.registerResource) {
         watchRegistrations(this.exports, "registerResource");
         watchRegistrations(this.exports, "readResource");
+    } else if (path.basename(file) === "stack.js" && this.exports.runInPulumiStack) {
+        watchProgram(this.exports);
     }
 };
 
@@ -79,13 +86,31 @@ function stackOf(registration) {
     return registration.stack;
 }
 
-/** The outputs, promises and resources within a value. */
+/** The object that a promise has resolved to. Only `inspect` can see it without a turn of the event loop. */
+function valueOf(promise) {
+    let value;
+    const spy = function () {
+        value ??= this === promise ? undefined : this;
+        return this === promise ? this : "";
+    };
+    Object.defineProperty(Object.prototype, util.inspect.custom, { value: spy, configurable: true });
+    try {
+        util.inspect(promise);
+    } finally {
+        delete Object.prototype[util.inspect.custom];
+    }
+    return value;
+}
+
+/** The outputs, pending promises and resources within a value. */
 function eventualsIn(root) {
     const found = [];
     const seen = new Set([root]);
     for (const value of seen) {
-        if (isOutput(value) || isResource(value) || util.types.isPromise(value)) {
+        if (isOutput(value) || isResource(value) || isPending(value)) {
             found.push(value);
+        } else if (util.types.isPromise(value)) {
+            seen.add(valueOf(value));
         } else if (typeof value === "object" && value !== null && seen.size < MOST_INPUT_VALUES) {
             Object.values(value).forEach((member) => typeof member === "object" && seen.add(member));
         }
@@ -131,7 +156,9 @@ function waitsOf({ resource, inputs, options }, index) {
     return waits;
 }
 
-exports.isSettled = () => begun && promises.size === 0;
+exports.hasLeaks = () => promises.size > 0;
+
+exports.isSettled = () => hasReturned && promises.size === 0;
 
 exports.unsettled = () => {
     const byLabel = new Map([...registrations.values()].map((one) => [labelOf(one), one]));

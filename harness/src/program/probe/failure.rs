@@ -3,7 +3,7 @@
 use super::{
     Account,
     report::Failure,
-    stack::{Author, Sources},
+    stack::{Author, Sources, Stack},
 };
 use crate::{process::frames, text::printable};
 
@@ -38,6 +38,13 @@ pub fn account(failure: &Failure, logged: Option<&str>, sources: &Sources) -> Ac
     let raiser = stack.0.iter().find(|frame| frame.author != Author::Runtime).filter(|frame| Some(*frame) != user);
     lines.extend(raiser.map(|frame| format!("raised at {frame}")));
     Account { lines, site: stack.site(), whole: logged.unwrap_or(&failure.stack).to_owned() }
+}
+
+/// Where a fatal signal found the program: the innermost frame, and the user's.
+pub fn crash(stack: &Stack) -> Account {
+    let mut frames: Vec<_> = stack.0.first().into_iter().chain(stack.nearest(Author::User)).collect();
+    frames.dedup();
+    Account { lines: frames.iter().map(ToString::to_string).collect(), site: stack.site(), whole: stack.to_string() }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@
 //! | `question` | From the harness: the program is stuck |
 //! | `snapshot.json` | The answer: a [`Report`] |
 //! | `samples.txt` | Stack samples, which need no help from a blocked interpreter |
+//! | `crash.txt` | Python's stack at a fatal signal |
 //! | `exit.json` | A [`Report`] of the exception, or of what is unsettled, as the program ends |
 
 mod failure;
@@ -228,6 +229,8 @@ impl Inspector for Probe {
 
     fn examine_exit(&self) {
         self.record_facts();
+        let crash = fs::read_to_string(self.file("crash.txt")).unwrap_or_default();
+        self.record("stack", failure::crash(&self.sources.stack(&crash)));
         let report: Report = self.read("exit.json").unwrap_or_default();
         let logged =
             self.recorder.with_history(|history| history.processes.get(&self.id)?.logged_errors.first().cloned());

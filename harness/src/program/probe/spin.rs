@@ -20,7 +20,12 @@ const IDLE_FILES: [&str; 5] =
 pub fn samples(text: &str, sources: &Sources) -> Vec<Stack> {
     let lists_all_threads = text.contains("Current thread 0x");
     let is_idle = |stack: &Stack| lists_all_threads && IDLE_FILES.contains(&stack.0[0].file.as_str());
-    let stacks = text.split("(most recent call first):").map(|sample| sources.stack(sample));
+    let stacks = text.split("(most recent call first):").map(|sample| {
+        let mut stack = sources.stack(sample);
+        // Node calls these for each promise, on behalf of the probe.
+        stack.0.retain(|frame| frame.file != "node:internal/async_hooks");
+        stack
+    });
     stacks.filter(|stack| !stack.0.is_empty() && !is_idle(stack)).collect()
 }
 
@@ -48,7 +53,7 @@ pub fn account(samples: &[Stack], report: &Report, sources: &Sources) -> Account
     let under: Vec<_> =
         tally(files).into_iter().take(3).map(|(file, n)| format!("{file} {}", percent(n).trim())).collect();
     let of_samples = counted(samples.len() as u64, "stack sample");
-    lines.push(if under.is_empty() {
+    lines.push(if under.is_empty() || hottest[0].1 * 2 > samples.len() {
         format!("of {of_samples}")
     } else {
         format!("of {of_samples}, under: {}", under.join(", "))
@@ -104,7 +109,7 @@ Current thread 0x2 (most recent call first):
   File "/usr/lib/python3.9/selectors.py", line 7 in select
 "#;
         let account = account(&samples(&dump.repeat(3), &sources()), &Report::default(), &sources());
-        assert_eq!(account.lines, ["100% __main__.py:4 in churn", "of 3 stack samples, under: __main__.py 100%"]);
+        assert_eq!(account.lines, ["100% __main__.py:4 in churn", "of 3 stack samples"]);
         assert_eq!(account.site.unwrap(), "__main__.py:4");
     }
 }

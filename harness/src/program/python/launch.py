@@ -38,6 +38,10 @@ def report(name: str, content: object) -> None:
     os.rename(path + ".part", path)
 
 
+def appending(name: str) -> int:
+    return os.open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+
 def facts() -> Dict[str, str]:
     import google.protobuf
     import grpc
@@ -88,8 +92,8 @@ def main() -> int:
     report("facts.json", facts())
 
     # This handler needs no GIL, so it works when nothing else does. Only Linux can aim the signal at one thread.
-    samples = os.open(os.path.join(FOLDER, "samples.txt"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    faulthandler.register(signal.SIGURG, file=samples, all_threads=sys.platform != "linux")
+    faulthandler.register(signal.SIGURG, file=appending("samples.txt"), all_threads=sys.platform != "linux")
+    faulthandler.enable(file=appending("crash.txt"), all_threads=False)
 
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)

@@ -30,7 +30,7 @@ function settle(counter: Counter): void { while (counter.turns >= 0) { counter.t
 new pulumi.ComponentResource('test:index:Group', 'one').urn.apply(() => settle({ turns: 0 }));
 ";
     // Checking the types takes longer than this, and is no spin.
-    let finding = TYPESCRIPT.finds(source, "limits: {spin: 2s}", "spin", &["index.ts:5 in settle"]);
+    let finding = TYPESCRIPT.finds(source, "limits: {spin: 2s}", "spin", &["100% index.ts:5 in settle"]);
     assert_eq!(finding["site"], "index.ts:5");
 }
 
@@ -86,6 +86,17 @@ const finish = () => new pulumi.CustomResource('test:index:Thing', 'late', {}).i
 setTimeout(() => require('child_process').exec('sleep 3', finish), 3000);
 ";
     assert_eq!(NODE.run_in(&Bench::new(), source, "limits: {exit: 2s}").quiet().first()["resources"], 1);
+}
+
+#[test]
+fn a_program_that_still_polls_is_no_keep_alive() {
+    let source = "
+module.exports = () => new Promise((resolve) => {
+    const end = Date.now() + 3000;
+    const polling = setInterval(() => Date.now() > end && resolve(clearInterval(polling)), 100);
+});
+";
+    NODE.run_in(&Bench::new(), source, EXIT).quiet();
 }
 
 #[test]
