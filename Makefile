@@ -11,6 +11,7 @@ override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CU
 export PULUMI_STRESS_MIRROR
 endif
 
+.PHONY: nightly baselines sensitivity
 .PHONY: help demo test test-aarch64 test-emulated check-macos test-real reproduce tools lint bench
 
 help: ## List these tasks
@@ -37,6 +38,15 @@ test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CL
 
 reproduce: ## Reproduce each public report, and pass its fixed twin (needs Node and Python 3.9 to 3.11)
 	$(CARGO) run --locked --quiet --bin pulumi-stress -- run scenarios/reported
+
+nightly: ## Run the nightly matrix against the baselines, and write its reports (needs Go and qemu-user)
+	tools/nightly.sh run $(if $(SHARD),--shard $(SHARD))
+
+baselines: ## Measure the baselines in results/ anew (needs the same)
+	tools/nightly.sh renew
+
+sensitivity: ## Count the false alarms and the catches of `compare` on this machine
+	tools/sensitivity.sh
 
 tools: ## Build the real components into the cache (needs Go, Node and micromamba); TOOLS=NAMES picks some
 	tools/build.sh $(TOOLS)

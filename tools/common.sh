@@ -18,6 +18,15 @@ need() {
   command -v "$1" > /dev/null || die "$1 is missing: $2"
 }
 
+# Runs a release build of this checkout, or else the binary that PULUMI_STRESS names.
+pulumi_stress() {
+  if [[ -n ${PULUMI_STRESS:-} ]]; then
+    "$PULUMI_STRESS" "$@"
+  else
+    cargo run --release --locked --quiet --manifest-path "$repository/harness/Cargo.toml" --bin pulumi-stress -- "$@"
+  fi
+}
+
 # in_module MODULE COMMAND [ARGUMENT...] runs `go COMMAND` in one of the modules of this folder.
 in_module() (
   need go "install it from https://go.dev/dl"
