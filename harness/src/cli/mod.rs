@@ -110,6 +110,9 @@ fn print(text: &str) -> Result<(), Error> {
 
 /// The whole of the `pulumi-stress` binary.
 pub fn main() -> ExitCode {
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        console::set_colors_enabled(false);
+    }
     let command = Cli::parse_from(provider::arguments()).command;
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| crate::deep::run(|| dispatch(command))));
     ExitCode::from(match outcome {

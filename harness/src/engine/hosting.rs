@@ -17,6 +17,11 @@ pub struct Hosted {
 }
 
 impl Hosted {
+    /// Whether this is the program, and it has said that it is done.
+    pub fn has_signalled(&self, caller: &Line) -> bool {
+        self.signalled.is_cancelled() && self.running.get().is_some_and(|(_, line, _)| line.process == caller.process)
+    }
+
     pub fn kill(&self) {
         if let Some((process, ..)) = self.running.get().filter(|(process, ..)| !process.has_exited()) {
             process.kill();

@@ -8,6 +8,7 @@ mod hunt;
 mod library;
 mod manifests;
 mod manifests;
+mod manual;
 mod platforms;
 mod releases;
 mod report;

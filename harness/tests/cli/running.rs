@@ -164,3 +164,34 @@ fn a_folder_that_cannot_be_written_is_inconclusive() {
     bench.write("out", "a file, not a folder");
     assert_has(&bench.run(&on_reference(ONE_THING)).exits(3).stderr, "cannot make the folder out");
 }
+
+#[test]
+fn a_disk_that_fills_up_is_inconclusive_and_what_was_made_is_still_deleted() {
+    let bench = Bench::new();
+    bench.write(
+        "scenario.yaml",
+        on_reference("resources: {a: {type: 'reference:index:Thing', count: 2000}}\nsteps: [up, destroy]"),
+    );
+    // No file may grow past 100 blocks, and a write beyond that fails as on a full disk.
+    let run = bench.command(&["run", "scenario.yaml", "--out", "out"]);
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 100; exec "$@""#, "sh"]).arg(run.get_program()).args(run.get_args());
+    let ran = bench.finish(limited.current_dir(bench.path("")).output().unwrap()).exits(3);
+    assert_has(&ran.stderr, "cannot write out/runs/001-scenario/events.jsonl");
+    let left = ran.first()["left_behind"].as_array().cloned().unwrap_or_default();
+    assert!(left.iter().all(|left| left["id"].is_null()), "{left:?}");
+}
+
+#[test]
+fn colour_is_for_terminals_and_no_color_turns_it_off() {
+    let bench = Bench::new();
+    bench.write("scenario.yaml", on_reference(ONE_THING));
+    let is_coloured = |variables: &[(&str, &str)]| {
+        let mut command = bench.command(&["run", "scenario.yaml"]);
+        command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").envs(variables.iter().copied());
+        bench.finish(command.output().unwrap()).exits(0).stdout.contains('\x1b')
+    };
+    assert!(!is_coloured(&[]));
+    assert!(is_coloured(&[("CLICOLOR_FORCE", "1")]));
+    assert!(!is_coloured(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")]));
+}

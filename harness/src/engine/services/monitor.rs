@@ -62,7 +62,7 @@ impl Caller {
     {
         let (deployment, request) = (self.deployment()?, request.into_inner());
         let work = async {
-            if deployment.hosted.signalled.is_cancelled() && method == "RegisterResource" {
+            if method == "RegisterResource" && deployment.hosted.has_signalled(&self.line) {
                 return Err(Status::unavailable("the program has already said that it is finished"));
             }
             Ok(deployment.detached(work(deployment.clone(), request.clone())).await?)

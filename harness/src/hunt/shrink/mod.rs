@@ -5,6 +5,7 @@ mod reduce;
 mod summary;
 
 use std::{
+    cell::OnceCell,
     collections::HashSet,
     fs,
     path::Path,
@@ -23,7 +24,7 @@ use crate::{
     Error, download,
     result::{RESULT_FILE, RunResult},
     run::{Interrupts, ResultsFolder, Runner},
-    scenario::{Bindings, Scenario, Variables},
+    scenario::{Scenario, Variables},
     terms::{Finding, Kind},
     units,
 };
@@ -76,6 +77,8 @@ struct Shrinker<'a> {
     sought: Finding,
     best: Shrunk,
     tries: u32,
+    /// The original's.
+    spin_limit: OnceCell<Duration>,
     refused: HashSet<[u8; 32]>,
 }
 
@@ -104,6 +107,7 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
         sought,
         best,
         tries: 1,
+        spin_limit: OnceCell::new(),
         refused: HashSet::new(),
     };
     match shrinker.work(request.scenario, cell) {
@@ -241,14 +245,17 @@ impl Shrinker<'_> {
         Ok(run.findings.iter().any(|finding| is_same_fault(&self.sought, finding)).then_some(run))
     }
 
-    /// With twice the time, so that what is left spins well past the limit, and not only on a slow day.
-    fn with_margin(&self, mut tree: Value) -> Value {
-        let bindings = Bindings { tmp: self.workshop.to_owned(), ..Bindings::default() };
-        let best = Scenario::load(self.out.path().join(SCENARIO_FILE)).and_then(|scenario| scenario.plan(&bindings));
-        if let (Kind::Spin, Ok(plan)) = (self.sought.kind, best) {
-            tree["scenario"]["limits"]["spin"] = format!("{}ms", 2 * plan.limits.spin.as_millis()).into();
+    /// A spin must be one on any machine, not only on this one today. So the limit grows by as much as the spinner was
+    /// last starved of CPU, and doubles for an edit that moves towards the threshold.
+    fn with_margin(&self, mut tree: Value, by_degree: bool) -> Result<Value, Error> {
+        if self.sought.kind == Kind::Spin {
+            let history = self.best.run.history(self.out.path())?.unwrap_or_default();
+            let spin = *self.spin_limit.get_or_init(|| history.info.limits.spin);
+            let cores = history.halts.first().and_then(|halt| halt.stuck.cores).unwrap_or(1.0).clamp(0.1, 1.0);
+            let limit = spin.mul_f64(if by_degree { 2.0 } else { 1.0 } / cores);
+            tree["scenario"]["limits"]["spin"] = format!("{}ms", limit.as_millis()).into();
         }
-        tree
+        Ok(tree)
     }
 
     fn save(&mut self) -> Result<(), Error> {
@@ -291,7 +298,7 @@ impl reduce::Judge for Shrinker<'_> {
         if candidate == self.best.tree || !self.refused.insert(Sha256::digest(candidate.to_string()).into()) {
             return Ok(false);
         }
-        let tried = if by_degree { self.with_margin(candidate.clone()) } else { candidate.clone() };
+        let tried = self.with_margin(candidate.clone(), by_degree)?;
         for round in 0..self.tries {
             if let Some(run) = self.run(&tried, round)? {
                 self.best.tree = candidate;
