@@ -7,7 +7,6 @@ mod findings;
 mod hunt;
 mod library;
 mod manifests;
-mod manifests;
 mod manual;
 mod platforms;
 mod releases;
@@ -18,5 +17,4 @@ mod shard;
 #[path = "../support/mod.rs"]
 mod support;
 mod survival;
-mod validate;
 mod validate;
