@@ -11,8 +11,9 @@ const BUSY_SHARE: f64 = 0.8;
 /// Where waiting is not counted, it is busy if nearly every sample found it runnable; chance needs this many to be ruled out.
 const RUNNABLE_SHARE: f64 = 0.95;
 const RUNNABLE_SAMPLES: usize = 8;
-/// A process that hardly ever gets a CPU shows nothing about itself by waiting for one.
-const LEAST_CORES: f64 = 0.02;
+/// A process that hardly ever gets a CPU shows nothing about itself by waiting for one. At the lowest priority,
+/// against three busy neighbours, a spinner still gets this much.
+const LEAST_CORES: f64 = 0.004;
 /// How far back "busy just now" looks.
 const MOMENT: Micros = 1_000_000;
 
@@ -156,6 +157,16 @@ mod tests {
     fn a_spinner_is_one_even_when_it_is_starved() {
         assert_eq!(first_verdict(1.0, 0.0, |_| vec![]), (Kind::Spin, 10));
         assert_eq!(first_verdict(0.1, 0.88, |_| vec![]), (Kind::Spin, 10));
+    }
+
+    #[test]
+    fn the_clock_starts_anew_when_a_resting_provider_gets_work() {
+        let rests = |tick| match tick {
+            1 => vec![What::CallEnded(CallEnd { call: 0, response: Size::default(), error: None })],
+            8 | 12 => vec![create(tick)],
+            _ => vec![],
+        };
+        assert_eq!(first_verdict(1.0, 0.0, rests), (Kind::Spin, 12));
     }
 
     #[test]

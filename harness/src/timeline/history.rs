@@ -60,7 +60,9 @@ pub struct ProcessRecord {
     /// It was sent Cancel, or its engine went away.
     pub cancelled: bool,
     pub exit: Option<(Micros, ProcessExit)>,
-    /// When it last answered or made a call.
+    /// How many calls it has not answered yet.
+    owed: usize,
+    /// When it last answered or made a call, or got one after a rest.
     pub progress: Micros,
     pub last_answered: Option<(Micros, CallStart)>,
     /// The samples of the last `limits.spin`, and one before them.
@@ -97,6 +99,7 @@ impl ProcessRecord {
             cancelled: false,
             exit: None,
             progress: at,
+            owed: 0,
             last_answered: None,
             recent: VecDeque::new(),
             peak: None,
@@ -247,8 +250,15 @@ impl History {
     pub(super) fn start_call(&mut self, at: Micros, start: CallStart) {
         if start.direction == Direction::From {
             self.note_progress(start.process, at);
-        } else if start.method == "Cancel" {
-            self.update(start.process, |record| record.cancelled = true);
+        } else {
+            self.update(start.process, |record| {
+                record.cancelled |= start.method == "Cancel";
+                // Time in which it had nothing to do does not count against its next piece of work.
+                if record.owed == 0 {
+                    record.progress = at;
+                }
+                record.owed += 1;
+            });
         }
         self.open.insert(start.call, (at, start));
     }
@@ -259,9 +269,12 @@ impl History {
         self.note_progress(call.start.process, at);
         self.methods.entry(call.start.method.clone()).or_default().add(&call);
         self.note_failure(&call);
-        if call.end.error.is_none() {
-            self.update(call.start.process, |record| record.last_answered = Some((at, call.start.clone())));
-        }
+        self.update(call.start.process, |record| {
+            record.owed = record.owed.saturating_sub(usize::from(call.start.direction == Direction::To));
+            if call.end.error.is_none() {
+                record.last_answered = Some((at, call.start.clone()));
+            }
+        });
         Some(self.last_completed.insert(call))
     }
 
