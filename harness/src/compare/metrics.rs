@@ -63,41 +63,37 @@ impl Metrics {
         for run in runs {
             let metric = |name, unit, rule| Metric { name, process: None, method: None, unit, rule };
             all.add(metric("resources", Unit::Count, Rule::Exact), Some(run.resources as f64), 0.0);
+            // A load may be bounded by time, and a fault cuts calls off, so the amount of work varies from run to run.
+            let is_fixed = run.loads.is_empty() && run.steps.iter().all(|step| step.name != "fault");
+            let calls: f64 = run.methods.values().map(|method| method.calls as f64).sum();
+            let (cpu, scale) = if run.loads.is_empty() { ("CPU", 1.0) } else { ("CPU per 1,000 calls", 1e3 / calls.max(1.0)) };
             for process in run.processes.iter().filter(|process| process.role != Role::Harness) {
                 let cost =
                     |name, unit| Metric { process: Some(process.name.clone()), ..metric(name, unit, Rule::Cost) };
-                all.add(cost("CPU", Unit::Seconds), process.cpu_seconds, CPU_FLOOR);
+                all.add(cost(cpu, Unit::Seconds), process.cpu_seconds.map(|cpu| cpu * scale), CPU_FLOOR * scale);
                 all.add(cost("peak memory", Unit::Bytes), process.peak_rss_bytes.map(|b| b as f64), MEMORY_FLOOR);
             }
             // How much a process logs, and how it is set up, is no cost of its work.
             for name in methods.iter().filter(|name| **name != "Log" && !HOUSEKEEPING.contains(&name.as_str())) {
-                all.add_method(name, run.methods.get(*name));
+                all.add_method(name, run.methods.get(*name), is_fixed);
             }
         }
         all
     }
 
-    fn add_method(&mut self, method: &str, result: Option<&MethodResult>) {
+    fn add_method(&mut self, method: &str, result: Option<&MethodResult>, is_fixed: bool) {
         let mut add = |name, unit, rule, value: Option<f64>, floor| {
             self.add(Metric { name, process: None, method: Some(method.to_owned()), unit, rule }, value, floor);
         };
-        add("calls", Unit::Count, Rule::Exact, Some(result.map_or(0, |result| result.calls) as f64), 0.0);
+        add("calls", Unit::Count, Rule::Exact, is_fixed.then_some(result.map_or(0, |result| result.calls) as f64), 0.0);
         let Some(result) = result.filter(|result| result.calls > 0) else { return };
         let (requests, answers, calls) = (result.request_bytes, result.response_bytes, result.calls);
-        for (name, count) in [
-            ("errors", result.errors),
-            ("request depth", result.max_depth.into()),
-            ("answer depth", result.max_response_depth.into()),
-        ] {
-            add(name, Unit::Count, Rule::Exact, Some(count as f64), 0.0);
-        }
-        for (name, bytes) in [
-            ("largest request", requests.max),
-            ("mean request", requests.total / calls),
-            ("largest answer", answers.max),
-            ("mean answer", answers.total / calls),
-        ] {
-            add(name, Unit::Bytes, Rule::Size, Some(bytes as f64), SIZE_FLOOR);
+        add("errors", Unit::Count, Rule::Exact, is_fixed.then_some(result.errors as f64), 0.0);
+        add("request depth", Unit::Count, Rule::Exact, Some(result.max_depth.into()), 0.0);
+        add("answer depth", Unit::Count, Rule::Exact, Some(result.max_response_depth.into()), 0.0);
+        for (largest, mean, sizes) in [("largest request", "mean request", requests), ("largest answer", "mean answer", answers)] {
+            add(largest, Unit::Bytes, Rule::Size, Some(sizes.max as f64), SIZE_FLOOR);
+            add(mean, Unit::Bytes, Rule::Size, is_fixed.then_some((sizes.total / calls) as f64), SIZE_FLOOR);
         }
         let floor = if calls < CALLS_FOR_MEDIAN { SINGLE_CALL_FLOOR } else { MEDIAN_FLOOR };
         add("p50 latency", Unit::Seconds, Rule::Latency, Some(result.latency_ms.p50 / 1e3), floor);

@@ -22,7 +22,7 @@ pub struct Ratio {
 }
 
 fn log(value: &f64) -> f64 {
-    value.max(1e-6).ln()
+    value.max(1e-9).ln()
 }
 
 fn mean_log(values: &[f64]) -> f64 {

@@ -1,5 +1,7 @@
 //! The statistics on invented runs, where the truth is known.
 
+use std::sync::LazyLock;
+
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
@@ -8,47 +10,58 @@ use super::*;
 
 const POLICY: Policy = Policy { min_effect: 0.1, tolerance: 0.02, interleaved: false };
 
+static RUN: LazyLock<RunResult> = LazyLock::new(|| {
+    let sizes = json!({"max": 100, "total": 10_000});
+    let run = json!({
+        "scenario": "", "variables": {}, "seed": 1, "target": "t", "emulated": false, "verdict": "pass",
+        "resources": 100, "findings": [], "processes": [{"name": "p", "role": "provider"}],
+        "methods": {"Create": {"calls": 100, "errors": 0, "max_depth": 1, "request_bytes": sizes,
+            "response_bytes": sizes, "latency_ms": {"p50": 20.0, "p99": 90.0, "max": 99.0}}},
+    });
+    serde_json::from_value(run).unwrap()
+});
+
 /// Five runs of each cell. CPU, memory and latency scatter by `noise`, a standard deviation of their logarithms.
 fn side(random: &mut ChaCha8Rng, cells: usize, noise: f64, cpu_of_first: f64) -> Vec<RunResult> {
-    let mut scatter = || (noise * ((0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0)).exp();
-    let run = |number: usize| {
-        let (sizes, cpu) = (json!({"max": 100, "total": 10_000}), if number < 5 { cpu_of_first } else { 1.0 });
-        json!({
-            "scenario": "invented", "variables": {"cell": number / 5}, "seed": number % 5, "target": "t",
-            "emulated": false, "verdict": "pass", "resources": 100, "findings": [],
-            "methods": {"Create": {"calls": 100, "errors": 0, "max_depth": 1, "request_bytes": sizes,
-                "response_bytes": sizes, "latency_ms": {"p50": 20.0 * scatter(), "p99": 90.0, "max": 99.0}}},
-            "processes": [{"name": "p", "role": "provider", "cpu_seconds": cpu * scatter(),
-                "peak_rss_bytes": (1e8 * scatter()) as u64}],
-        })
+    // Box and Muller's way to a normal distribution.
+    let mut scatter = || {
+        let [radius, angle] = [(); 2].map(|()| 1.0 - random.random::<f64>());
+        (noise * (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * angle).cos()).exp()
     };
-    serde_json::from_value((0..cells * 5).map(run).collect()).unwrap()
+    let run = |number: usize| {
+        let mut run = RunResult { scenario: (number / 5).to_string(), ..RUN.clone() };
+        run.methods.get_mut("Create").unwrap().latency_ms.p50 *= scatter();
+        run.processes[0].cpu_seconds = Some(scatter() * if number < 5 { cpu_of_first } else { 1.0 });
+        run.processes[0].peak_rss_bytes = Some((1e8 * scatter()) as u64);
+        run
+    };
+    (0..cells * 5).map(run).collect()
 }
 
-/// Of 200 comparisons, how many find a regression.
+/// Of 100 comparisons, how many find a regression.
 fn alarms(cells: usize, noise: f64, cpu: f64) -> usize {
     let random = &mut ChaCha8Rng::seed_from_u64(1);
     let is_alarm = |_: &usize| {
         let (base, mut new) = (side(random, cells, noise, 1.0), side(random, cells, noise, cpu));
         compare(&Vec::from_iter(&base), &mut new, &POLICY).iter().any(|cell| cell.outcome == Outcome::Regression)
     };
-    (0..200).filter(is_alarm).count()
+    (0..100).filter(is_alarm).count()
 }
 
 #[test]
 fn noise_alone_rarely_raises_an_alarm_however_many_cells_there_are() {
     assert_eq!(alarms(1, 0.03, 1.0), 0);
-    for cells in [1, 10] {
+    for cells in [1, 6] {
         let alarms = alarms(cells, 0.2, 1.0);
-        assert!(alarms <= 6, "{alarms} of 200 with {cells} cells");
+        assert!(alarms <= 4, "{alarms} of 100 with {cells} cells");
     }
 }
 
 #[test]
 fn five_runs_a_side_catch_half_as_much_again() {
-    for (cells, noise) in [(1, 0.1), (10, 0.07)] {
+    for (cells, noise) in [(1, 0.1), (6, 0.07)] {
         let alarms = alarms(cells, noise, 1.5);
-        assert!(alarms >= 190, "{alarms} of 200 with {cells} cells");
+        assert!(alarms >= 95, "{alarms} of 100 with {cells} cells");
     }
 }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{
-    comparison,
+    comparison, load,
     overview::{Batch, Overview},
     summary,
 };
@@ -68,6 +68,7 @@ fn case(name: String, run: &RunResult, batch: &Batch) -> TestCase {
         ),
     };
     let mut output: Vec<_> = summary::tables(run).iter().map(|table| table.lines().join("\n")).collect();
+    output.extend(run.loads.iter().map(|one| load::lines(one).join("\n")));
     output.extend((run.verdict == Verdict::Pass && !findings.is_empty()).then_some(findings));
     output.extend(batch.comparison.map(comparison::render));
     let mut case = TestCase::new(name, status);

@@ -1,7 +1,7 @@
 //! A report in GitHub's Markdown, for a job summary or a comment.
 
 use super::{
-    comparison,
+    comparison, load,
     overview::{Cell, FIGURES, Overview},
     summary,
     table::Table,
@@ -62,6 +62,10 @@ fn matrix(cells: &[&Cell]) -> Table {
 fn details(cell: &Cell) -> String {
     let batch = cell.latest();
     let mut text: String = batch.distinct_runs().into_iter().map(findings).collect();
+    let first = batch.runs[0];
+    for one in &first.loads {
+        text += &format!("**Load**, seed {}\n\n{}{}", first.seed, table(&load::table(one)), list(&load::remarks(one)));
+    }
     if let Some(one) = batch.comparison.filter(|one| one.outcome != Outcome::New) {
         let remarks = comparison::remarks(one);
         if one.outcome != Outcome::Unchanged || !remarks.is_empty() {

@@ -101,6 +101,19 @@ fn counts_and_depths_are_exact_and_sizes_have_a_tolerance() {
 }
 
 #[test]
+fn a_timed_load_that_makes_more_calls_is_judged_by_the_cost_of_each() {
+    let loaded = |calls: u64, cpu: f64| {
+        changed(five(cpu), |run| {
+            run["methods"]["Create"]["calls"] = calls.into();
+            run["loads"] = json!([{"step": 0, "stages": [], "growth": []}]);
+        })
+    };
+    compare(&loaded(100, 1.0), &loaded(150, 1.5), &[]).quiet();
+    let slower = compare(&loaded(150, 1.0), &loaded(100, 1.0), &[]).exits(1);
+    assert_has(&slower.only("regression")["message"], "mine CPU per 1,000 calls rose");
+}
+
+#[test]
 fn timings_are_not_compared_across_targets_machines_or_emulation_but_the_rest_is() {
     for (field, value, why) in [
         ("target", json!("aarch64-unknown-linux-gnu"), "the targets differ"),

@@ -129,6 +129,25 @@ limits: {stall: 1s, exit: 200ms}
 }
 
 #[test]
+fn a_load_and_what_a_bisection_found_are_shown() {
+    let bench = Bench::new();
+    let mut result = bench
+        .run(
+            "{version: 1, providers: {a: {builtin: echo}}, resources: {one: {type: 'a:b:C'}},
+              steps: [{load: {method: Check, concurrency: 2, calls: 200}}]}",
+        )
+        .exits(0)
+        .result();
+    result["first_bad"] = "4.2.0".into();
+    bench.write("out/result.json", result.to_string());
+    for format in ["html", "markdown"] {
+        let text = report(&bench, "out", format);
+        assert_has(&text, "harness busy");
+        assert_has(&text, "the first bad value is 4.2.0");
+    }
+}
+
+#[test]
 fn evidence_comes_only_from_the_runs_own_folder() {
     let bench = Bench::new();
     let mut run = failed("bad", "mine died");

@@ -12,7 +12,7 @@ use super::{
     comparison,
     overview::{Batch, Cell, FIGURES, Overview},
 };
-use crate::{compare::Comparison, terms::Verdict};
+use crate::{compare::Comparison, terms::Verdict, text::one_line};
 
 /// The name's ending makes the template engine escape every value.
 const TEMPLATES: [(&str, &str); 3] = [
@@ -88,7 +88,7 @@ fn section(id: usize, cell: &Cell, charts_left: &mut usize) -> Value {
         row => cell.row,
         platform => cell.platform,
         verdict => latest.verdict(),
-        machine => latest.runs[0].machine.as_ref().map(|machine| crate::text::one_line(&machine.to_string())),
+        machine => latest.runs[0].machine.as_ref().map(|machine| one_line(&machine.to_string())),
         comparison => latest.comparison.map(compared),
         trend => cell.trend().map(|table| context! { table, caveat => cell.trend_caveat(), lines => lines(&cell.batches) }),
         runs,

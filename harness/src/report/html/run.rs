@@ -6,7 +6,7 @@ use minijinja::{Value, context};
 
 use super::{charts, timeline::Timeline};
 use crate::{
-    report::summary,
+    report::{load, summary},
     result::RunResult,
     rpc::HOUSEKEEPING,
     saved::{self, Saved},
@@ -35,6 +35,7 @@ pub fn view(run: &RunResult, saved: &Saved, is_charted: bool) -> Value {
         findings => Vec::from_iter(run.findings.iter().map(|one| finding(one, folder.as_deref()))),
         remarks => Vec::from_iter(summary::remarks(run).iter().map(|line| line.trim().to_owned())),
         tables => summary::tables(run),
+        loads => Vec::from_iter(run.loads.iter().map(|one| context! { table => load::table(one), remarks => load::remarks(one) })),
         timeline => timeline.as_ref().ok().map(Timeline::view),
         no_timeline => timeline.as_ref().err().map(|why| one_line(why)),
         latencies => history.and_then(latencies),
@@ -82,22 +83,30 @@ fn messages(history: &History) -> Vec<Value> {
             Some((method, traffic.largest.as_ref().filter(|r| r.shape().is_some_and(|shape| !shape.parts.is_empty()))?))
         });
         let (method, record) = records.max_by_key(|(_, record)| record.size.bytes)?;
+        let (under, parts) = parts(record);
         Some(context! {
             title => one_line(&format!("Largest {noun}: {method}, {}", units::bytes(record.size.bytes))),
             urn => record.urn.as_deref().map(one_line),
-            parts => parts(record),
+            under => one_line(&under),
+            parts,
         })
     };
     ["request", "answer"].into_iter().filter_map(largest).collect()
 }
 
-fn parts(record: &Record) -> Vec<Value> {
+/// The path that all the parts are under, and the parts without it.
+fn parts(record: &Record) -> (String, Vec<Value>) {
     let mut parts = record.shape().map(|shape| shape.parts.clone()).unwrap_or_default();
+    let first = parts.first().map(|(path, _)| path.clone()).unwrap_or_default();
+    let mut prefixes = first.rmatch_indices('.').map(|(dot, _)| &first[..=dot]).filter(|prefix| !prefix.contains('"'));
+    let under = prefixes.find(|prefix| parts.len() > 1 && parts.iter().all(|(path, _)| path.starts_with(prefix)));
+    let under = under.unwrap_or_default();
+    parts.iter_mut().for_each(|(path, _)| path.replace_range(..under.len(), ""));
     let rest = parts.iter().fold(record.size.bytes, |rest, (_, bytes)| rest.saturating_sub(*bytes));
-    parts.extend((rest > 0).then(|| ("(other properties and fields)".to_owned(), rest)));
+    parts.extend((rest > 0).then(|| ("(the rest of the message)".to_owned(), rest)));
     let part = |(path, bytes): (String, u64)| {
         let share = format!("{:.1}", 100.0 * bytes as f64 / record.size.bytes.max(1) as f64);
         context! { path => one_line(&clipped(&path, 400)), size => units::bytes(bytes), share }
     };
-    parts.into_iter().map(part).collect()
+    (under.trim_end_matches('.').to_owned(), parts.into_iter().map(part).collect())
 }
