@@ -66,7 +66,8 @@ impl Metrics {
             // A load may be bounded by time, and a fault cuts calls off, so the amount of work varies from run to run.
             let is_fixed = run.loads.is_empty() && run.steps.iter().all(|step| step.name != "fault");
             let calls: f64 = run.methods.values().map(|method| method.calls as f64).sum();
-            let (cpu, scale) = if run.loads.is_empty() { ("CPU", 1.0) } else { ("CPU per 1,000 calls", 1e3 / calls.max(1.0)) };
+            let (cpu, scale) =
+                if run.loads.is_empty() { ("CPU", 1.0) } else { ("CPU per 1,000 calls", 1e3 / calls.max(1.0)) };
             for process in run.processes.iter().filter(|process| process.role != Role::Harness) {
                 let cost =
                     |name, unit| Metric { process: Some(process.name.clone()), ..metric(name, unit, Rule::Cost) };
@@ -91,7 +92,9 @@ impl Metrics {
         add("errors", Unit::Count, Rule::Exact, is_fixed.then_some(result.errors as f64), 0.0);
         add("request depth", Unit::Count, Rule::Exact, Some(result.max_depth.into()), 0.0);
         add("answer depth", Unit::Count, Rule::Exact, Some(result.max_response_depth.into()), 0.0);
-        for (largest, mean, sizes) in [("largest request", "mean request", requests), ("largest answer", "mean answer", answers)] {
+        for (largest, mean, sizes) in
+            [("largest request", "mean request", requests), ("largest answer", "mean answer", answers)]
+        {
             add(largest, Unit::Bytes, Rule::Size, Some(sizes.max as f64), SIZE_FLOOR);
             add(mean, Unit::Bytes, Rule::Size, is_fixed.then_some((sizes.total / calls) as f64), SIZE_FLOOR);
         }

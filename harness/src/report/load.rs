@@ -1,23 +1,29 @@
-//! A load in the terminal: a row for each stage and method, what grew, and what to bear in mind.
+//! A load: a row for each stage and method, what grew, and what to bear in mind.
 
-use super::{summary::milliseconds, table};
+use super::{summary::milliseconds, table::Table};
 use crate::{
     result::{GrowthResult, LoadResult, StageResult},
     text::printable,
     units,
 };
 
+/// For a terminal.
 pub fn lines(load: &LoadResult) -> Vec<String> {
+    table(load).lines().into_iter().chain(remarks(load).iter().map(|remark| format!("  {remark}"))).collect()
+}
+
+pub fn table(load: &LoadResult) -> Table {
     let is_open = load.stages.iter().any(|stage| stage.rate.is_some());
     let mut header = vec![if is_open { "rate" } else { "concurrency" }, "method", "calls", "errors", "a second"];
     header.extend(["p50", "p99", "slowest"]);
     header.extend(is_open.then_some(["service p50", "p99"]).into_iter().flatten());
     header.push("harness busy");
-    let rows: Vec<_> = load.stages.iter().flat_map(rows).collect();
-    let mut lines = table::lines(&header, &rows, 2);
+    Table::new(&header, load.stages.iter().flat_map(rows), 2)
+}
+
+pub fn remarks(load: &LoadResult) -> Vec<String> {
     let remarks = load.growth.iter().map(|growth| self::growth(load, growth)).chain(caveats(load));
-    lines.extend(remarks.map(|remark| format!("  {}", printable(&remark))));
-    lines
+    remarks.map(|remark| printable(&remark)).collect()
 }
 
 fn level(stage: &StageResult) -> String {

@@ -32,13 +32,15 @@ fn shortened(mut path: String) -> String {
     path
 }
 
-/// Splits the largest part into its members, again and again, until no part holds more than a quarter of the bag.
+/// Splits the largest part into its members, again and again, until no part holds more than a quarter of the bag,
+/// or the parts that are kept would no longer account for most of it.
 fn parts(root: Node) -> Vec<(String, u64)> {
     let mut parts = vec![(String::new(), root)];
     for _ in 0..MOST_SPLITS {
         let is_splittable =
             |node: &Node| node.encoded_len() * 4 > root.encoded_len() && node.members().next().is_some();
         let Some(largest) = parts.iter().position(|(_, node)| is_splittable(node)) else { break };
+        let unsplit = parts.clone();
         let (path, node) = parts.remove(largest);
         let mut members: Vec<_> = node.members().enumerate().collect();
         members.sort_by_key(|(_, (_, member))| std::cmp::Reverse(member.encoded_len()));
@@ -49,6 +51,11 @@ fn parts(root: Node) -> Vec<(String, u64)> {
         }));
         parts.sort_by_key(|(_, node)| std::cmp::Reverse(node.encoded_len()));
         parts.truncate(MOST_PARTS);
+        let covered: usize = parts.iter().map(|(_, node)| node.encoded_len()).sum();
+        if !path.is_empty() && covered * 4 < root.encoded_len() * 3 {
+            parts = unsplit;
+            break;
+        }
     }
     let named = parts.into_iter().filter(|(path, _)| !path.is_empty());
     named.map(|(path, node)| (shortened(path), node.encoded_len() as u64)).collect()
@@ -69,5 +76,12 @@ mod tests {
         let shape = Shape::of(&request).unwrap();
         assert_eq!((&*shape.heaviest_path, &*shape.deepest_path), ("data.a", "meta.deep.er"));
         assert_eq!(shape.parts.iter().map(|(path, _)| path).collect::<Vec<_>>(), ["data.a", "data.b", "meta"]);
+    }
+
+    #[test]
+    fn a_part_of_many_small_members_stays_whole() {
+        let data: serde_json::Value = (0..100).map(|key| (key.to_string(), "small")).collect();
+        let request = CheckRequest { news: Bag::from_value(&json!({"data": data})).field(), ..Default::default() };
+        assert_eq!(Shape::of(&request).unwrap().parts.iter().map(|(path, _)| path).collect::<Vec<_>>(), ["data"]);
     }
 }

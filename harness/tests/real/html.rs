@@ -43,7 +43,8 @@ onload = () => {
 /// Makes the report of `out`, and says how Chromium lays it out.
 fn measure(bench: &Bench, is_dark: bool) -> Value {
     bench.write("report.html", bench.cli(&["report", "out", "--format", "html"]).exits(0).stdout);
-    let browser = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(|name| which::which(name).ok());
+    let browser =
+        ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(|name| which::which(name).ok());
     let mut command = Command::new(browser.expect("Chromium is missing: install the package chromium"));
     command.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]);
     command.args(["--disable-background-networking", "--disable-component-update", "--allow-file-access-from-files"]);
@@ -68,7 +69,10 @@ fn a_spin_reads_on_a_phone_by_day_and_by_night_and_its_names_stay_text() {
         assert!((number("/ink") - number("/paper")) * if is_dark { 1.0 } else { -1.0 } > 150.0, "{page}");
         // The shading ends with the unanswered call, and reaches over the CPU's plot.
         assert!((number("/stall/right") - number("/mark/right")).abs() < 2.0 && number("/stall/width") > 5.0, "{page}");
-        assert!(number("/stall/top") < number("/mark/top") && number("/stall/bottom") > number("/cpu/bottom"), "{page}");
+        assert!(
+            number("/stall/top") < number("/mark/top") && number("/stall/bottom") > number("/cpu/bottom"),
+            "{page}"
+        );
     }
 }
 
