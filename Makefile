@@ -11,7 +11,7 @@ override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CU
 export PULUMI_STRESS_MIRROR
 endif
 
-.PHONY: nightly baselines sensitivity
+.PHONY: nightly nightly-report baselines sensitivity dist
 .PHONY: help demo test test-aarch64 test-emulated check-macos test-real reproduce tools lint bench
 
 help: ## List these tasks
@@ -41,6 +41,12 @@ reproduce: ## Reproduce each public report, and pass its fixed twin (needs Node 
 
 nightly: ## Run the nightly matrix against the baselines, and write its reports (needs Go and qemu-user)
 	tools/nightly.sh run $(if $(SHARD),--shard $(SHARD))
+
+nightly-report: ## Merge the nights in the folder FROM into one set of reports
+	tools/nightly.sh merge
+
+dist: ## Pack a release build for this machine into target/dist
+	tools/dist.sh
 
 baselines: ## Measure the baselines in results/ anew (needs the same)
 	tools/nightly.sh renew

@@ -3,6 +3,7 @@
 #
 #   tools/nightly.sh run [ARGUMENT...]     judge it against the baselines, and write the reports
 #   tools/nightly.sh renew [ARGUMENT...]   replace the baselines in results/, if every run passes
+#   tools/nightly.sh merge                 write the reports of the last 30 nights in the folder FROM
 #
 # The arguments go to `pulumi-stress run`.
 set -euo pipefail
@@ -18,7 +19,7 @@ case $(uname -sm) in
   *) die "the nightly matrix has no target for $(uname -sm)" ;;
 esac
 targets=("$native")
-if [[ $native == x86_64-* && ${EMULATE:-yes} != no ]]; then
+if [[ $native == x86_64-* && ${EMULATE:-yes} != no && ${1:-} != merge ]]; then
   need qemu-aarch64 "install the package qemu-user, or leave aarch64 out with EMULATE=no"
   targets+=(aarch64-unknown-linux-gnu)
 fi
@@ -35,11 +36,37 @@ run_on() {
   PATH=$bin:$PATH pulumi_stress run "$scenarios" --repeat "${REPEAT:-5}" --out "$out/$1" "${@:2}"
 }
 
+# Writes every format even if a shard is missing, and then fails.
+report() {
+  local pair status=0
+  mkdir -p "$out"
+  for pair in html:report.html markdown:report.md junit:junit.xml; do
+    pulumi_stress report "$@" --format "${pair%:*}" > "$out/${pair#*:}" || status=$?
+  done
+  [[ -z ${SUMMARY:-} ]] || cat "$out/report.md" >> "$SUMMARY"
+  echo "Report: $out/report.html"
+  return "$status"
+}
+
+# keep TARGET FOLDER makes a target's results the baseline in that folder.
+keep() {
+  mkdir -p "$2/$1"
+  cp "$out/$1/result.json" "$2/$1/"
+}
+
+merge() {
+  local night nights=()
+  while IFS= read -r night; do
+    nights+=("$night")
+  done < <(find "${FROM:?name a folder of nights}" -mindepth 1 -maxdepth 1 -type d | sort -V | tail -n 30)
+  report ${nights[@]+"${nights[@]}"}
+}
+
 run() {
   local target folder baseline folders=() status=0
   for target in "${targets[@]}"; do
     baseline=
-    for folder in results "${BASELINE:-results}"; do
+    for folder in results "${LAST_PASS:-results}"; do
       [[ ! -f $folder/$target/result.json ]] || baseline=$folder/$target
     done
     # A failure outranks a run that could not tell.
@@ -51,11 +78,11 @@ run() {
     folders+=("$out/$target")
   done
   # The reports of a shard are left to whoever has all the shards.
-  if [[ " $* " != *" --shard"* ]]; then
-    pulumi_stress report "${folders[@]}" --format html > "$out/report.html"
-    pulumi_stress report "${folders[@]}" --format markdown > "$out/report.md"
-    pulumi_stress report "${folders[@]}" --format junit > "$out/junit.xml"
-    echo "Report: $out/report.html"
+  [[ " $* " == *" --shard"* ]] || report "${folders[@]}"
+  if [[ $status == 0 && -n ${LAST_PASS:-} ]]; then
+    for target in "${targets[@]}"; do
+      keep "$target" "$LAST_PASS"
+    done
   fi
   return "$status"
 }
@@ -66,12 +93,11 @@ renew() {
     run_on "$target" "$@"
   done
   for target in "${targets[@]}"; do
-    mkdir -p "results/$target"
-    cp "$out/$target/result.json" "results/$target/"
+    keep "$target" results
   done
 }
 
 case ${1:-} in
-  run | renew) "$@" ;;
-  *) die "usage: tools/nightly.sh run|renew [ARGUMENT...]" ;;
+  run | renew | merge) "$@" ;;
+  *) die "usage: tools/nightly.sh run|renew [ARGUMENT...] | merge" ;;
 esac

@@ -1,5 +1,6 @@
 //! Tests against real providers, SDKs and tools. `make test-real` builds what they need, and runs them.
 
+mod action;
 mod descriptors;
 mod html;
 mod hunt;
