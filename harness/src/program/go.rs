@@ -43,9 +43,8 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
 
     // Go then reads and writes the go.mod in the cache, and takes the folder for a module even if it has none.
     let flags = |folder: &Path| {
-        let flags = [("modfile", "go.mod"), ("overlay", "overlay.json")];
-        let flags = flags.map(|(flag, file)| format!("-{flag}={}", folder.join(file).display()));
-        if is_pinned { [&flags[..], &["-mod=mod".into()]].concat() } else { Vec::new() }
+        let flags = [("modfile", "go.mod"), ("overlay", "overlay.json")].into_iter().filter(|_| is_pinned);
+        flags.map(|(flag, file)| format!("-{flag}={}", folder.join(file).display())).collect::<Vec<_>>()
     };
     let folder = cache::folder("go", &packages.key(&format!("{}\n{requirements}", dir.display())), |folder| {
         if is_pinned {
@@ -60,7 +59,8 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
     })?;
     progress(&format!("building {}", dir.display()));
     let executable = folder.join("program");
-    let target = ["-buildvcs=false".into(), format!("-o={}", executable.display()), ".".into()];
+    let mut target = vec!["-buildvcs=false".into(), format!("-o={}", executable.display())];
+    target.extend(is_pinned.then(|| "-mod=mod".into()));
     run("build", &flags(&folder), &target).with_context(|| format!("cannot build {}", dir.display()))?;
     Ok(Go { facts: facts(&executable), executable })
 }

@@ -9,7 +9,7 @@ const path = require("path");
 const { Worker } = require("worker_threads");
 
 const POLL_MS = 100;
-const LOADED_GAP_MS = 250;
+const PROGRESS_GAP_MS = 250;
 
 // It must exist before the event loop is blocked, and before handles are tracked.
 const sampler = new Worker(path.join(__dirname, "sampler.cjs"), { execArgv: [], env: {}, stdout: true, stderr: true });
@@ -71,9 +71,22 @@ function poll() {
     }
 }
 
+/** Progress is told as it happens, since no timer fires meanwhile. */
+function throttled(name) {
+    let last = -Infinity;
+    return quietly(() => {
+        if (performance.now() - last > PROGRESS_GAP_MS) {
+            last = performance.now();
+            report(name, true);
+        }
+    });
+}
+
+sdk.onProgress(throttled("declared"));
+
 // Loading a large SDK, and above all checking its types, can keep a healthy program busy and silent for long.
 const { load } = Module.prototype;
-let saidLoaded = 0;
+const sayLoaded = throttled("loaded");
 let compiling = false;
 
 function doneCompiling() {
@@ -84,10 +97,7 @@ function doneCompiling() {
 }
 
 Module.prototype.load = function (file) {
-    if (Date.now() - saidLoaded > LOADED_GAP_MS) {
-        saidLoaded = Date.now();
-        report("loaded", true);
-    }
+    sayLoaded();
     if (!/\.[cm]?tsx?$/.test(file)) {
         return load.call(this, file);
     }

@@ -7,6 +7,8 @@ const path = require("path");
 const util = require("util");
 const { capture, format } = require("./stack.cjs");
 
+// A program declares and prepares all its resources before it sends the first. So many promises for each count as progress.
+const PROMISES_PER_RESOURCE = 200;
 const MOST_INPUT_VALUES = 20000;
 
 /** Each unsettled promise, with the registration during which it was made. */
@@ -15,13 +17,23 @@ const promises = new Map();
 const registrations = new Map();
 let registering;
 let hasReturned = false;
+let allowance = 0;
+let onProgress = () => {};
+
+function progress() {
+    if (allowance > 0) {
+        allowance--;
+        onProgress();
+    }
+}
 
 function watchPromises(exports) {
     const original = exports.debuggablePromise;
     exports.debuggablePromise = (promise, context) => {
+        progress();
         promises.set(promise, registering);
         // The SDK handles this promise's rejection too, so no unhandled rejection is hidden.
-        const forget = () => promises.delete(promise);
+        const forget = () => promises.delete(promise) && progress();
         promise.then(forget, forget);
         return original(promise, context);
     };
@@ -34,6 +46,7 @@ function watchRegistrations(exports, method) {
         const at = rest.findIndex((argument) => typeof argument === "string");
         const [type, name] = rest.slice(at);
         const [inputs, options] = rest.slice(at).filter((argument) => typeof argument === "object");
+        allowance += PROMISES_PER_RESOURCE;
         const outer = registering;
         registering = { resource, type, name, inputs, options: options ?? {}, made: capture() };
         registrations.set(resource, registering);
@@ -155,6 +168,8 @@ function waitsOf({ resource, inputs, options }, index) {
     Object.entries(inputs ?? {}).forEach(([key, value]) => through(`its input \`${key}\``, value));
     return waits;
 }
+
+exports.onProgress = (listener) => (onProgress = listener);
 
 exports.hasLeaks = () => promises.size > 0;
 

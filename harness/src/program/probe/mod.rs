@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `facts.json` | The runtime's and the SDK's versions |
 //! | `loaded` | Another module has been loaded; the harness removes it |
+//! | `declared` | Resources are being declared or prepared; the harness removes it |
 //! | `compiling` | TypeScript is being compiled, for as long as it exists |
 //! | `finished` | Nothing is left to do, for as long as it exists |
 //! | `question` | From the harness: the program is stuck |
@@ -127,6 +128,7 @@ impl Probe {
         while timeout(POLL, process.exited()).await.is_err() {
             self.record_facts();
             let is_loading = fs::remove_file(self.file("loaded")).is_ok() || self.file("compiling").exists();
+            let is_declaring = fs::remove_file(self.file("declared")).is_ok();
             let (is_finished, now) = (self.file("finished").exists(), self.recorder.now());
             let news = self.recorder.with_history(|history| {
                 let record = history.processes.get(&self.id)?;
@@ -135,8 +137,9 @@ impl Probe {
                 if is_finished {
                     (is_quiet && record.finished.is_none()).then_some(What::ProcessFinished { process: self.id })
                 } else {
-                    // Until the first call, `limits.start` applies instead.
-                    (is_loading && record.ready.is_some()).then_some(What::ProcessReady { process: self.id })
+                    // Until the program has begun, `limits.start` applies instead.
+                    (is_declaring || is_loading && record.ready.is_some())
+                        .then_some(What::ProcessReady { process: self.id })
                 }
             });
             news.into_iter().for_each(|what| self.recorder.record(what));

@@ -79,7 +79,7 @@ pub fn account(samples: &[Stack], report: &Report, sources: &Sources) -> Account
     let resources: Vec<_> =
         working.map(|resource| (resource.to_string(), declared(resource).unwrap_or_default())).collect();
     if !resources.is_empty() {
-        lines.push("while sending:".into());
+        lines.push("while working on:".into());
         lines.extend(listed(resources.iter().map(|(name, stack)| format!("{name}{}", stack.aside())), MOST_RESOURCES));
     } else if user.is_none() {
         lines.extend(waits::tasks(report, sources).0);

@@ -62,12 +62,13 @@ def facts() -> Dict[str, str]:
 
 
 def watch(tasks: stress_tasks.Tasks, main: int) -> None:
-    modules = 0
+    said = {"loaded": 0, "declared": 0}
     while not os.path.exists(os.path.join(FOLDER, "question")):
-        # Importing a large SDK can keep a healthy program busy and silent for long.
-        if len(sys.modules) > modules:
-            modules = len(sys.modules)
-            report("loaded", True)
+        # Either can keep a healthy program busy and silent for long.
+        for name, count in (("loaded", len(sys.modules)), ("declared", tasks.progress)):
+            if count > said[name]:
+                said[name] = count
+                report(name, True)
         time.sleep(POLL_SECONDS)
     snapshot = {"threads": stress_stacks.threads(main)}
     if os.path.exists(os.path.join(FOLDER, "finished")):

@@ -21,6 +21,8 @@ REGISTERING = ("register_resource", "read_resource")
 # Whatever is further out than this belongs to the event loop, not to the running task.
 RUN_HANDLE = asyncio.Handle._run.__code__
 CONSTRUCTORS = ("__init__", "_internal_init")
+# A program declares and prepares all its resources before it sends the first. So many tasks for each count as progress.
+TASKS_PER_RESOURCE = 200
 MOST_CAUSES = 8
 MOST_FAILURES = 1000
 SECONDS_FOR_WAITS = 1.0
@@ -60,6 +62,7 @@ class Tasks:
         self.origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
         self.registering: Optional[Tuple[FrameType, Registration]] = None
         self.failures: Dict[int, Tuple[BaseException, Optional[TracebackType], Origin]] = {}
+        self.allowance = self.progress = 0
         loop.set_task_factory(self.create)
 
     def create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
@@ -70,6 +73,8 @@ class Tasks:
         if registration and not registration.task and getattr(coroutine, "__name__", "") == "rpc_wrapper":
             registration.task = task
             registration.outputs = dict(getattr(registration.resource, "__dict__", {}))
+            self.allowance += TASKS_PER_RESOURCE
+        self.progress = min(self.progress + 1, self.allowance)
         return task
 
     def note_failure(self, task: Any) -> None:

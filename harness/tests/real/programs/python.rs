@@ -47,12 +47,18 @@ validate('a' * 80 + '!')
 }
 
 #[test]
-fn a_slow_import_is_no_spin() {
+fn slow_imports_and_slow_declarations_are_no_spin() {
     let bench = Bench::new();
     for n in 0..8 {
         bench.write(&format!("app/part{n}.py"), "import time\nend = time.time() + 0.5\nwhile time.time() < end: pass");
     }
-    PYTHON.run_in(&bench, "for n in range(8): __import__(f'part{n}')", "limits: {spin: 2500ms}").quiet();
+    let source = "
+import importlib, pulumi
+parts = [importlib.import_module(f'part{n}') for n in range(8)]
+for part in parts:
+    pulumi.CustomResource('test:index:Thing', importlib.reload(part).__name__, {})
+";
+    PYTHON.run_in(&bench, source, "limits: {spin: 2500ms}").quiet();
 }
 
 #[test]
