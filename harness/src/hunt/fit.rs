@@ -90,7 +90,7 @@ pub fn judge(points: &[Point], name: &str) -> Verdict {
         growth: fit.growth,
         at_most: Some(fit.growth),
         evidence: format!(
-            "{} is off by {:.1} times the noise; {} would be off by {:.1}",
+            "a fit to {} misses by {:.1} times the noise, and the best {} one by {:.1}",
             fit.formula,
             miss(fit),
             rival.growth,
