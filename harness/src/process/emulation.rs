@@ -14,7 +14,7 @@ use super::{
 };
 use crate::terms::Limits;
 
-/// How many times longer the time limits of an emulated run are. docs/platforms.md has the measurement behind it.
+/// How many times longer the time limits of an emulated run are. A round allowance, not a measurement.
 const SLOWDOWN: u32 = 10;
 
 /// Where a run really happens.

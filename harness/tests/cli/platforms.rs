@@ -45,7 +45,9 @@ impl ResourceProvider for Listener {
         Ok(Response::new(CheckResponse { inputs: self.keep(request).news, ..Default::default() }))
     }
 
-    async fn create(&self, request: Request<CreateRequest>) -> Result<Response<CreateResponse>> {
+    async fn create(&self, mut request: Request<CreateRequest>) -> Result<Response<CreateResponse>> {
+        // The system picks the engine's port.
+        request.get_mut().resource_status_address.clear();
         let properties = self.keep(request).properties;
         Ok(Response::new(CreateResponse { id: "id".into(), properties, ..Default::default() }))
     }
@@ -88,7 +90,7 @@ fn digest_of_requests(seed: &str) -> String {
 /// `make test` and `make test-aarch64` both check this one digest. If it changes, so has the meaning of users' seeds.
 #[test]
 fn a_seed_gives_the_same_requests_on_every_architecture() {
-    let pinned = "d903628fa9d141c87c34c948d54a8c53efdb1a670a8b93ad7f8f51da6eac1c75";
+    let pinned = "aed024150e385865adcf23cd44296d6be81c5258e1665ea35441d52e1899b5c2";
     assert_eq!(digest_of_requests("7"), pinned);
     assert_ne!(digest_of_requests("8"), pinned);
 }
