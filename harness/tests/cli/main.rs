@@ -6,6 +6,7 @@ mod engine;
 mod findings;
 mod hunt;
 mod library;
+mod load;
 mod manifests;
 mod manual;
 mod platforms;
