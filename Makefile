@@ -12,7 +12,7 @@ export PULUMI_STRESS_MIRROR
 endif
 
 .PHONY: nightly nightly-report baselines sensitivity dist
-.PHONY: help demo test test-aarch64 test-emulated check-macos test-real reproduce tools lint bench
+.PHONY: help demo test test-aarch64 test-emulated check-macos test-real reproduce tools lint bench bench-peers
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -60,5 +60,10 @@ tools: ## Build the real components into the cache (needs Go, Node and micromamb
 lint: ## Check the format of every source file, and lint it; LINT=rust picks a language
 	tools/lint.sh $(LINT)
 
-bench: ## Measure encoding and scanning beside prost_types::Struct
-	$(CARGO) bench --locked --package pulumi-stress-benches --bench bags
+bench: ## Measure property bags, manifests, the engine and a round trip; BENCH=TEXT picks some by name
+	$(CARGO) build --locked --release --bin pulumi-stress
+	$(CARGO) bench --locked --package pulumi-stress-benches -- $(BENCH)
+
+bench-peers: tools ## Compare our cost with ghz, bare tonic and the Pulumi CLI; ROUNDS=N, PARTS=NAMES
+	$(CARGO) build --locked --release --workspace --bins
+	$(WITH_TOOLS) $(CARGO) run --locked --quiet --release --package pulumi-stress-benches --bin peers -- $(or $(ROUNDS),3) $(PARTS)

@@ -12,10 +12,9 @@ use criterion::{BenchmarkGroup, Criterion, Throughput, measurement::WallTime};
 use prost::Message;
 use prost_types::Struct;
 use pulumi_stress::bench;
+use pulumi_stress_benches::CERT_MANAGER_V1_8_0;
 use pulumi_stress_proto::Bag;
 use serde_json::Value;
-
-const CERT_MANAGER_V1_8_0: &str = "9657b2e29b6f4c54edca3568cb0052b04a0f38550fe9dbba2304aeb96b644134";
 
 /// How many times faster than `prost_types::Struct` each must be.
 const ENCODE_TARGET: f64 = 15.0;

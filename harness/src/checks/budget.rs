@@ -11,6 +11,8 @@ use crate::{
     units,
 };
 
+type Spelling = fn(u64) -> String;
+
 pub fn findings(history: &History) -> Vec<Finding> {
     let mut found: Vec<_> = history.loads.iter().flat_map(|load| refusals(history, load)).collect();
     // What a hang or an interrupt has cost says nothing more.
@@ -94,7 +96,7 @@ fn latency(history: &History, LatencyLimit { method, percentile, limit }: &Laten
 
 fn costs(history: &History, process: &ProcessResult) -> Vec<Finding> {
     let (budget, time) = (&history.info.budget, |limit: Option<Duration>| limit.map(micros));
-    let costs: [(_, _, _, fn(u64) -> String); 3] = [
+    let costs: [(_, _, _, Spelling); 3] = [
         ("start-up time", process.startup_ms.map(|span| (span * 1e3) as u64), time(budget.startup), units::time),
         ("CPU time", process.cpu_seconds.map(|span| (span * 1e6) as u64), time(budget.cpu), units::time),
         ("peak memory", process.peak_rss_bytes, budget.memory_bytes, units::bytes),
@@ -109,7 +111,7 @@ fn costs(history: &History, process: &ProcessResult) -> Vec<Finding> {
     judged.map(|finding| Finding { process: Some(process.name.clone()), ..finding }).collect()
 }
 
-fn over(name: String, cost: u64, limit: u64, spelt: fn(u64) -> String) -> Finding {
+fn over(name: String, cost: u64, limit: u64, spelt: Spelling) -> Finding {
     Finding::new(Kind::Budget, format!("{name} is {}, over the budget of {}", spelt(cost), spelt(limit)))
 }
 

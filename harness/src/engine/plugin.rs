@@ -196,7 +196,11 @@ impl Plugin {
         urn: Option<&Arc<str>>,
         request: &Q,
     ) -> Result<A, Unanswered> {
-        let answer = self.peer.call(rpc, urn, request).await;
+        self.witness(self.peer.call(rpc, urn, request).await).await
+    }
+
+    /// Passes an answer on, once it is known whether a lost connection was a death.
+    pub async fn witness<A>(&self, answer: Result<A, Unanswered>) -> Result<A, Unanswered> {
         if let (Err(Unanswered { cause: Cause::Lost, .. }), Some(process)) = (&answer, &self.process) {
             // Unless its exit is recorded before we tell it to stop, a crash would look like obedience.
             let _ = timeout(LAST_BREATH, process.exited()).await;

@@ -145,6 +145,17 @@ impl Dump {
         stacks(text).next().map(|stack| stack.into_group(1))
     }
 
+    /// Whether a group's site is in the program's own repository, not a library's. That is `main`, and what it calls.
+    pub fn is_at_home(&self, group: &Group) -> bool {
+        let repository = |frame: &Frame| match frame.function.split_once('/') {
+            Some(_) => frame.function.split('/').take(3).collect(),
+            None => frame.function.split('.').take(1).collect::<String>(),
+        };
+        let main = self.groups.iter().find(|group| group.frames.iter().any(|frame| frame.function == "main.main"));
+        let mut home = main.into_iter().flat_map(|main| &main.frames).filter(|frame| frame.is_own()).map(repository);
+        group.site().is_some_and(|site| home.any(|home| home == repository(site)))
+    }
+
     /// What is using the CPU.
     pub fn running(&self) -> Excerpt {
         let busy = |group: &Group| group.is_running() && group.has_own_code();

@@ -15,7 +15,7 @@ use http::{
 };
 use prost::Message;
 use pulumi_stress_proto::MAX_MESSAGE_BYTES;
-use tokio::{net::TcpStream, task::AbortHandle};
+use tokio::{io::BufReader, net::TcpStream, task::AbortHandle};
 use tonic::{Code, Status};
 
 use super::{MAX_HEADER_BYTES, Unanswered, WINDOW_BYTES};
@@ -23,6 +23,8 @@ use crate::{timeline::Cause, units};
 
 /// A flag for compression, and the length.
 const PREFIX: usize = 5;
+/// h2 by itself reads little more than a frame at a time, and Go's frames hold 16 KiB.
+const READ_BYTES: usize = 256 << 10;
 
 pub struct Connection {
     requests: SendRequest<Bytes>,
@@ -39,7 +41,7 @@ impl Connection {
             .initial_connection_window_size(WINDOW_BYTES)
             .max_header_list_size(MAX_HEADER_BYTES)
             .enable_push(false)
-            .handshake(socket)
+            .handshake(BufReader::with_capacity(READ_BYTES, socket))
             .await
             .map_err(io::Error::other)?;
         let authority = address.to_string().parse().map_err(io::Error::other)?;
@@ -56,17 +58,21 @@ impl Connection {
         self.driver.abort();
     }
 
-    /// Sends one message and gives the encoded answer. Dropping the future resets the stream.
-    pub async fn unary(&self, path: &'static str, message: &impl Message) -> Result<Bytes, Unanswered> {
+    /// A message as it is sent.
+    pub fn frame(message: &impl Message) -> Bytes {
         let length = message.encoded_len();
         let mut frame = Vec::with_capacity(PREFIX + length);
         frame.push(0);
         frame.extend((length as u32).to_be_bytes());
         message.encode_raw(&mut frame);
+        frame.into()
+    }
 
+    /// Sends one message and gives the encoded answer. Dropping the future resets the stream.
+    pub async fn unary(&self, path: &'static str, frame: Bytes) -> Result<Bytes, Unanswered> {
         let (response, mut outgoing) = self.requests.clone().ready().await?.send_request(self.head(path), false)?;
         // If the peer has answered already and closed the stream, its answer says more than this error.
-        let _ = outgoing.send_data(frame.into(), true);
+        let _ = outgoing.send_data(frame, true);
         let (head, mut incoming) = response.await?.into_parts();
         let is_grpc =
             head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));

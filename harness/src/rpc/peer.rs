@@ -5,13 +5,14 @@ use std::sync::{
     atomic::{AtomicU32, Ordering},
 };
 
+use bytes::Bytes;
 use pulumi_stress_proto::{Bag, Carrier, detail, rpc};
 use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
 use super::{Answers, Connection, Rpc, Unanswered};
 use crate::timeline::{
-    CallEnd, CallError, CallId, Cause, Direction, Evidence, Method, ProcessId, Recorder, Size, What,
+    CallEnd, CallError, CallId, Cause, Direction, Evidence, Measured, Method, ProcessId, Recorder, Size, What,
 };
 
 /// How many failed or stuck requests are saved for each process.
@@ -31,15 +32,45 @@ pub struct Peer {
     pub connection: Connection,
 }
 
+/// A request that is encoded and measured once, however often it is sent.
+pub struct Encoded<Q> {
+    request: Q,
+    frame: Bytes,
+    measured: Measured,
+}
+
 impl Peer {
+    pub fn encode<Q: Carrier>(&self, request: Q) -> Encoded<Q> {
+        Encoded { frame: Connection::frame(&request), measured: self.line.recorder.measure(&request), request }
+    }
+
     pub async fn call<Q: Carrier, A: Carrier + Default>(
         &self,
         rpc: Rpc<Q, A>,
         urn: Option<&Arc<str>>,
         request: &Q,
     ) -> Result<A, Unanswered> {
+        self.send(rpc, urn, (request, self.line.recorder.measure(request)), Connection::frame(request)).await
+    }
+
+    pub async fn call_encoded<Q: Carrier, A: Carrier + Default>(
+        &self,
+        rpc: Rpc<Q, A>,
+        urn: Option<&Arc<str>>,
+        Encoded { request, frame, measured }: &Encoded<Q>,
+    ) -> Result<A, Unanswered> {
+        self.send(rpc, urn, (request, measured.clone()), frame.clone()).await
+    }
+
+    async fn send<Q: Carrier, A: Carrier + Default>(
+        &self,
+        rpc: Rpc<Q, A>,
+        urn: Option<&Arc<str>>,
+        request: (&Q, Measured),
+        frame: Bytes,
+    ) -> Result<A, Unanswered> {
         let exchange = async {
-            let answer = self.connection.unary(rpc.path, request).await?;
+            let answer = self.connection.unary(rpc.path, frame).await?;
             A::decode(answer).map_err(|error| Unanswered::garbled(format!("the answer is corrupt ({error})")))
         };
         self.line.observe(Direction::To, rpc.name, urn, request, rpc.tolerates, exchange).await
@@ -61,6 +92,7 @@ impl Line {
         work: impl Future<Output = Result<A, Status>>,
     ) -> Result<A, Status> {
         let work = async { work.await.map_err(|status| Unanswered::new(Cause::Refused, status)) };
+        let request = (request, self.recorder.measure(request));
         self.observe(Direction::From, method, urn, request, |_| false, work).await.map_err(|failure| failure.status)
     }
 
@@ -69,12 +101,12 @@ impl Line {
         direction: Direction,
         name: &'static str,
         urn: Option<&Arc<str>>,
-        request: &Q,
+        (request, (size, malformed)): (&Q, Measured),
         tolerates: fn(&Status) -> bool,
         exchange: impl Future<Output = Result<A, Unanswered>>,
     ) -> Result<A, Unanswered> {
         let method = Method::Borrowed(name);
-        let (id, malformed) = self.recorder.start_call(self.process, direction, method.clone(), urn.cloned(), request);
+        let id = self.recorder.start_call(self.process, direction, method.clone(), urn.cloned(), request, size);
         let mut call = OpenCall { line: self, id, direction, method: name, urn, request, ended: false };
         let tampering = self.answers.tampering(name, urn.map(|urn| &**urn));
         let answer = match (malformed, tampering.failure()) {

@@ -260,6 +260,10 @@ impl History {
                 record.owed += 1;
             });
         }
+        if self.open.is_empty() && self.is_under_load() {
+            // The pause before it was the load's own.
+            self.progress = at;
+        }
         self.open.insert(start.call, (at, start));
     }
 

@@ -93,7 +93,7 @@ pub struct Point {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Goroutines {
     pub process: ProcessId,
-    /// The largest.
+    /// The largest, and of those first the ones in the provider's own code.
     pub groups: Vec<GoroutineGroup>,
     /// The whole dump, relative to the run's folder.
     pub file: Option<String>,

@@ -24,6 +24,9 @@ const LISTED_CALLS: u64 = 100_000;
 const STORED_LOGS: u32 = 2_000;
 const LONGEST_TEXT: usize = 32 << 10;
 
+/// A message's size, and what is wrong with its bags.
+pub type Measured = (Size, Option<Malformed>);
+
 /// Records one run. Clones share it.
 #[derive(Clone)]
 pub struct Recorder(Arc<Shared>);
@@ -95,7 +98,7 @@ impl Recorder {
         self.0.state.lock().record(at, what);
     }
 
-    /// Records the start of a call, measuring its request.
+    /// Records the start of a call. `size` is what [`Self::measure`] gave for its request.
     pub fn start_call(
         &self,
         process: ProcessId,
@@ -103,14 +106,14 @@ impl Recorder {
         method: Method,
         urn: Option<Arc<str>>,
         request: &impl Carrier,
-    ) -> (CallId, Option<Malformed>) {
-        let (mut size, malformed) = self.measure(request);
+        mut size: Size,
+    ) -> CallId {
         let mut state = self.0.state.lock();
         state.describe_if_record(&method, false, &mut size, request);
         let call = state.next_call;
         state.next_call += 1;
         state.record(self.now(), What::CallStarted(CallStart { call, process, direction, method, urn, request: size }));
-        (call, malformed)
+        call
     }
 
     /// Records the end of a call, measuring its answer. An answer with a corrupt bag ends nothing: the caller decides.
@@ -124,7 +127,8 @@ impl Recorder {
         Ok(())
     }
 
-    fn measure(&self, message: &impl Carrier) -> (Size, Option<Malformed>) {
+    /// Also learns the message's secrets.
+    pub fn measure(&self, message: &impl Carrier) -> Measured {
         let mut size = Size { bytes: message.encoded_len() as u64, ..Size::default() };
         let mut malformed = None;
         message.each_bag(&mut |_, bag| match Scan::of(bag) {

@@ -154,7 +154,7 @@ fn a_cache_that_fills_up_is_no_leak() {
 #[test]
 fn calls_that_cost_ever_more_are_growth() {
     let ran =
-        run(&Bench::new(), "{fault: slowing, method: Check, for: 16us}", "steps: [load: {calls: 600, concurrency: 1}]");
+        run(&Bench::new(), "{fault: slowing, method: Check, for: 11us}", "steps: [load: {calls: 512, concurrency: 4}]");
     assert_has(&ran.exits(1).only("growth")["message"], "CPU per call: +");
 }
 

@@ -97,7 +97,10 @@ resources:
 fn cert_manager_passes_on_a_real_api_server() {
     let mut command = Command::new(repository().join("tools/cluster.sh"));
     command.args(["run", BINARY]);
-    let run = run_with(&Bench::new(), command, &repository().join("scenarios/kubernetes/cluster")).quiet().first();
+    let run =
+        run_with(&Bench::new(), command, &repository().join("scenarios/kubernetes/cluster/cert-manager-crds.yaml"))
+            .quiet()
+            .first();
     assert_life(&run, 6, 38);
     assert_eq!(run["methods"]["Read"]["calls"], 6);
 }

@@ -5,6 +5,7 @@ mod descriptors;
 mod html;
 mod hunt;
 mod kubernetes;
+mod load;
 mod manifests;
 mod monitor;
 mod programs;

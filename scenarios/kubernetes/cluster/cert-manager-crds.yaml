@@ -1,6 +1,6 @@
 # The CRDs of cert-manager v1.8.0 on a real API server. This starts a local one, and stops it afterwards:
 #
-#   tools/cluster.sh run pulumi-stress run scenarios/kubernetes/cluster
+#   tools/cluster.sh run pulumi-stress run scenarios/kubernetes/cluster/cert-manager-crds.yaml
 #
 # Only that server's kubeconfig has this context, so with any other the run fails before it touches a cluster.
 version: 1

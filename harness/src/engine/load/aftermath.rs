@@ -61,7 +61,9 @@ impl Deployment {
                 frames: group.telling_frames(),
                 site: group.site().map(|frame| frame.place.clone()),
             };
-            let groups = dump.groups.iter().take(GROUPS_KEPT).map(group).collect();
+            let mut largest: Vec<_> = dump.groups.iter().take(GROUPS_KEPT).collect();
+            largest.sort_by_key(|group| !dump.is_at_home(group));
+            let groups = largest.into_iter().map(group).collect();
             let goroutines = Goroutines { process: process.id(), groups, file };
             self.engine.recorder.record(What::Load(LoadEvent::Goroutines(goroutines)));
         }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::{Deployment, Failed, plugin::Plugin, provider::Provider, registry, state::State, urn},
-    rpc::{Rpc, methods},
+    rpc::{Encoded, Rpc, methods},
     scenario::Operation,
     timeline::Cause,
 };
@@ -26,7 +26,7 @@ struct Request<Q, A> {
     plugin: Arc<Plugin>,
     rpc: Rpc<Q, A>,
     about: Option<Arc<str>>,
-    message: Q,
+    message: Encoded<Q>,
     /// The inputs that an answer refuses.
     failures: fn(&A) -> &[CheckFailure],
 }
@@ -35,7 +35,7 @@ impl<Q: Carrier, A: Carrier + Default> Repeated for Request<Q, A> {
     fn send(&self) -> LocalBoxFuture<'_, Result<(), Stumble>> {
         Box::pin(async {
             let (plugin, method, about) = (&self.plugin, self.rpc.name, self.about.as_ref());
-            let done = match plugin.call(self.rpc, about, &self.message).await {
+            let done = match plugin.witness(plugin.peer.call_encoded(self.rpc, about, &self.message).await).await {
                 Ok(answer) => plugin.refuse_failures(method, about.map_or("", |urn| urn), (self.failures)(&answer)),
                 Err(failure) if failure.cause == Cause::Tolerated => {
                     Err(Failed::Invalid(format!("{} does not implement {method}", plugin.package)))
@@ -58,6 +58,7 @@ fn request<Q: Carrier + 'static, A: Carrier + Default + 'static>(
     message: Q,
     failures: fn(&A) -> &[CheckFailure],
 ) -> Box<dyn Repeated> {
+    let message = provider.plugin.peer.encode(message);
     Box::new(Request { plugin: provider.plugin.clone(), rpc, about: about.cloned(), message, failures })
 }
 

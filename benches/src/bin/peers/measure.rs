@@ -1,0 +1,65 @@
+//! Runs a contender, and tells what it cost.
+
+use std::{fs, process::Command, time::Instant};
+
+use anyhow::{Context, ensure};
+use nix::sys::{
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+};
+use serde_json::Value;
+
+/// In seconds.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub cpu: f64,
+    pub wall: f64,
+}
+
+fn children_cpu() -> anyhow::Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+}
+
+/// The cost of a command with the children that it waits for, and its output.
+pub fn command(command: &mut Command) -> anyhow::Result<(Cost, Vec<u8>)> {
+    let (name, before, began) = (command.get_program().display().to_string(), children_cpu()?, Instant::now());
+    let output = command.output().with_context(|| format!("cannot run {name}: `make tools` builds it"))?;
+    let cost = Cost { cpu: children_cpu()? - before, wall: began.elapsed().as_secs_f64() };
+    let said = [output.stdout.as_slice(), &output.stderr].concat();
+    ensure!(output.status.success(), "{name} failed:\n{}", String::from_utf8_lossy(&said));
+    Ok((cost, output.stdout))
+}
+
+/// One run of the harness, without its providers.
+pub struct Ours {
+    pub cost: Cost,
+    pub peak_bytes: f64,
+    pub run: Value,
+}
+
+/// `files` are put beside the scenario.
+pub fn ours(scenario: &Value, files: &[(&str, &Value)]) -> anyhow::Result<Ours> {
+    let folder = tempfile::tempdir()?;
+    for (name, contents) in files.iter().chain([&("peers.json", scenario)]) {
+        fs::write(folder.path().join(name), contents.to_string())?;
+    }
+    let mut harness = Command::new(pulumi_stress_benches::executable()?);
+    let (Cost { wall, .. }, _) = command(harness.args(["run", "peers.json", "--out", "out"]).current_dir(&folder))?;
+    let run = serde_json::from_slice::<Value>(&fs::read(folder.path().join("out/result.json"))?)?["runs"][0].take();
+    let own = run["processes"].as_array().into_iter().flatten().find(|process| process["role"] == "harness");
+    let figure = |key: &str| own.and_then(|own| own[key].as_f64()).context("the result lacks the harness's own cost");
+    Ok(Ours { cost: Cost { cpu: figure("cpu_seconds")?, wall }, peak_bytes: figure("peak_rss_bytes")?, run })
+}
+
+/// The median of each figure over some rounds.
+pub fn medians<const N: usize>(
+    rounds: usize,
+    round: impl FnMut() -> anyhow::Result<[f64; N]>,
+) -> anyhow::Result<[f64; N]> {
+    let mut all = std::iter::repeat_with(round).take(rounds).collect::<anyhow::Result<Vec<_>>>()?;
+    Ok(std::array::from_fn(|figure| {
+        all.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
+        (all[(rounds - 1) / 2][figure] + all[rounds / 2][figure]) / 2.0
+    }))
+}
