@@ -26,7 +26,9 @@ mod deep;
 mod download;
 mod engine;
 mod error;
+mod grpc_log;
 mod hunt;
+mod import;
 mod library;
 mod machine;
 mod process;
@@ -43,6 +45,7 @@ mod terms;
 mod text;
 mod timeline;
 mod units;
+mod watch;
 mod yaml;
 
 pub use error::Error;

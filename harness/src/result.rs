@@ -106,6 +106,9 @@ pub struct MethodResult {
     pub max_response_depth: u32,
     pub request_bytes: Sizes,
     pub response_bytes: Sizes,
+    /// Null for a log without times.
+    #[serde(serialize_with = "Percentiles::or_null", deserialize_with = "Percentiles::or_zero")]
+    #[schemars(with = "Option<Percentiles>")]
     pub latency_ms: Percentiles,
 }
 
@@ -122,6 +125,21 @@ pub struct Percentiles {
     pub p50: f64,
     pub p99: f64,
     pub max: f64,
+}
+
+impl Percentiles {
+    /// No call takes no time.
+    pub(crate) fn is_measured(&self) -> bool {
+        self.max > 0.0
+    }
+
+    fn or_null<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.is_measured().then_some(self).serialize(serializer)
+    }
+
+    fn or_zero<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Option::deserialize(deserializer)?.unwrap_or(Self { p50: 0.0, p99: 0.0, max: 0.0 }))
+    }
 }
 
 /// All launches of one provider or program, each with its descendants. None means not measured.

@@ -9,7 +9,7 @@ mod bag;
 pub mod special;
 mod status;
 
-pub use bag::{Bag, MAX_TREE_DEPTH, Malformed, Marks, Node, Scan};
+pub use bag::{Bag, MAX_TREE_DEPTH, Malformed, Marks, Node, Scan, extend_path};
 pub use status::{detail, with_detail};
 
 /// The services and messages of package `pulumirpc`.

@@ -13,7 +13,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
     history.halts.first().filter(is_judged).map(|halt| explain(history, halt)).into_iter().collect()
 }
 
-fn explain(history: &History, halt: &Halt) -> Finding {
+pub fn explain(history: &History, halt: &Halt) -> Finding {
     let culprit = halt.stuck.process.and_then(|id| Some((id, history.processes.get(&id)?)));
     let owed = culprit
         .and_then(|(id, _)| halt.owed_by(id).min_by_key(|(_, call)| matches!(&*call.method, "Construct" | "Call")));

@@ -13,6 +13,8 @@ mod program;
 pub mod stuck;
 pub mod trend;
 
+pub use halt::explain;
+
 use crate::{
     terms::Finding,
     timeline::{CallStart, History, ProcessRecord},
@@ -79,7 +81,7 @@ impl Finding {
     }
 
     /// Adds a list under a title, cut short if it is long.
-    fn add_list(&mut self, title: &str, items: impl ExactSizeIterator<Item = String>) {
+    pub(crate) fn add_list(&mut self, title: &str, items: impl ExactSizeIterator<Item = String>) {
         let count = items.len();
         if count > 0 {
             self.add_line(format!("{title}:"));
@@ -92,6 +94,6 @@ impl Finding {
 }
 
 /// "Create of urn:…".
-fn call_name(call: &CallStart) -> String {
+pub fn call_name(call: &CallStart) -> String {
     call.urn.as_ref().map_or(call.method.to_string(), |urn| format!("{} of {urn}", call.method))
 }

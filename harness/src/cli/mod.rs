@@ -4,11 +4,14 @@ mod baseline;
 mod compare;
 mod demo;
 mod describe;
+mod diagnose;
 mod hunt;
+mod import;
 mod provider;
 mod report;
 mod run;
 mod shared;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -57,6 +60,14 @@ enum Command {
     Shrink(hunt::ShrinkArgs),
     /// Find the first value of a variable, usually a version, that has a finding
     Bisect(hunt::BisectArgs),
+    /// Observe a real `pulumi` command, and say who spins or waits when it stalls
+    Watch(watch::Args),
+    /// Explain a PULUMI_DEBUG_GRPC log
+    Diagnose(diagnose::Args),
+    /// Turn a PULUMI_DEBUG_GRPC log into a redacted scenario
+    Import(import::Args),
+    /// Run an imported scenario, and compare the provider's answers with the recorded ones
+    Replay(import::ReplayArgs),
     /// Serve the reference provider as an ordinary Pulumi plugin
     Provider(provider::Args),
     /// Print a script that completes commands and flags in a shell
@@ -87,6 +98,10 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Sweep(args) => hunt::sweep(args),
         Command::Shrink(args) => hunt::shrink(args),
         Command::Bisect(args) => hunt::bisect(args),
+        Command::Watch(args) => watch::run(args),
+        Command::Diagnose(args) => diagnose::run(args),
+        Command::Import(args) => import::run(args),
+        Command::Replay(args) => import::replay(args),
         Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -27,7 +27,7 @@ mod schema;
 mod services;
 mod state;
 mod transforms;
-mod urn;
+pub mod urn;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 

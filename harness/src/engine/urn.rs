@@ -15,7 +15,7 @@ pub fn new(stack: &str, project: &str, parent: Option<&str>, type_token: &str, n
     }
 }
 
-fn qualified_type(urn: &str) -> &str {
+pub fn qualified_type(urn: &str) -> &str {
     urn.split("::").nth(2).unwrap_or_default()
 }
 

@@ -69,7 +69,11 @@ fn steps(steps: &[StepResult]) -> Table {
     let row = |step: &StepResult| {
         let outcome = [changes(&step.changes), if step.failed { "stopped".into() } else { String::new() }];
         let outcome: Vec<_> = outcome.into_iter().filter(|part| !part.is_empty()).collect();
-        vec![printable(&step.name), outcome.join(", then "), milliseconds(step.seconds * 1e3)]
+        vec![
+            printable(&step.name),
+            outcome.join(", then "),
+            if step.seconds > 0.0 { milliseconds(step.seconds * 1e3) } else { "-".into() },
+        ]
     };
     Table::new(&["step", "resources", "time"], steps.iter().map(row), 2)
 }
@@ -77,7 +81,9 @@ fn steps(steps: &[StepResult]) -> Table {
 /// Housekeeping gets a row only if it failed or was slow.
 fn methods(run: &RunResult) -> Table {
     let is_shown = |(name, method): &(&String, &MethodResult)| {
-        !HOUSEKEEPING.contains(&name.as_str()) || method.errors > 0 || method.latency_ms.max > SLOW_MS
+        !(HOUSEKEEPING.contains(&name.as_str()) || name.starts_with("LanguageRuntime/"))
+            || method.errors > 0
+            || method.latency_ms.max > SLOW_MS
     };
     let mut shown: Vec<_> = run.methods.iter().filter(is_shown).collect();
     shown.sort_by_key(|(name, _)| LIFE_CYCLE.iter().position(|known| known == name).unwrap_or(LIFE_CYCLE.len()));
@@ -86,7 +92,10 @@ fn methods(run: &RunResult) -> Table {
         let mut row = vec![printable(name), units::grouped(method.calls), units::grouped(method.errors)];
         row.extend([method.request_bytes.max, method.response_bytes.max].map(units::bytes));
         row.push(format!("{}/{}", method.max_depth, method.max_response_depth));
-        row.extend([latency.p50, latency.p99, latency.max].map(milliseconds));
+        row.extend(
+            [latency.p50, latency.p99, latency.max]
+                .map(|span| if latency.is_measured() { milliseconds(span) } else { "-".into() }),
+        );
         row
     };
     let header = ["method", "calls", "errors", "max request", "max answer", "depth", "p50", "p99", "slowest"];
@@ -201,5 +210,7 @@ pub fn verdict(run: &RunResult) -> String {
     let found = if kinds.is_empty() { "no findings".into() } else { kinds.join(", ") };
     let emulated = if run.emulated { format!(", {} emulated", run.target) } else { String::new() };
     let (resources, time) = (units::counted(run.resources, "resource"), milliseconds(run.seconds * 1e3));
-    format!("{} {}: {found}; {resources} in {time}{emulated}", word.bold(), title(run))
+    let is_timed = run.methods.is_empty() || run.methods.values().any(|method| method.latency_ms.is_measured());
+    let time = if is_timed { format!(" in {time}") } else { String::new() };
+    format!("{} {}: {found}; {resources}{time}{emulated}", word.bold(), title(run))
 }

@@ -11,8 +11,11 @@ use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
 use super::{Answers, Connection, Rpc, Unanswered};
-use crate::timeline::{
-    CallEnd, CallError, CallId, Cause, Direction, Evidence, Measured, Method, ProcessId, Recorder, Size, What,
+use crate::{
+    grpc_log::writer::Logged,
+    timeline::{
+        CallEnd, CallError, CallId, Cause, Direction, Evidence, Measured, Method, ProcessId, Recorder, Size, What,
+    },
 };
 
 /// How many failed or stuck requests are saved for each process.
@@ -69,9 +72,16 @@ impl Peer {
         request: (&Q, Measured),
         frame: Bytes,
     ) -> Result<A, Unanswered> {
+        let message = request.0;
         let exchange = async {
-            let answer = self.connection.unary(rpc.path, frame).await?;
-            A::decode(answer).map_err(|error| Unanswered::garbled(format!("the answer is corrupt ({error})")))
+            let logged = Logged::start(&self.line.recorder, self.line.process, rpc.path, message).map(Box::new);
+            let answer = self.connection.unary(rpc.path, frame).await.and_then(|answer| {
+                A::decode(answer).map_err(|error| Unanswered::garbled(format!("the answer is corrupt ({error})")))
+            });
+            if let Some(logged) = logged {
+                logged.end(answer.as_ref().map_err(|failure| &failure.status));
+            }
+            answer
         };
         self.line.observe(Direction::To, rpc.name, urn, request, rpc.tolerates, exchange).await
     }

@@ -13,7 +13,7 @@ use crate::{
     Error,
     result::{RESULT_FILE, Results, RunResult},
     text,
-    timeline::{Recorder, RunInfo, What},
+    timeline::{Micros, Recorder, RunInfo, What},
 };
 
 pub struct ResultsFolder {
@@ -65,10 +65,15 @@ impl ResultsFolder {
 
     /// Ends the run that was begun last, and judges it.
     pub fn end(&mut self, recorder: &Recorder) -> Result<RunResult, Error> {
+        self.end_at(recorder, recorder.now())
+    }
+
+    /// The same, for a run whose times are not ours.
+    pub fn end_at(&mut self, recorder: &Recorder, at: Micros) -> Result<RunResult, Error> {
         if let Err(error) = recorder.flush() {
             recorder.record(What::Inconclusive { reason: error.to_string() });
         }
-        recorder.record(What::RunEnded);
+        recorder.record_at(at, What::RunEnded);
         let flushed = recorder.flush();
         let folder = self.results.runs.pop().and_then(|begun| begun.folder);
         let mut result = RunResult { folder, ..recorder.with_history(RunResult::of) };

@@ -11,7 +11,7 @@ use serde_json::Value;
 const SHORTEST: usize = 4;
 /// Of a longer secret, each piece of this length is masked by itself, so that an excerpt is caught too.
 const PIECE: usize = 256;
-const MASK: &str = "[secret]";
+pub const MASK: &str = "[secret]";
 
 #[derive(Default)]
 pub struct Masker {

@@ -71,7 +71,7 @@ impl Recorder {
             masker: Mutex::default(),
             state: Mutex::new(state),
         }));
-        recorder.record(What::RunStarted(Box::new(RunInfo { format: EVENTS_FORMAT, ..info })));
+        recorder.record_at(0, What::RunStarted(Box::new(RunInfo { format: EVENTS_FORMAT, ..info })));
         Ok(recorder)
     }
 
@@ -109,7 +109,7 @@ impl Recorder {
         mut size: Size,
     ) -> CallId {
         let mut state = self.0.state.lock();
-        state.describe_if_record(&method, false, &mut size, request);
+        state.describe_if_record(&method, false, &mut size, || Shape::of(request));
         let call = state.next_call;
         state.next_call += 1;
         state.record(self.now(), What::CallStarted(CallStart { call, process, direction, method, urn, request: size }));
@@ -122,9 +122,17 @@ impl Recorder {
         let (mut size, malformed) = self.measure(response);
         malformed.map_or(Ok(()), Err)?;
         let mut state = self.0.state.lock();
-        state.describe_if_record(method, true, &mut size, response);
+        state.describe_if_record(method, true, &mut size, || Shape::of(response));
         state.record(at, What::CallEnded(CallEnd { call, response: size, error: None }));
         Ok(())
+    }
+
+    /// Measures a message of which only the length and the bags are known, as from Pulumi's own log.
+    pub fn size_of_bags(&self, method: &Method, response: bool, bytes: u64, bags: &[Bag]) -> Size {
+        let depth = bags.iter().filter_map(|bag| bag.scan().ok()).map(|scan| scan.depth).max().unwrap_or(0);
+        let mut size = Size { bytes, depth, shape: None };
+        self.0.state.lock().describe_if_record(method, response, &mut size, || Shape::of_bags(bags));
+        size
     }
 
     /// Also learns the message's secrets.
@@ -262,11 +270,17 @@ impl State {
         }
     }
 
-    fn describe_if_record(&mut self, method: &Method, response: bool, size: &mut Size, message: &impl Carrier) {
+    fn describe_if_record(
+        &mut self,
+        method: &Method,
+        response: bool,
+        size: &mut Size,
+        shape: impl FnOnce() -> Option<Shape>,
+    ) {
         let (bytes, depth) = self.maxima.entry((method.clone(), response)).or_default();
         if size.bytes > *bytes || size.depth > *depth {
             (*bytes, *depth) = (size.bytes.max(*bytes), size.depth.max(*depth));
-            size.shape = Shape::of(message).map(Box::new);
+            size.shape = shape().map(Box::new);
         }
     }
 }

@@ -14,6 +14,10 @@ impl Shape {
     pub fn of(message: &impl Carrier) -> Option<Shape> {
         let mut bags = Vec::new();
         message.each_bag(&mut |_, bytes| bags.push(Bag::from(bytes.clone())));
+        Self::of_bags(&bags)
+    }
+
+    pub fn of_bags(bags: &[Bag]) -> Option<Shape> {
         let largest = bags.iter().max_by_key(|bag| bag.bytes().len())?;
         let deepest = bags.iter().max_by_key(|bag| bag.scan().map_or(0, |scan| scan.depth))?;
         Some(Shape {

@@ -7,6 +7,7 @@ mod findings;
 mod hunt;
 mod library;
 mod load;
+mod logs;
 mod manifests;
 mod manual;
 mod platforms;

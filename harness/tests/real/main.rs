@@ -1,7 +1,10 @@
 //! Tests against real providers, SDKs and tools. `make test-real` builds what they need, and runs them.
 
 mod action;
+mod cli;
 mod descriptors;
+mod descriptors;
+mod fidelity;
 mod html;
 mod hunt;
 mod kubernetes;

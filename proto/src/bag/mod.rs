@@ -10,7 +10,7 @@ mod wire;
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-pub use node::Node;
+pub use node::{Node, extend_path};
 pub use scan::{Marks, Scan};
 pub use tree::MAX_TREE_DEPTH;
 

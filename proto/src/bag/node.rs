@@ -63,14 +63,19 @@ impl<'a> Node<'a> {
 
     /// Extends `path`, which leads to this value, to its member at `index` with `key`, in Pulumi's path syntax.
     pub fn extend_path(self, path: &mut String, index: usize, key: &str) {
-        let plain = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '$');
-        if self.is_array() {
-            path.push_str(&format!("[{index}]"));
-        } else if key.is_empty() || !key.chars().all(plain) {
-            path.push_str(&format!("[{}]", Value::from(key)));
-        } else {
-            path.push_str(if path.is_empty() { "" } else { "." });
-            path.push_str(key);
-        }
+        extend_path(path, self.is_array().then_some(index), key);
+    }
+}
+
+/// Extends a property path to the element at `index`, or else to the member `key`.
+pub fn extend_path(path: &mut String, index: Option<usize>, key: &str) {
+    let plain = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '$');
+    if let Some(index) = index {
+        path.push_str(&format!("[{index}]"));
+    } else if key.is_empty() || !key.chars().all(plain) {
+        path.push_str(&format!("[{}]", Value::from(key)));
+    } else {
+        path.push_str(if path.is_empty() { "" } else { "." });
+        path.push_str(key);
     }
 }

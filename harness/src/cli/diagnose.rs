@@ -1,0 +1,31 @@
+//! `diagnose`.
+
+use std::path::PathBuf;
+
+use super::{Status, print, shared::Out};
+use crate::{Error, grpc_log, report::summary, result::RESULT_FILE, scenario::parse_bytes, terms::Limits};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  PULUMI_DEBUG_GRPC=grpc.log pulumi up\n  pulumi-stress diagnose grpc.log")]
+pub struct Args {
+    /// What Pulumi wrote to the file that PULUMI_DEBUG_GRPC names: JSON lines or an array, plain or gzipped
+    log: PathBuf,
+    /// Report a message larger than this [default: 400MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    message_bytes: Option<u64>,
+    /// Report a property bag deeper than this
+    #[arg(long, value_name = "N")]
+    depth: Option<u32>,
+    #[command(flatten)]
+    out: Out,
+}
+
+pub fn run(args: Args) -> Result<Status, Error> {
+    let default = Limits::default();
+    let limits =
+        Limits { message_bytes: args.message_bytes.unwrap_or(default.message_bytes), depth: args.depth, ..default };
+    let (result, folder) = grpc_log::diagnose(&args.log, limits, || args.out.folder())?;
+    let results = folder.path().join(RESULT_FILE);
+    print(&format!("{}Results: {}\n", summary::render(&result, folder.path()), results.display()))?;
+    Ok(result.verdict.into())
+}

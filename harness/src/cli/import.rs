@@ -1,0 +1,66 @@
+//! `import` and `replay`.
+
+use std::path::PathBuf;
+
+use super::{
+    Status, print,
+    shared::{Out, Settings, conclude},
+};
+use crate::{Error, import, report::summary, scenario::Scenario, text::printable, units};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress import grpc.log --anonymize --out report")]
+pub struct Args {
+    /// What Pulumi wrote to the file that PULUMI_DEBUG_GRPC names
+    log: PathBuf,
+    /// Also replace names and all other free text, keeping shape and length
+    #[arg(long)]
+    anonymize: bool,
+    /// Keep the providers' settings, except secrets and credentials
+    #[arg(long)]
+    keep_config: bool,
+    /// Write the recorded steps, which create and delete resources, in place of previews
+    #[arg(long)]
+    apply: bool,
+    #[command(flatten)]
+    out: Out,
+}
+
+pub fn run(Args { log, anonymize, keep_config, apply, out }: Args) -> Result<Status, Error> {
+    let imported = import::import(&log, import::Options { anonymize, keep_config, apply }, || out.folder())?;
+    let path = imported.scenario.to_string_lossy();
+    let word = shlex::try_quote(&path).unwrap_or_default();
+    let notes: String = imported.notes.iter().map(|note| format!("  note: {note}\n")).collect();
+    print(&printable(&format!(
+        "Wrote {path}: {}; steps: {}\n{notes}\nRun it:                         pulumi-stress run {word}\n\
+         Compare with the log's answers: pulumi-stress replay {word}\n",
+        units::counted(imported.resources as u64, "resource"),
+        imported.steps.join(", "),
+    )))?;
+    Ok(Status::Pass)
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress replay report/scenario.yaml --set kubernetes_version=4.25.0")]
+pub struct ReplayArgs {
+    /// A scenario that `import` wrote, with its recorded.jsonl beside it
+    #[arg(value_name = "FILE")]
+    scenario: PathBuf,
+    /// A property path that may differ, in which * stands for anything; repeatable
+    #[arg(long, value_name = "PATH")]
+    ignore: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    out: Out,
+}
+
+pub fn replay(args: ReplayArgs) -> Result<Status, Error> {
+    let scenario = Scenario::load(&args.scenario)?;
+    let variables = args.settings.overrides(std::slice::from_ref(&scenario))?;
+    scenario.check(&variables)?;
+    let mut runner = args.out.runner()?;
+    let result = import::replay(&mut runner, &scenario, &variables, args.settings.seed, &args.ignore)?;
+    print(&summary::render(&result, runner.path()))?;
+    conclude(&runner)
+}

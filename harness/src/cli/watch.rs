@@ -1,0 +1,72 @@
+//! `watch`. Standard output belongs to the watched command, so all that we say goes to standard error.
+
+use std::{
+    ffi::OsString,
+    io::{IsTerminal, Write},
+    path::Path,
+    time::Duration,
+};
+
+use super::{Status, shared::Out};
+use crate::{
+    Error, grpc_log,
+    report::summary,
+    result::RESULT_FILE,
+    scenario::parse_duration,
+    terms::{Finding, Verdict},
+    watch::{Watch, Watched},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress watch --stall 30s -- pulumi up")]
+pub struct Args {
+    /// Report a stall when nothing has completed for this long
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = positive_duration)]
+    stall: Duration,
+    /// End the command at its first stall. Without this, no signal is ever sent
+    #[arg(long)]
+    kill: bool,
+    /// Keep the raw log, which holds secrets in clear, as grpc.log among the results
+    #[arg(long)]
+    keep_log: bool,
+    #[command(flatten)]
+    out: Out,
+    /// `pulumi` and its arguments, or anything that runs it
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let time = parse_duration(text)?;
+    if time.is_zero() { Err("it must be longer than zero".into()) } else { Ok(time.min(YEAR)) }
+}
+
+pub fn run(args: Args) -> Result<Status, Error> {
+    let mut folder = args.out.folder()?;
+    let keep_log = args.keep_log.then(|| folder.path().join("grpc.log")).or_else(grpc_log::writer::asked_for);
+    let watch = Watch { command: args.command, stall: args.stall, kill: args.kill, keep_log };
+    let next = if args.kill { "ending the command" } else { "still watching" };
+    let alert = |finding: &Finding| {
+        say(&format!("\npulumi-stress: a stall; {next}\n{}\n\n", summary::finding(finding, Path::new("")).join("\n")));
+    };
+    let Watched { result, interrupted } = watch.run(&mut folder, &alert)?;
+
+    if result.findings.is_empty() && result.verdict == Verdict::Pass && !result.methods.is_empty() {
+        say(&format!("{}\n", summary::verdict(&result)));
+    } else {
+        say(&format!("\n{}", summary::render(&result, folder.path())));
+    }
+    if let Some(log) = &watch.keep_log {
+        say(&format!("Log, with secrets in clear: {}\n", log.display()));
+    }
+    say(&format!("Results: {}\n", folder.path().join(RESULT_FILE).display()));
+    Ok(if interrupted { Status::Interrupted } else { result.verdict.into() })
+}
+
+/// Pulumi's display puts the terminal in raw mode, where a line feed alone does not go back to the margin.
+fn say(text: &str) {
+    let mut stderr = std::io::stderr();
+    let text = if stderr.is_terminal() { text.replace('\n', "\r\n") } else { console::strip_ansi_codes(text).into() };
+    _ = stderr.write_all(text.as_bytes());
+}

@@ -1,0 +1,133 @@
+use std::{fs, os::unix::fs::symlink};
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::support::{BINARY, Bench, Ran, assert_has};
+
+/// Imports into `imported`, and gives the scenario's text.
+fn import(bench: &Bench, log: &str, flags: &[&str]) -> String {
+    bench.write("grpc.log", log);
+    bench.cli(&[&["import", "grpc.log", "--out", "imported"], flags].concat()).exits(0);
+    fs::read_to_string(bench.path("imported/scenario.yaml")).unwrap()
+}
+
+/// Runs a command with the reference provider on PATH. Calls are logged to `sent.log`.
+fn with_provider(bench: &Bench, args: &[&str]) -> Ran {
+    _ = symlink(BINARY, bench.path("pulumi-resource-reference"));
+    _ = fs::remove_file(bench.path("sent.log"));
+    let path = format!("{}:{}", bench.path("").display(), std::env::var("PATH").unwrap());
+    let mut command = bench.command(&[args, &["--out", "out"]].concat());
+    bench.finish(command.env("PATH", path).env("PULUMI_DEBUG_GRPC", "sent.log").output().unwrap())
+}
+
+/// The name and the request of each call of `method` that running the imported scenario makes.
+fn sent(bench: &Bench, method: &str) -> Vec<(String, Value)> {
+    with_provider(bench, &["run", "imported/scenario.yaml"]).quiet();
+    let log = fs::read_to_string(bench.path("sent.log")).unwrap();
+    let entries = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let starts = entries
+        .filter(|entry| entry["progress"] == "request_started" && entry["method"].as_str().unwrap().ends_with(method));
+    starts.map(|entry| (entry["request"]["name"].as_str().unwrap().into(), entry["request"].clone())).collect()
+}
+
+#[test]
+fn sends_awkward_names_and_values_as_they_were_and_only_previews() {
+    let value = json!({"${a}": "$${b} ${c", "fn::join": ["yes", "1.10", "null", 1.5, null, {}, []], "": "two\nlines"});
+    for mut log in [Log::new(), Log::old()] {
+        let bench = Bench::new();
+        log.begin(false).create("a.b/${c}::d", json!({"value": value}), Value::Null).create(
+            "index",
+            json!({}),
+            Value::Null,
+        );
+        import(&bench, &log.finish(false).text(), &[]);
+        let checks = sent(&bench, "/Check");
+        assert_eq!([&*checks[0].0, &checks[1].0], ["a.b/${c}::d", "index"]);
+        assert_eq!(checks[0].1["news"], json!({"value": value}));
+        assert!(sent(&bench, "/Create").iter().all(|(_, request)| request["preview"] == true));
+    }
+}
+
+#[test]
+fn takes_resources_through_the_recorded_operations_when_told_to_apply() {
+    let (bench, mut log) = (Bench::new(), Log::new());
+    let on_a = json!({"dependencies": [urn("a")], "propertyDependencies": {"value": {"urns": [urn("a")]}}});
+    log.begin(false).create("a", json!({"value": 1}), Value::Null).create("gone", json!({}), Value::Null);
+    log.create("b", json!({"value": "id-of-a"}), on_a.clone()).finish(false);
+    log.begin(false).create("a", json!({"value": 2}), Value::Null).create("b", json!({"value": "id-of-a"}), on_a);
+    log.call("Delete", json!({"urn": urn("gone")}), json!({})).finish(false);
+    assert_has(&import(&bench, &log.text(), &["--apply"]), "value: ${a.id}");
+
+    let (updates, deletes) = (sent(&bench, "/Update"), sent(&bench, "/Delete"));
+    assert_eq!((updates.len(), &*updates[0].0, &updates[0].1["news"]["value"]), (1, "a", &json!(2)));
+    assert_eq!((deletes.len(), &*deletes[0].0), (1, "gone"));
+}
+
+#[test]
+fn imports_the_resource_that_hung_even_from_an_old_log() {
+    let (bench, mut log) = (Bench::new(), Log::old());
+    log.until_create();
+    import(&bench, &log.text(), &[]);
+    assert_eq!(Vec::from_iter(sent(&bench, "/Check").into_iter().map(|(name, _)| name)), ["fine", "stuck"]);
+}
+
+fn confidential() -> Log {
+    let mut log = Log::old();
+    let config = json!({"region": "moon-1", "apiToken": "canary-token"});
+    log.begin(false).call("Configure", json!({"args": config}), json!({}));
+    let value = json!(["pg://u:canary-pass@acme.example", "Y2FuYXJ5LXBhc3M=", "Bearer canary-token", "canary-config"]);
+    log.create("acme-db", json!({"value": value, "tags": {"acme": "Acme 42"}}), Value::Null);
+    log.create("vault", json!({"password": secret("canary-pass")}), Value::Null);
+    log.end("Run", &json!({"config": {"shop:key": "canary-config"}, "configSecretKeys": ["shop:key"]}), json!({}));
+    log
+}
+
+#[test]
+fn redacts_secrets_wherever_they_reappear_and_configuration_unless_asked() {
+    for (flags, has_region) in [(&[][..], false), (&["--keep-config"], true)] {
+        let bench = Bench::new();
+        assert_has(&import(&bench, &confidential().text(), flags), "pg://u:[secret]@acme.example");
+        let written = everything_in(&bench.path("imported"));
+        assert!(!written.contains("canary") && !written.contains("Y2FuYXJ5"), "{written}");
+        assert_eq!(written.contains("moon-1"), has_region);
+        assert!(pulumi_stress_proto::special::is_secret(&sent(&bench, "/Check")[1].1["news"]["password"]));
+    }
+}
+
+#[test]
+fn anonymizes_free_text_and_keeps_its_length() {
+    let bench = Bench::new();
+    import(&bench, &confidential().text(), &["--anonymize"]);
+    let written = everything_in(&bench.path("imported")).to_lowercase();
+    assert!(["acme", "shop", "vault", "canary"].iter().all(|word| !written.contains(word)), "{written}");
+    let (name, request) = sent(&bench, "/Check").remove(0);
+    let (key, tag) = request["news"]["tags"].as_object().unwrap().iter().next().unwrap();
+    assert_eq!((name.len(), key.len(), tag.as_str().unwrap().len()), (7, 4, 7));
+}
+
+#[test]
+fn does_not_overwrite_an_edited_scenario() {
+    let bench = Bench::new();
+    let edited = import(&bench, &confidential().text(), &[]) + "parallel: 1\n";
+    let path = bench.write("imported/scenario.yaml", &edited);
+    assert_has(&bench.cli(&["import", "grpc.log", "--out", "imported"]).exits(2).stderr, "would be overwritten");
+    assert_eq!(fs::read_to_string(path).unwrap(), edited);
+}
+
+#[test]
+fn replay_ignores_generated_names_and_reports_a_changed_answer_by_path() {
+    let bench = Bench::new();
+    let scenario = "version: 1\nresources: {a: {type: 'reference:index:Thing', count: 2, properties: {value: {fn::secret: hunter22}}}}";
+    bench.write("scenario.yaml", scenario);
+    with_provider(&bench, &["run", "scenario.yaml", "--seed", "77"]).quiet();
+    let imported = import(&bench, &fs::read_to_string(bench.path("sent.log")).unwrap(), &[]);
+    let replay = ["replay", "imported/scenario.yaml"];
+    assert_has(&with_provider(&bench, &replay).quiet().stdout, "compared 4 answers");
+
+    let changed = "  reference:\n    config: {faults: [{fault: wrong-preview}]}\n";
+    bench.write("imported/scenario.yaml", imported.replace("  reference:\n", changed));
+    let found = with_provider(&bench, &replay).exits(1).only("regression");
+    assert_eq!([&found["method"], &found["path"]], ["Create", "revision"]);
+    with_provider(&bench, &[&replay[..], &["--ignore", "rev*"]].concat()).quiet();
+}
