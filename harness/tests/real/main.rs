@@ -3,7 +3,6 @@
 mod action;
 mod cli;
 mod descriptors;
-mod descriptors;
 mod fidelity;
 mod html;
 mod hunt;
