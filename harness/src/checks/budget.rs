@@ -18,6 +18,9 @@ pub fn findings(history: &History) -> Vec<Finding> {
     // What a hang or an interrupt has cost says nothing more.
     if history.judged_until.is_none() {
         found.extend(history.info.budget.latency.iter().filter_map(|limit| latency(history, limit)));
+        let is_unused =
+            history.info.budget.error_rate.is_some() && history.loads.iter().all(|load| load.stages.is_empty());
+        found.extend(is_unused.then(|| unmeasured("the error rate".into(), "there was no load")));
         let processes = ProcessResult::all(history).into_iter();
         let budgeted = processes.filter(|process| matches!(process.role, Role::Provider | Role::Program));
         found.extend(budgeted.flat_map(|process| costs(history, &process)));

@@ -199,9 +199,11 @@ fn each_limit_of_a_budget_is_held_to() {
         Bench::new().run(&scenario("latency: 5ms, cpu: 20ms", &format!("steps: [up]\nbudget: {limits}")))
     };
     budget("{startup: 5m, cpu: 5m, memory: 4GiB, latency: {Create: {p99: 5m}}}").quiet();
-    let ran =
-        budget("{startup: 1us, cpu: 10ms, memory: 1KiB, latency: {Create: {p50: 1ms}, Read: {max: 1s}}}").exits(1);
-    assert_eq!(ran.kinds(), ["budget"; 5]);
+    let ran = budget(
+        "{error_rate: 1%, startup: 1us, cpu: 10ms, memory: 1KiB, latency: {Create: {p50: 1ms}, Read: {max: 1s}}}",
+    )
+    .exits(1);
+    assert_eq!(ran.kinds(), ["budget"; 6]);
     for part in ["start-up time of reference", "CPU time of", "peak memory of", "p50 latency of Create", "not measured"]
     {
         assert_has(&ran.stdout, part);

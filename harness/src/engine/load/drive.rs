@@ -72,6 +72,8 @@ pub async fn drive(
             }
             Next::Done => break,
         };
+        // A scenario's `answers` can fail calls without any wait, and the watchdog shares this thread.
+        tokio::task::coop::consume_budget().await;
         let done = match wake {
             None => in_flight.next().await,
             Some(time) => tokio::select! {
