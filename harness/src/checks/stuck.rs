@@ -14,6 +14,9 @@ const RUNNABLE_SAMPLES: usize = 8;
 /// A process that hardly ever gets a CPU shows nothing about itself by waiting for one. At the lowest priority,
 /// against three busy neighbours, a spinner still gets this much.
 const LEAST_CORES: f64 = 0.004;
+/// A healthy program computes for seconds between calls. With less of a core than this, it gets longer in proportion.
+const PROGRAMS_FAIR_CORES: f64 = 0.4;
+const MOST_STRETCH: f64 = 8.0;
 /// How far back "busy just now" looks.
 const MOMENT: Micros = 1_000_000;
 
@@ -35,6 +38,12 @@ fn demand(process: &ProcessRecord, since: Micros) -> Option<Demand> {
     Some(Demand { cores, busy: cores >= LEAST_CORES && (cores + queued >= BUSY_SHARE || always_runnable) })
 }
 
+/// The factor by which a busy process's limits grow because it is starved.
+fn stretch(process: &ProcessRecord, demand: Option<&Demand>) -> f64 {
+    let starved = demand.filter(|demand| demand.busy && process.role == Role::Program);
+    starved.map_or(1.0, |demand| (PROGRAMS_FAIR_CORES / demand.cores).clamp(1.0, MOST_STRETCH))
+}
+
 pub fn find(history: &History, now: Micros) -> Option<Stuck> {
     let live = || history.processes.iter().filter(|(_, process)| process.is_live());
     let by_itself = live().find_map(|(id, process)| by_itself(history, *id, process, now));
@@ -47,12 +56,14 @@ fn by_itself(history: &History, id: ProcessId, process: &ProcessRecord, now: Mic
     let is_past = |since: Micros, limit| now.saturating_sub(since) >= micros(limit);
     let demand = demand(process, now.saturating_sub(micros(limits.spin)));
     let is_busy = demand.as_ref().is_some_and(|demand| demand.busy);
+    let stretch = stretch(process, demand.as_ref());
+    let is_well_past = |since: Micros, limit| now.saturating_sub(since) as f64 >= micros(limit) as f64 * stretch;
     let (kind, since) = match (process.finished, process.ready) {
         (Some(finished), _) if is_past(finished, limits.exit) => (Kind::KeepAlive, finished),
-        (_, None) if is_past(process.started, limits.start) => {
+        (_, None) if is_well_past(process.started, limits.start) => {
             (if is_busy { Kind::Spin } else { Kind::Blocked }, process.started)
         }
-        (None, Some(_)) if is_busy && is_past(process.progress, limits.spin) => (Kind::Spin, process.progress),
+        (None, Some(_)) if is_busy && is_well_past(process.progress, limits.spin) => (Kind::Spin, process.progress),
         _ => return None,
     };
     Some(Stuck { kind, process: Some(id), since, cores: demand.map(|demand| demand.cores) })
@@ -64,11 +75,12 @@ fn blocked(history: &History, now: Micros) -> Option<Stuck> {
         return None;
     }
     // Someone who has only just begun to spin gets the time to be called a spinner.
-    let is_busy =
-        |process: &ProcessRecord| demand(process, now.saturating_sub(MOMENT)).is_some_and(|demand| demand.busy);
-    if quiet < micros(limits.stall + limits.spin + limits.spin)
-        && history.processes.values().filter(|process| process.is_live()).any(is_busy)
-    {
+    let may_be_spinning = |process: &ProcessRecord| {
+        let stretch = stretch(process, demand(process, now.saturating_sub(micros(limits.spin))).as_ref());
+        let grace = micros(limits.stall) as f64 + 2.0 * micros(limits.spin) as f64 * stretch;
+        (quiet as f64) < grace && demand(process, now.saturating_sub(MOMENT)).is_some_and(|demand| demand.busy)
+    };
+    if history.processes.values().filter(|process| process.is_live()).any(may_be_spinning) {
         return None;
     }
     let id = holder(history)?;
@@ -114,8 +126,12 @@ mod tests {
 
     /// A provider with one Create in flight, which gets and waits for these shares of a core. `each_tick` adds events.
     fn first_verdict(ran: f64, queued: f64, each_tick: impl Fn(u64) -> Vec<What>) -> (Kind, Micros) {
+        verdict_on(Role::Provider, ran, queued, each_tick)
+    }
+
+    fn verdict_on(role: Role, ran: f64, queued: f64, each_tick: impl Fn(u64) -> Vec<What>) -> (Kind, Micros) {
         let mut history = History::default();
-        let started = What::ProcessStarted { process: PROVIDER, name: "p".into(), role: Role::Provider, pid: None };
+        let started = What::ProcessStarted { process: PROVIDER, name: "p".into(), role, pid: None };
         for what in [started, What::ProcessReady { process: PROVIDER }, create(0)] {
             history.apply(Event { at: 0, what });
         }
@@ -167,6 +183,12 @@ mod tests {
             _ => vec![],
         };
         assert_eq!(first_verdict(1.0, 0.0, rests), (Kind::Spin, 12));
+    }
+
+    #[test]
+    fn a_starved_program_gets_longer_but_not_for_ever() {
+        let spin_after = |ran: f64| verdict_on(Role::Program, ran, 1.0 - ran, |_| vec![]);
+        assert_eq!([0.5, 0.125, 0.01].map(spin_after), [10, 32, 80].map(|seconds| (Kind::Spin, seconds)));
     }
 
     #[test]

@@ -6,11 +6,13 @@ use serde_json::Value;
 
 use crate::support::{Bench, assert_has, repository};
 
-/// Runs a report's folder, and gives its runs by scenario. `kinds` is what they find, in order.
+/// Runs these scenarios of a report, and gives the runs of each. `kinds` is what they find, in order.
 #[track_caller]
 fn reproduce(report: &str, kinds: &[(&str, &[&str])]) -> BTreeMap<String, Vec<Value>> {
     let (bench, folder) = (Bench::new(), repository().join("scenarios/reported").join(report));
-    let mut result = bench.cli(&["run", folder.to_str().unwrap(), "--out", "out"]).exits(0).result();
+    let mut command = bench.command(&["run", "--out", "out"]);
+    command.args(kinds.iter().map(|(scenario, _)| folder.join(format!("{scenario}.yaml"))));
+    let mut result = bench.finish(command.output().unwrap()).exits(0).result();
     let mut runs = BTreeMap::<_, Vec<Value>>::new();
     for run in result["runs"].as_array_mut().unwrap().drain(..) {
         let name = run["scenario"].as_str().unwrap().strip_prefix(&format!("{report}-")).unwrap().to_owned();
@@ -20,7 +22,6 @@ fn reproduce(report: &str, kinds: &[(&str, &[&str])]) -> BTreeMap<String, Vec<Va
         let findings = runs.iter().flat_map(|run| run["findings"].as_array().unwrap());
         findings.map(|finding| finding["kind"].as_str().unwrap().to_owned()).collect()
     };
-    assert_eq!(runs.len(), kinds.len());
     kinds.iter().for_each(|(scenario, kinds)| assert_eq!(found(&runs[*scenario]), *kinds, "{scenario}"));
     runs
 }
@@ -34,7 +35,7 @@ fn cert_manager_spins_in_the_pure_protobuf_encoder() {
     let runs = reproduce("cert-manager-spin", &[("reported", &["spin"]), ("native", &[]), ("today", &["spin"])]);
     let spin = finding(&runs["reported"][0]);
     assert_has(&spin["message"], "protobuf is the pure one");
-    assert_has(&spin["message"], "38");
+    assert_has(&spin["message"], "deepest message: depth 40");
     assert_eq!(spin["site"], "__main__.py:7");
     assert_eq!([&runs["native"][0]["resources"], &runs["today"][0]["resources"]], [6, 6]);
 }

@@ -10,4 +10,4 @@ program:
   runtime: python
   packages: ["pulumi==${pulumi}"]
 steps: [up]
-limits: {spin: 4s}
+limits: {spin: 3s}

@@ -11,7 +11,7 @@ program:
   runtime: python
   packages: ["pulumi==${pulumi}"]
 steps: [up]
-limits: {spin: 4s}
+limits: {spin: 3s}
 expect:
   - kind: spin
     text: wait_for_rpcs

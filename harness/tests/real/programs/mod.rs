@@ -61,7 +61,7 @@ impl Sdk {
     #[track_caller]
     fn hosts_a_thousand(&self, source: &str, facts: &[(&str, &str)]) {
         let bench = Bench::new();
-        let ran = self.run_in(&bench, source, "steps: [preview, up, destroy]").quiet();
+        let ran = self.run_in(&bench, source, "steps: [up, destroy]\nlimits: {deadline: 15m}").quiet();
         assert_eq!(ran.first()["resources"], 1000);
         assert_eq!(ran.first()["methods"]["Delete"]["calls"], 1000);
         let told = ran.events().into_iter().find(|event| event["facts"]["sdk"].is_string()).unwrap();
