@@ -5,6 +5,8 @@ use std::{fmt, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::rule::Rule;
+
 /// What a finding is about. docs/findings.md says how each is decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -103,6 +105,12 @@ pub struct Finding {
     /// Files with more, relative to the run's folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
+    /// The promise of the protocol that was broken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
+    /// The reason that the scenario gives for waiving the rule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waived: Option<String>,
 }
 
 impl Finding {
@@ -118,6 +126,8 @@ impl Finding {
             message: message.into(),
             site: None,
             evidence: Vec::new(),
+            rule: None,
+            waived: None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::grouped;
 use crate::{
+    rule::Rule,
     terms::{Finding, Kind, Severity},
     timeline::{Cause, CompletedCall, Direction, History},
 };
@@ -9,7 +10,8 @@ use crate::{
 pub fn failures(history: &History) -> Vec<Finding> {
     let ours = || history.failed.iter().filter(|call| call.start.direction == Direction::To);
     let is_outer = |call: &CompletedCall| matches!(&*call.start.method, "Construct" | "Call");
-    let has_inner_cause = !history.faults.is_empty() || ours().any(|call| !is_outer(call));
+    let has_inner_cause = history.faults.iter().any(|fault| fault.rule.is_none_or(Rule::is_enforced))
+        || ours().any(|call| !is_outer(call));
     grouped(ours().filter(|call| !(is_outer(call) && has_inner_cause)).filter_map(|call| failure(history, call)))
 }
 

@@ -10,6 +10,7 @@ mod halt;
 mod messages;
 mod processes;
 mod program;
+mod rules;
 pub mod stuck;
 pub mod trend;
 
@@ -28,7 +29,8 @@ pub fn findings(history: &History) -> Vec<Finding> {
     let mut found = halt::findings(history);
     found.extend(processes::crashes(history));
     found.extend(calls::failures(history));
-    found.extend(grouped(history.faults.iter().cloned()));
+    let faults = rules::faults(history, &mut found);
+    found.extend(faults);
     found.extend(processes::programs(history, &found));
     found.extend(processes::orphans(history));
     found.extend(messages::findings(history));
@@ -47,7 +49,7 @@ fn grouped(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
     for finding in findings {
         let key =
             (finding.kind, finding.severity, finding.process.clone(), finding.method.clone(), finding.path.clone());
-        groups.entry(key).or_insert_with(|| (finding, 0)).1 += 1;
+        groups.entry((key, finding.rule)).or_insert_with(|| (finding, 0)).1 += 1;
     }
     let counted = |(mut first, count): (Finding, u64)| {
         if count > 1 {

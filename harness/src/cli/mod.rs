@@ -2,16 +2,19 @@
 
 mod baseline;
 mod compare;
+mod conform;
 mod demo;
 mod describe;
 mod diagnose;
 mod hunt;
 mod import;
+mod init;
 mod provider;
 mod report;
 mod run;
 mod shared;
 mod watch;
+mod subject;
 
 use std::process::ExitCode;
 
@@ -68,6 +71,10 @@ enum Command {
     Import(import::Args),
     /// Run an imported scenario, and compare the provider's answers with the recorded ones
     Replay(import::ReplayArgs),
+    /// Write a scenario for a provider, from its schema
+    Init(init::Args),
+    /// Take a provider's resource types through their life, and check the protocol's promises
+    Conform(conform::Args),
     /// Serve the reference provider as an ordinary Pulumi plugin
     Provider(provider::Args),
     /// Print a script that completes commands and flags in a shell
@@ -102,6 +109,8 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Diagnose(args) => diagnose::run(args),
         Command::Import(args) => import::run(args),
         Command::Replay(args) => import::replay(args),
+        Command::Init(args) => init::run(args),
+        Command::Conform(args) => conform::run(args),
         Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

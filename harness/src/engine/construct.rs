@@ -15,6 +15,7 @@ use super::{
     urn::{self, Urn},
 };
 use crate::rpc::methods;
+use crate::rule::Rule;
 
 pub struct Constructed {
     pub urn: Urn,
@@ -42,6 +43,7 @@ impl Deployment {
         }
         if !provider.accepts.secrets {
             return Err(provider.plugin.breach(
+                Rule::ComponentWithoutSecrets,
                 "Construct",
                 urn,
                 None,
@@ -101,7 +103,7 @@ impl Deployment {
         let answer = provider.plugin.call(methods::CONSTRUCT, Some(urn), &request).await?;
         if !self.note_contents(&answer.urn) {
             let problem = format!("answered Construct with {:?}, which it never registered", answer.urn);
-            return Err(provider.plugin.breach("Construct", urn, None, &problem));
+            return Err(provider.plugin.breach(Rule::UnregisteredComponent, "Construct", urn, None, &problem));
         }
         let outputs = Keep::STATE.apply(&answer.state.into())?;
         Ok(Constructed { urn: answer.urn.into(), outputs, output_dependencies: answer.state_dependencies })

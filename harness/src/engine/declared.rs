@@ -92,9 +92,11 @@ impl Deployment {
             Goal { type_token: STACK_TYPE.into(), name: format!("{}-{STACK}", self.engine.project), ..Goal::default() };
         let root = self.register(stack).await?.urn.clone();
         let mut schedule = Schedule::new(declarations);
+        // One at a time, a crash has only one suspect.
+        let ahead = if self.engine.audit.allows_refusals && self.engine.parallel == 1 { 1 } else { AHEAD };
         let mut in_flight = FuturesUnordered::new();
         loop {
-            while in_flight.len() < self.engine.parallel.saturating_mul(AHEAD)
+            while in_flight.len() < self.engine.parallel.saturating_mul(ahead)
                 && self.proceed().is_ok()
                 && let Some(place @ (declaration, index)) = schedule.next()
             {
@@ -103,7 +105,7 @@ impl Deployment {
                 let root = &root;
                 in_flight.push(async move {
                     let outcome = match member {
-                        Ok(Member::Resource(resource)) => self.register_resource(*resource, root).await,
+                        Ok(Member::Resource(resource)) => self.register_unless_refused(*resource, root).await,
                         Ok(Member::Invoke(invoke)) => Box::pin(self.invoke_declared(invoke)).await,
                         Err(problem) => Err(Failed::Invalid(problem)),
                     };
@@ -116,6 +118,23 @@ impl Deployment {
                 None => return self.proceed(),
             }
         }
+    }
+
+    async fn register_unless_refused(self: &Arc<Self>, resource: Resource, root: &Urn) -> Result<Outcome, Failed> {
+        if !self.preview && super::marshal::marks(&resource.inputs).unknown {
+            let problem = format!("{} has an unknown input, which only a preview can take", resource.name);
+            return Err(Failed::Invalid(problem));
+        }
+        let key = self.engine.audit.is_lenient().then(|| (resource.type_token.clone(), resource.name.clone()));
+        if key.as_ref().is_some_and(|key| self.ledger.lock().conform.refused.contains(key)) {
+            return Err(Failed::Excused("it was refused before".into()));
+        }
+        let outcome = self.register_resource(resource, root).await;
+        if let (Err(Failed::Excused(_)), Some(key)) = (&outcome, key) {
+            self.ledger.lock().conform.refused.insert(key);
+            self.count("refused");
+        }
+        outcome
     }
 
     async fn register_resource(self: &Arc<Self>, resource: Resource, root: &Urn) -> Result<Outcome, Failed> {

@@ -77,6 +77,8 @@ pub(super) struct Ledger {
     pub replaced: HashSet<Urn>,
     pub outputs_registered: HashSet<Urn>,
     pub changes: BTreeMap<&'static str, u64>,
+    pub is_upgrade: bool,
+    pub conform: super::conform::Progress,
 }
 
 impl Deployment {
@@ -112,6 +114,12 @@ impl Deployment {
     pub async fn perform(self: &Arc<Self>, action: &Action) -> Result<(), Failed> {
         let done = match action {
             Action::Preview | Action::Up => self.converge().await,
+            Action::Upgrade => {
+                self.ledger.lock().is_upgrade = true;
+                self.converge().await
+            }
+            Action::Conform(step) => Box::pin(self.conform(step)).await,
+            Action::Schema(text) => self.read_schema().await.map(|schema| _ = text.set(schema)),
             Action::Refresh => self.refresh().await,
             Action::Destroy => self.delete(Doomed::All).await,
             Action::Load(load) => Box::pin(self.run_load(load)).await,
@@ -216,6 +224,7 @@ impl Deployment {
             Failed::Invalid(problem) if !self.stopped.is_cancelled() => {
                 self.fault(Finding { urn: urn.map(Into::into), ..Finding::new(Kind::Error, problem) })
             }
+            Failed::Excused(_) if self.engine.audit.is_lenient() => failed,
             failed => self.fail(failed.to_string()),
         })
     }
@@ -240,6 +249,14 @@ impl Deployment {
 
     pub(super) fn count(&self, change: &'static str) {
         *self.ledger.lock().changes.entry(change).or_default() += 1;
+    }
+
+    /// For a resource's Check. Pulumi draws another for each command, which a pass of `conform` stands for.
+    pub(super) fn seed_for(&self, urn: &str) -> Seed {
+        match self.ledger.lock().conform.passes {
+            0 => self.seed.with(urn),
+            pass => self.seed.with(urn).with(pass.to_le_bytes()),
+        }
     }
 
     pub(super) fn urn(&self, parent: Option<&str>, type_token: &str, name: &str) -> Urn {

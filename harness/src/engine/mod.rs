@@ -3,7 +3,9 @@
 //! An [`Engine`] lasts for a run and holds the stack's state. A [`Deployment`] lasts for a step, like one `pulumi`
 //! command, and holds the providers' processes. Scenarios, programs and Construct all register through it.
 
+mod audit;
 mod callbacks;
+mod conform;
 mod construct;
 mod declared;
 mod delete;
@@ -33,6 +35,7 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 pub use deployment::Deployment;
+pub use locate::provider as locate_provider;
 use parking_lot::Mutex;
 use pulumi_stress_proto::Malformed;
 use state::{Origin, Snapshot};
@@ -43,7 +46,7 @@ use crate::{
     scenario::Plan,
     seed::Seed,
     terms::Limits,
-    timeline::{Recorder, What},
+    timeline::{Cause, Recorder, What},
 };
 
 const STACK: &str = "stress";
@@ -55,6 +58,7 @@ pub struct Engine {
     pub limits: Limits,
     sandbox: Sandbox,
     answers: Arc<Answers>,
+    audit: Arc<audit::Audit>,
     seed: Seed,
     project: String,
     /// The scenario's folder.
@@ -88,12 +92,19 @@ pub enum Failed {
     /// The program or scenario asked for something that cannot be done.
     #[error("{0}")]
     Invalid(String),
+    /// A provider turned something down, where the scenario allows that.
+    #[error("{0}")]
+    Excused(String),
 }
 
 impl From<Unanswered> for Failed {
     fn from(failure: Unanswered) -> Self {
         let message = failure.status.message().to_owned();
-        if failure.cause == crate::timeline::Cause::Refused { Self::Refused(message) } else { Self::Recorded(message) }
+        match failure.cause {
+            Cause::Refused => Self::Refused(message),
+            Cause::Tolerated => Self::Excused(message),
+            _ => Self::Recorded(message),
+        }
     }
 }
 
@@ -107,6 +118,7 @@ impl Engine {
     pub fn new(plan: &Plan, Setting { recorder, sandbox, seed, project, executable }: Setting) -> Arc<Self> {
         let seed = Seed::new(seed);
         Arc::new(Self {
+            audit: Arc::new(audit::Audit::new(plan, &recorder)),
             supervisor: Supervisor::new(recorder.clone()),
             recorder,
             limits: plan.limits.clone(),

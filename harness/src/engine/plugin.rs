@@ -13,7 +13,7 @@ use anyhow::Context;
 use pulumi_stress_proto::{Carrier, rpc::*};
 use tokio::time::{sleep, timeout};
 
-use super::{Deployment, Failed, locate, marshal, services::Services};
+use super::{Deployment, Failed, audit::Audit, locate, marshal, services::Services};
 use crate::{
     process::{Launch, Process},
     rpc::{Connection, Line, Peer, Rpc, Unanswered, methods},
@@ -38,6 +38,7 @@ pub struct Plugin {
     /// None for one that we attached to, which we never signal.
     pub process: Option<Process>,
     pub services: Services,
+    pub audit: Arc<Audit>,
 }
 
 impl Deployment {
@@ -72,7 +73,13 @@ impl Deployment {
         let connection = self.dial(package, port, process.as_ref()).await?;
         self.engine.supervisor.sample();
         recorder.record(What::ProcessReady { process: line.process });
-        let plugin = Arc::new(Plugin { package: package.into(), peer: Peer { line, connection }, process, services });
+        let plugin = Arc::new(Plugin {
+            package: package.into(),
+            peer: Peer { line, connection },
+            process,
+            services,
+            audit: self.engine.audit.clone(),
+        });
         self.plugins.lock().push(plugin.clone());
         let handshake = plugin.greet(folder).await?;
         if spec.source == ProviderSource::Lookup {
@@ -129,7 +136,17 @@ impl Deployment {
         args.push(address.into());
         let cwd = if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { self.program_dir() };
         let (id, name, cwd) = (line.process, package.to_owned(), cwd.to_owned());
-        Ok(Launch { id, name, role: Role::Provider, program, args, cwd, env, on_line: None, inspector: None })
+        Ok(Launch {
+            id,
+            name,
+            role: Role::Provider,
+            program,
+            args,
+            cwd,
+            env,
+            on_line: Some(engine.audit.listener(package)),
+            inspector: None,
+        })
     }
 
     pub(super) fn program_dir(&self) -> &Path {
@@ -196,7 +213,16 @@ impl Plugin {
         urn: Option<&Arc<str>>,
         request: &Q,
     ) -> Result<A, Unanswered> {
-        self.witness(self.peer.call(rpc, urn, request).await).await
+        let (method, may_refuse) = (rpc.name, self.audit.may_refuse(rpc.name));
+        let answer = self.peer.call(if may_refuse { rpc.tolerating(|_| true) } else { rpc }, urn, request).await;
+        if let Err(Unanswered { cause, status }) = &answer {
+            let reason = crate::rpc::describe(status);
+            self.audit.overhear(&self.package, Some(method), &format!("the error of {method}"), &reason);
+            if may_refuse && *cause == Cause::Tolerated {
+                self.audit.note_refusal(method, urn.map_or("", |urn| urn), status.message());
+            }
+        }
+        self.witness(answer).await
     }
 
     /// Passes an answer on, once it is known whether a lost connection was a death.

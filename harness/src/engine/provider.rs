@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     rpc::{Unanswered, methods},
+    rule::Rule,
     seed::Seed,
     terms::{Finding, Kind},
     timeline::{Cause, What},
@@ -30,6 +31,8 @@ pub struct Provider {
     pub configured: bool,
     /// The resource status token that its calls carry.
     pub token: String,
+    /// A digest of which provider this is, and of its configuration.
+    pub setting: [u8; 32],
 }
 
 /// What a Create, Read or Update left.
@@ -177,10 +180,13 @@ impl Provider {
         let CreateResponse { id, properties, .. } =
             answer.map_err(|failure| self.unmade("Create", urn, inputs, failure))?;
         if id.is_empty() && !preview {
-            let failed = self.plugin.breach("Create", urn, None, "answered Create without an ID");
+            let failed = self.plugin.breach(Rule::MissingId, "Create", urn, None, "answered Create without an ID");
             return Err(Unmade { failed, partial: None, uncertain: true });
         }
-        self.made("Create", urn, id, properties.into(), inputs, preview)
+        self.plugin.audit.excuse_id(urn, &id);
+        let made = self.made("Create", urn, id, properties.into(), inputs, preview)?;
+        self.audit_outputs(urn, None, inputs, &made.outputs, preview);
+        Ok(made)
     }
 
     pub fn update_request(&self, old: &State, new: &State, preview: bool) -> Result<UpdateRequest, Failed> {
@@ -209,7 +215,9 @@ impl Provider {
         }
         let answer = self.plugin.call(methods::UPDATE, Some(urn), &self.update_request(old, new, preview)?).await;
         let answer = answer.map_err(|failure| self.unmade("Update", urn, &new.inputs, failure))?;
-        self.made("Update", urn, id, answer.properties.into(), &new.inputs, preview)
+        let made = self.made("Update", urn, id, answer.properties.into(), &new.inputs, preview)?;
+        self.audit_outputs(urn, Some(old), &new.inputs, &made.outputs, preview);
+        Ok(made)
     }
 
     pub fn read_request(
@@ -247,6 +255,10 @@ impl Provider {
             answer.inputs.map(|read| self.receive("Read", urn, read.into(), inputs.unwrap_or(outputs), false));
         let outputs = self.receive("Read", urn, answer.properties.into(), outputs, false)?;
         Ok(Some(Made { id: answer.id, outputs, inputs: read_inputs.transpose()? }))
+    }
+
+    pub fn import_without_inputs(&self, urn: &str) -> Failed {
+        self.plugin.breach(Rule::ImportWithoutInputs, "Read", urn, None, "gave no inputs for an import")
     }
 
     pub fn delete_request(&self, old: &State) -> Result<DeleteRequest, Failed> {
@@ -324,7 +336,11 @@ impl Provider {
                 inputs: None,
             })
         });
-        Unmade { uncertain: failure.cause != Cause::Refused, failed: failure.into(), partial }
+        Unmade {
+            uncertain: !matches!(failure.cause, Cause::Refused | Cause::Tolerated),
+            failed: failure.into(),
+            partial,
+        }
     }
 
     /// Takes a bag from an answer into the engine.
@@ -332,6 +348,7 @@ impl Provider {
         let marks = marshal::marks(&bag);
         if marks.unrecognised {
             return Err(self.plugin.breach(
+                Rule::UndefinedValue,
                 method,
                 urn,
                 None,
@@ -340,10 +357,12 @@ impl Provider {
         }
         if marks.unknown && !unknowns {
             let problem = format!("answered {method} with an unknown value, which only a preview may hold");
-            return Err(self.plugin.breach(method, urn, marshal::first_unknown(&bag), &problem));
+            return Err(self.plugin.breach(Rule::UnknownOutput, method, urn, marshal::first_unknown(&bag), &problem));
         }
         let bag = if marks.output { Keep::STATE.apply(&bag)? } else { bag };
-        Ok(if self.accepts.secrets { bag } else { marshal::restore_secrets(&bag, sent)? })
+        let bag = if self.accepts.secrets { bag } else { marshal::restore_secrets(&bag, sent)? };
+        self.plugin.audit_answer(method, urn, sent, &bag);
+        Ok(bag)
     }
 }
 
@@ -360,11 +379,6 @@ impl Plugin {
         Failed::Recorded(message)
     }
 
-    /// Records an answer that Pulumi's engine would reject.
-    pub fn breach(&self, method: &str, urn: &str, path: Option<String>, problem: &str) -> Failed {
-        self.fault(Kind::Contract, method, urn, path, problem)
-    }
-
     pub fn refuse_failures(&self, method: &str, urn: &str, failures: &[CheckFailure]) -> Result<(), Failed> {
         let Some(first) = failures.first() else { return Ok(()) };
         let describe = |failure: &CheckFailure| match failure.property.as_str() {
@@ -372,13 +386,13 @@ impl Plugin {
             property => format!("{property}: {}", failure.reason),
         };
         let reasons: Vec<_> = failures.iter().take(10).map(describe).collect();
+        let reason = reasons.join("\n");
+        self.audit.overhear(&self.package, Some(method), &format!("a failure of {method}"), &reason);
+        if self.audit.is_lenient() {
+            self.audit.note_refusal(method, urn, &reason);
+            return Err(Failed::Excused(reason));
+        }
         let path = Some(first.property.clone()).filter(|path| !path.is_empty());
-        Err(self.fault(
-            Kind::Error,
-            method,
-            urn,
-            path,
-            &format!("refused the inputs in {method}: {}", reasons.join("\n")),
-        ))
+        Err(self.fault(Kind::Error, method, urn, path, &format!("refused the inputs in {method}: {reason}")))
     }
 }

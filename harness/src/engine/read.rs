@@ -21,7 +21,7 @@ impl Deployment {
         self.proceed()
     }
 
-    async fn refresh_one(self: &Arc<Self>, old: &Arc<State>) -> Result<(), Failed> {
+    pub(super) async fn refresh_one(self: &Arc<Self>, old: &Arc<State>) -> Result<(), Failed> {
         let Some(reference) = &old.provider else { return Ok(()) };
         self.proceed()?;
         let provider = self.provider(reference).await?;
@@ -31,7 +31,7 @@ impl Deployment {
             return Ok(());
         };
         let inputs = read.inputs.unwrap_or_else(|| old.inputs.clone());
-        let new = State {
+        let mut new = State {
             id: Some(read.id),
             inputs,
             outputs: old.guarded(&read.outputs)?,
@@ -39,8 +39,15 @@ impl Deployment {
             ..State::clone(old)
         };
         // The Diff runs backwards: would the program's inputs change what was read?
-        let drifted = old.is_managed()
-            && diff::has_changes(&provider.diff(&new, &old.inputs, &old.options.ignore_changes, false).await?);
+        let diff = match old.is_managed() {
+            true => provider.diff(&new, &old.inputs, &old.options.ignore_changes, false).await?,
+            false => Default::default(),
+        };
+        let drifted = diff::has_changes(&diff);
+        if drifted {
+            self.audit_drift(&provider, old, &new, &diff);
+        }
+        new.asked.take_if(|_| drifted || old.unfinished);
         self.engine.snapshot.lock().put(&Arc::new(new));
         self.count(if drifted { "drifted" } else { "same" });
         Ok(())
@@ -59,9 +66,7 @@ impl Deployment {
         let read = read.ok_or_else(|| {
             Failed::Invalid(format!("cannot import {id:?}: the provider says that it does not exist"))
         })?;
-        let inputs = read
-            .inputs
-            .ok_or_else(|| provider.plugin.breach("Read", &new.urn, None, "gave no inputs for an import"))?;
+        let inputs = read.inputs.ok_or_else(|| provider.import_without_inputs(&new.urn))?;
         old.inspect(|old| self.condemn(old));
         let (import_id, outputs) = (Some(id.to_owned()), new.guarded(&read.outputs)?);
         Ok(self.commit(State {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use pulumi_stress_proto::Bag;
 
 use super::{
-    Deployment, Failed, diff,
+    Deployment, Failed,
+    audit::Asked,
+    diff,
     hooks::Operation,
     marshal::{self, Keep},
     provider::{Made, Provider, Unmade},
@@ -204,16 +206,23 @@ impl Deployment {
         if let Some(state) = self.survey_resource(&provider, &new, old.as_ref(), import.is_some()) {
             return Ok(state);
         }
+        self.engine.audit.watch_secrets(&new.urn, &new.inputs);
         let import =
             import.filter(|id| old.as_ref().is_none_or(|old| old.import_id.as_ref().or(old.id.as_ref()) != Some(id)));
         if let Some(id) = &import {
             old = Some(Box::pin(self.import(&provider, &new, id, old)).await?);
         }
 
+        new.asked = Some(Asked { inputs: new.inputs.clone(), setting: provider.setting });
         let step = {
             let _turn = self.planning_turn().await?;
             self.settle(Some(&new.urn.clone()), self.plan(&provider, old, &mut new).await)?
         };
+        match &step {
+            Step::Same(_) => {}
+            Step::Update(old) => Box::pin(self.rehearse(&provider, Some(old), &new)).await?,
+            _ => Box::pin(self.rehearse(&provider, None, &new)).await?,
+        }
         let (change, state) = match step {
             Step::Same(old) => (
                 if import.is_some() { "import" } else { "same" },
@@ -238,6 +247,7 @@ impl Deployment {
             }
         };
         self.count(change);
+        self.reach(&state.urn, if matches!(change, "update" | "replace") { "Update" } else { "Create" });
         Ok(state)
     }
 
@@ -248,7 +258,7 @@ impl Deployment {
         old: Option<Arc<State>>,
         new: &mut State,
     ) -> Result<Step, Failed> {
-        let (seed, options, original) = (self.seed.with(&*new.urn), new.options.clone(), new.inputs.clone());
+        let (seed, options, original) = (self.seed_for(&new.urn), new.options.clone(), new.inputs.clone());
         let Some(old) = old.filter(|old| !self.ledger.lock().vacated.contains(&old.urn)) else {
             new.inputs = provider.check(&new.urn, None, &original, seed, self.preview).await?;
             return Ok(Step::Create);
@@ -261,6 +271,7 @@ impl Deployment {
             options.replace_with.iter().any(|other| self.ledger.lock().replaced.contains(other.as_str()));
         if !follows_another && !Box::pin(self.provider_forces_replacement(&old, provider)).await? {
             let diff = provider.diff(&old, &new.inputs, &options.ignore_changes, self.preview).await?;
+            self.audit_diff(provider, &old, new, Some(&diff));
             if !diff::needs_replacement(&diff, &options.replace_on_changes) {
                 return Ok(if diff::has_changes(&diff) || old.unfinished {
                     Step::Update(old)
@@ -269,6 +280,8 @@ impl Deployment {
                 });
             }
             delete_first = diff.delete_before_replace;
+        } else if !follows_another {
+            self.audit_diff(provider, &old, new, None);
         }
         if old.options.protect && options.protect {
             return Err(Failed::Invalid("the resource needs replacing, but is protected".into()));

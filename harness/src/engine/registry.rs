@@ -15,7 +15,7 @@ use super::{
     state::{Goal, ProviderChoice, State},
     urn::{self, PROVIDER_PREFIX, Urn},
 };
-use crate::{rpc::methods, scenario::ProviderSpec};
+use crate::{rpc::methods, rule::Rule, scenario::ProviderSpec};
 
 /// CheckConfig and DiffConfig come before a provider has said what it accepts, so they get everything plain.
 pub const PLAIN: Keep = Keep { secrets: false, references: false, ..Keep::STATE };
@@ -138,6 +138,7 @@ impl Deployment {
 
     pub(super) async fn register_provider(self: &Arc<Self>, urn: Urn, goal: Goal) -> Result<Arc<State>, Failed> {
         let old = self.old_state(&urn, &goal);
+        self.engine.audit.watch_secrets(&urn, &goal.inputs);
         let mut news = goal.inputs.clone();
         if let Some(version) = self.registry.version(&goal.provider).filter(|_| news.get("version").is_none()) {
             news = marshal::edit(&news, |fields| _ = fields.insert("version".into(), version.into()))?;
@@ -192,6 +193,18 @@ impl Deployment {
         Ok(diff::asks_to_replace(&provider.plugin.diff_config(&now.urn, &before, &now.inputs, &[]).await?))
     }
 
+    /// The schema of the stack's first provider, which needs no configuration to give it.
+    pub(super) async fn read_schema(self: &Arc<Self>) -> Result<String, Failed> {
+        let package = self.stack.providers.keys().next().map_or("", String::as_str);
+        let urn = self.urn(None, &format!("{PROVIDER_PREFIX}{package}"), "default");
+        let plugin = self.load(&urn, &Bag::default()).await?.plugin;
+        let answer = plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
+        answer.map(|answer| answer.schema).map_err(|failure| match failure.into() {
+            Failed::Excused(reason) => self.inconclusive(anyhow::anyhow!("{package} gives no schema: {reason}")),
+            failed => failed,
+        })
+    }
+
     async fn load(self: &Arc<Self>, urn: &Urn, inputs: &Bag) -> Result<Unconfigured, Failed> {
         self.proceed()?;
         let package = urn::package_of(urn::type_of(urn));
@@ -215,6 +228,7 @@ impl Deployment {
                 plugin.call(methods::PARAMETERIZE, None, &ParameterizeRequest { parameters: Some(parameters) }).await?;
             if made.is_some() && answer.name != package {
                 return Err(plugin.breach(
+                    Rule::WrongPackage,
                     "Parameterize",
                     urn,
                     None,
@@ -259,7 +273,11 @@ impl Deployment {
             flags =
                 ConfigureResponse { accept_secrets, accept_resources, accept_outputs, supports_preview: true, ..flags };
         }
+        let mut config = Value::from(inputs.decode()?);
+        config.sort_all_objects();
+        let spec = self.stack.providers.get(urn::package_of(urn::type_of(urn)));
         Ok(Arc::new(Provider {
+            setting: self.engine.seed.with(format!("{config} {spec:?}")).bytes(),
             plugin,
             reference: reference(urn, id).into(),
             accepts: Keep {
@@ -322,7 +340,7 @@ impl Plugin {
         match (version(news), version(&checked)) {
             (Some(sent), Some(answered)) if sent != answered => {
                 let problem = format!("changed its version from {sent} to {answered} in CheckConfig");
-                Err(self.breach("CheckConfig", urn, Some("version".into()), &problem))
+                Err(self.breach(Rule::ChangedVersion, "CheckConfig", urn, Some("version".into()), &problem))
             }
             (Some(sent), None) => {
                 Ok(marshal::edit(&checked, |fields| _ = fields.insert("version".into(), sent.into()))?)

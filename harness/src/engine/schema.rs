@@ -30,6 +30,7 @@ pub struct ResourceType {
 struct Property {
     r#const: Option<Value>,
     secret: bool,
+    plain: bool,
 }
 
 impl Index {
@@ -46,6 +47,11 @@ impl Index {
 }
 
 impl ResourceType {
+    /// Whether the SDKs let no program compute this input.
+    pub fn is_fixed(&self, key: &str) -> bool {
+        self.input_properties.get(key).is_some_and(|property| property.plain || property.r#const.is_some())
+    }
+
     /// Adds the constants that are missing, such as a Kubernetes object's `kind`, and marks the secret inputs.
     pub fn complete(&self, inputs: &Bag) -> Result<Bag, Failed> {
         let constants =

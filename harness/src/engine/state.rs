@@ -8,7 +8,10 @@ use std::{
 use indexmap::IndexMap;
 use pulumi_stress_proto::{Bag, rpc::HookNames};
 
-use super::urn::{self, Urn};
+use super::{
+    audit::Asked,
+    urn::{self, Urn},
+};
 use crate::scenario::Timeouts;
 
 /// A resource as a program registers it.
@@ -79,6 +82,8 @@ pub struct State {
     pub import_id: Option<String>,
     /// Its last Create or Update failed half-way, so the next `up` updates it even without a diff.
     pub unfinished: bool,
+    /// None once it has drifted.
+    pub asked: Option<Asked>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

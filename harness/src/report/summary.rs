@@ -168,6 +168,8 @@ pub fn finding(finding: &Finding, folder: &Path) -> Vec<String> {
     details
         .extend(finding.urn.iter().filter(|urn| !finding.message.contains(*urn)).map(|urn| format!("resource: {urn}")));
     details.extend(finding.path.iter().map(|path| format!("property: {}", clipped(path, LONGEST_LINE))));
+    details.extend(finding.rule.map(|rule| format!("rule: {rule}")));
+    details.extend(finding.waived.iter().map(|reason| format!("waived: {}", clipped(reason, LONGEST_LINE))));
     details.extend(message.by_ref().take(MOST_LINES));
     details.extend(message.next().map(|_| "… the rest is in result.json".into()));
     details.extend(finding.evidence.iter().map(|file| format!("evidence: {}", folder.join(file).display())));

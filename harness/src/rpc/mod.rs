@@ -8,7 +8,7 @@ mod peer;
 pub use answers::Answers;
 pub use connection::Connection;
 pub use methods::Rpc;
-pub use peer::{Encoded, Line, Peer};
+pub use peer::{Encoded, Line, Peer, describe};
 use tonic::Status;
 
 use crate::timeline::Cause;

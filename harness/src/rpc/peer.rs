@@ -210,7 +210,7 @@ impl<Q: Carrier> Drop for OpenCall<'_, Q> {
 }
 
 /// A status's message, with what its details add.
-fn describe(status: &Status) -> String {
+pub fn describe(status: &Status) -> String {
     let mut lines = vec![status.message().to_owned()];
     lines.extend(detail::<rpc::ErrorCause>(status).map(|cause| cause.message));
     lines.extend(detail::<rpc::ErrorResourceInitFailed>(status).into_iter().flat_map(|partial| partial.reasons));

@@ -60,11 +60,22 @@ impl Runner {
     /// Runs a scenario once, and adds the result to the folder. Whatever is missing makes that result inconclusive;
     /// an error means bad input, or that results cannot be saved.
     pub fn run(&mut self, scenario: &Scenario, variables: &Variables, seed: u64) -> Result<RunResult, Error> {
+        self.run_adjusted(scenario, variables, seed, &|_| {})
+    }
+
+    /// [`Self::run`], with a change to the plan that no scenario could spell.
+    pub(crate) fn run_adjusted(
+        &mut self,
+        scenario: &Scenario,
+        variables: &Variables,
+        seed: u64,
+        adjust: &(dyn Fn(&mut Plan) + Sync),
+    ) -> Result<RunResult, Error> {
         let (cpu_before, _) = process::own_usage();
         let sandbox = Sandbox::create().context("cannot make a temporary folder")?;
         let bindings = Bindings { variables: variables.clone(), seed, tmp: sandbox.tmp().to_owned() };
         let observer = &*self.observer;
-        let ready = match deep::run(|| prepare(scenario, &bindings, observer)) {
+        let ready = match deep::run(|| prepare(scenario, &bindings, adjust, observer)) {
             Err(error @ Error::BadInput(_)) => return Err(error),
             ready => ready,
         };
@@ -131,8 +142,14 @@ pub fn block_on<Work: Future<Output: Send>>(work: impl FnOnce() -> Work + Send) 
     })
 }
 
-fn prepare(scenario: &Scenario, bindings: &Bindings, observer: &dyn Observer) -> Result<Ready, Error> {
+fn prepare(
+    scenario: &Scenario,
+    bindings: &Bindings,
+    adjust: &dyn Fn(&mut Plan),
+    observer: &dyn Observer,
+) -> Result<Ready, Error> {
     let mut plan = scenario.plan(bindings)?;
+    adjust(&mut plan);
     let platform = locate::prepare(&plan, &|what| observer.preparing(what))?;
     platform.scale(&mut plan.limits);
     let mut programs: Vec<Option<Arc<Prepared>>> = Vec::new();

@@ -6,7 +6,7 @@ use pulumi_stress_proto::special;
 use serde_json::Value;
 
 use super::{
-    Action, AnswerRule, Bindings, Plan, Scenario, Step, Summary, VERSION, Variables, budget,
+    Action, AnswerRule, Bindings, Conform, Plan, Scenario, Step, Summary, VERSION, Variables, budget,
     expr::Form,
     fault,
     file::{self, Answer, Expect, File, StepKeys},
@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Error,
+    rule::Waiver,
     terms::{Expectation, Limits},
     timeline::micros,
     units,
@@ -116,6 +117,8 @@ impl<'a> Binder<'a> {
             budget: file.budget.map(|keys| budget::budget(keys, reader)).unwrap_or_default(),
             expect: file.expect.into_iter().flatten().filter_map(|expect| expectation(expect, reader)).collect(),
             answers: file.answers.into_iter().flatten().map(|answer| answer_rule(answer, reader)).collect(),
+            waivers: file.waive.into_iter().flatten().filter_map(|keys| waiver(keys, reader)).collect(),
+            allows_refusals: file.allow_refusals.unwrap_or_default(),
         };
 
         let mut stack = Arc::new(stack);
@@ -126,15 +129,18 @@ impl<'a> Binder<'a> {
                 let (changed, count) = stack::stack(&mut File::from_node(&scenario.root, reader)?, manifests, reader);
                 (stack, resources) = (Arc::new(changed), resources.max(count));
             }
-            if let Action::Load(load) = &mut action {
-                load.on_the_clock = deadline.is_some();
-                if !update.is_empty() {
-                    let mut bindings = bindings.clone();
-                    bindings.variables.extend(update);
-                    let reader = &mut Reader::new(scenario, &bindings, mistakes);
-                    let (updated, _) = stack::stack(&mut File::from_node(&scenario.root, reader)?, manifests, reader);
-                    load.updated = Some(Arc::new(updated));
-                }
+            let mut updated = None;
+            if !update.is_empty() {
+                let mut bindings = bindings.clone();
+                bindings.variables.extend(update);
+                let reader = &mut Reader::new(scenario, &bindings, mistakes);
+                let (changed, _) = stack::stack(&mut File::from_node(&scenario.root, reader)?, manifests, reader);
+                updated = Some(Arc::new(changed));
+            }
+            match &mut action {
+                Action::Load(load) => (load.on_the_clock, load.updated) = (deadline.is_some(), updated),
+                Action::Conform(conform) => conform.update = updated,
+                _ => {}
             }
             plan.steps.push(Step { action, stack: stack.clone() });
         }
@@ -198,7 +204,7 @@ fn check_frame(file: &File, reader: &mut Reader) {
     }
 }
 
-/// A step's action, the variables that it sets, and those of a load's `update`.
+/// A step's action, the variables that it sets, and those of its `update`.
 type BoundStep = (Action, Variables, Variables);
 
 fn action(keys: StepKeys, reader: &mut Reader) -> Option<BoundStep> {
@@ -215,11 +221,29 @@ fn action(keys: StepKeys, reader: &mut Reader) -> Option<BoundStep> {
         let action = Action::Fault(fault::disturbance(&keys, reader)?);
         return Some((action, declared_only(keys.set, keys.node.get("set"), reader), Variables::new()));
     }
+    if let Some(options) = keys.conform {
+        if reader.scenario.root.get("program").is_some() {
+            reader.report(Mistake::new(keys.node.at, "`conform` tests `resources`, and cannot run a `program`"));
+        }
+        let conform = Conform { preview_only: options.preview_only.unwrap_or_default(), update: None };
+        return Some((
+            Action::Conform(conform),
+            Variables::new(),
+            declared_only(options.update, options.node.get("update"), reader),
+        ));
+    }
+    if keys.upgrade.as_ref().is_some_and(|options| options.node.get("set").is_none()) {
+        let mistake = Mistake::new(keys.node.at, "`upgrade` needs a `set` that changes the provider");
+        reader.report(
+            mistake.help("give the provider `version: ${version}`, and write `upgrade: {set: {version: 2.0.0}}`"),
+        );
+    }
     let actions = [
         (Action::Preview, keys.preview),
         (Action::Up, keys.up),
         (Action::Refresh, keys.refresh),
         (Action::Destroy, keys.destroy),
+        (Action::Upgrade, keys.upgrade),
     ];
     let (action, options) = actions.into_iter().find_map(|(action, options)| Some((action, options?)))?;
     Some((action, declared_only(options.set, options.node.get("set"), reader), Variables::new()))
@@ -282,6 +306,14 @@ fn holds(when: Option<Variables>, node: Option<&Node>, reader: &mut Reader) -> b
         let actual = reader.variable(name, at).and_then(|expr| reader.evaluate(&expr, at));
         actual.is_some_and(|actual| matrix::is_among(&actual, wanted))
     })
+}
+
+fn waiver(keys: file::Waive, reader: &mut Reader) -> Option<Waiver> {
+    ["rule", "reason"].iter().for_each(|key| reader.require(&keys.node, key, "a waiver"));
+    if keys.reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
+        reader.report(Mistake::new(keys.node.value_at("reason"), "say why this rule may be broken"));
+    }
+    Some(Waiver { rule: keys.rule?.0, reason: keys.reason?, urn: keys.urn, path: keys.path })
 }
 
 fn answer_rule(keys: Answer, reader: &mut Reader) -> AnswerRule {

@@ -18,6 +18,7 @@ use super::{
     setting::{Bytes, Placed, Setting, Word, section},
 };
 use crate::{
+    rule::Rule,
     terms::Kind,
     yaml::{Mistake, Node, Numbers},
 };
@@ -56,6 +57,10 @@ section! {
         expect: Vec<Expect>,
         /// Delays, fails or withholds the answers to some calls.
         answers: Vec<Answer>,
+        /// Rules whose findings are only warnings, each with a reason.
+        waive: Vec<Waive>,
+        /// A provider may refuse any of `resources`: that is noted, and the step goes on without it.
+        allow_refusals: bool,
     }
 
     pub struct Provider {
@@ -179,11 +184,33 @@ section! {
         load: LoadKeys,
         /// Lets the engine misbehave in the middle of a call.
         fault: FaultStep,
+        /// An `up` whose `set` swaps a provider. No resource whose inputs are the same may change.
+        upgrade: StepOptions,
+        /// Takes `resources` through their whole life, and checks every rule.
+        conform: ConformOptions,
     }
 
     pub struct StepOptions {
         /// New values of variables, for this step and those after it.
         set: IndexMap<String, Value>,
+    }
+
+    pub struct ConformOptions {
+        /// New values of variables, for the update half-way through this step alone.
+        update: IndexMap<String, Value>,
+        /// Makes only the calls of a preview.
+        preview_only: bool,
+    }
+
+    pub struct Waive {
+        /// The rule's name.
+        rule: Word<Rule>,
+        /// Why it may be broken. Results show this.
+        reason: String,
+        /// Only for this URN or resource name, in which `*` stands for anything.
+        urn: String,
+        /// Only for this property, in which `*` stands for anything.
+        path: String,
     }
 
     pub struct Limits {

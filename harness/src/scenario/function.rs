@@ -22,8 +22,9 @@ pub struct Function {
 }
 
 impl Function {
-    pub const NAMES: [&str; 14] = [
+    pub const NAMES: [&str; 15] = [
         "fn::secret",
+        "fn::unknown",
         "fn::join",
         "fn::split",
         "fn::select",
@@ -59,6 +60,7 @@ impl Function {
     pub fn apply(&self, argument: Value) -> Result<Value, String> {
         let result = match self.name {
             "fn::secret" => Ok(special::secret(argument)),
+            "fn::unknown" => Ok(special::unknown()),
             _ => plainly(argument, |argument| self.apply_plain(&argument)),
         };
         result.map_err(|cause| format!("{}: {cause}", self.name))

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Disturbance, Load};
 use crate::process::Target;
+use crate::rule::Waiver;
 use crate::terms::{Budget, Expectation, Limits};
 
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub struct Plan {
     pub budget: Budget,
     pub expect: Vec<Expectation>,
     pub answers: Vec<AnswerRule>,
+    pub waivers: Vec<Waiver>,
+    pub allows_refusals: bool,
 }
 
 #[derive(Debug)]
@@ -32,7 +35,7 @@ pub struct Step {
     pub stack: Arc<Stack>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Action {
     Preview,
     Up,
@@ -40,6 +43,18 @@ pub enum Action {
     Destroy,
     Load(Load),
     Fault(Disturbance),
+    /// An `up` in which a resource whose inputs are the same must not change.
+    Upgrade,
+    Conform(Conform),
+    /// Only reads the first provider's schema. No scenario spells this.
+    Schema(Arc<std::sync::OnceLock<String>>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Conform {
+    pub preview_only: bool,
+    /// What the resources are updated to, half-way through their life.
+    pub update: Option<Arc<Stack>>,
 }
 
 impl Action {
@@ -50,6 +65,9 @@ impl Action {
             Action::Up => "up",
             Action::Refresh => "refresh",
             Action::Destroy => "destroy",
+            Action::Upgrade => "upgrade",
+            Action::Conform(_) => "conform",
+            Action::Schema(_) => "schema",
             Action::Load(_) => "load",
             Action::Fault(_) => "fault",
         }
@@ -60,7 +78,8 @@ impl Action {
         match self {
             Action::Load(load) => load.is_dry(),
             Action::Fault(disturbance) => disturbance.operation == super::Operation::Check,
-            other => *other == Action::Preview,
+            Action::Conform(conform) => conform.preview_only,
+            other => matches!(other, Action::Preview),
         }
     }
 }

@@ -26,9 +26,8 @@ impl Masker {
         if secret.len() < SHORTEST || special::UNKNOWNS.contains(&secret) || self.patterns.contains(secret) {
             return;
         }
-        let quoted = Value::from(secret).to_string();
-        let forms = [secret, &quoted[1..quoted.len() - 1], &BASE64_STANDARD.encode(secret)];
-        for mut form in forms.into_iter().chain(secret.lines().map(str::trim)) {
+        let forms = spellings(secret);
+        for mut form in forms.iter().map(String::as_str).chain(secret.lines().map(str::trim)) {
             while form.len() >= SHORTEST {
                 let length = if form.len() < 2 * PIECE { form.len() } else { form.floor_char_boundary(PIECE) };
                 if self.patterns.insert(form[..length].to_owned()) {
@@ -92,6 +91,12 @@ impl Masker {
             }
         }
     }
+}
+
+/// A secret as it is, escaped as in JSON, and in base64.
+pub fn spellings(secret: &str) -> [String; 3] {
+    let quoted = Value::from(secret).to_string();
+    [secret.into(), quoted[1..quoted.len() - 1].into(), BASE64_STANDARD.encode(secret)]
 }
 
 fn holds_secret(value: &Value) -> bool {

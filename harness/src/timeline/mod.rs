@@ -16,7 +16,7 @@ pub use event::*;
 pub use history::{Halt, History, ProcessRecord, StepRecord};
 pub use load::*;
 pub use log::{EVENTS_FILE, read_events};
-pub use mask::{MASK, Masker};
+pub use mask::{MASK, Masker, spellings};
 pub use recorder::{Measured, Recorder};
 pub use stats::{Latency, MethodStats, Record, Traffic};
 

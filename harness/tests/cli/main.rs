@@ -2,6 +2,7 @@
 
 mod builtin;
 mod compare;
+mod conform;
 mod engine;
 mod findings;
 mod hunt;
@@ -14,6 +15,7 @@ mod platforms;
 mod releases;
 mod report;
 mod rough;
+mod rules;
 mod running;
 mod shard;
 #[path = "../support/mod.rs"]

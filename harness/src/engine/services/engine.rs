@@ -8,7 +8,7 @@ use pulumi_stress_proto::{
 use tonic::{Request, Response, Status};
 
 use super::Caller;
-use crate::timeline::What;
+use crate::{terms::Role, timeline::What};
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -21,6 +21,12 @@ impl Engine for Caller {
         if severity != LogSeverity::Debug {
             let urn = Some(request.urn).filter(|urn| !urn.is_empty());
             let (process, error) = (self.line.process, severity == LogSeverity::Error);
+            let provider = self.line.recorder.with_history(|history| {
+                history.processes.get(&process).filter(|by| by.role == Role::Provider).map(|by| by.name.clone())
+            });
+            if let (Some(package), Ok(deployment)) = (provider, self.deployment()) {
+                deployment.engine.audit.overhear(&package, None, "a log message", &request.message);
+            }
             self.line.recorder.record(What::Log { process, error, urn, message: request.message });
         }
         Ok(Response::new(()))

@@ -1,0 +1,88 @@
+//! `conform`.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    Status, print,
+    run::{Cell, run_all},
+    shared::{Out, conclude},
+    subject::{self, Conduct, Known, Subject},
+};
+use crate::{
+    Error,
+    package::{
+        self,
+        sample::{Fill, REVISION},
+    },
+    seed::Seed,
+    text::printable,
+    units, yaml,
+};
+
+/// Unless `--type` names them.
+const MOST_TYPES: usize = 10;
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pulumi-stress conform --provider reference
+  pulumi-stress conform --provider acme --type Bucket -- node provider.js")]
+pub struct Args {
+    #[command(flatten)]
+    subject: Subject,
+    #[command(flatten)]
+    conduct: Conduct,
+    /// The longest that the whole test may take
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = subject::positive_time)]
+    time: Duration,
+    #[command(flatten)]
+    out: Out,
+}
+
+pub fn run(Args { subject, conduct, time, out }: Args) -> Result<Status, Error> {
+    let mut runner = out.runner()?;
+    let Some(known) = subject.meet(&mut runner)? else { return conclude(&runner) };
+    let (mut document, options) = conduct.frame(&known, &format!("{}-conform", known.name), TIMEOUT);
+    document["limits"]["deadline"] = subject::spelt(time).into();
+    document["variables"] = json!({REVISION: 1});
+    document["resources"] = resources(&known, &options, Seed::new(subject.seed)).into();
+    let step = if conduct.is_preview_only(&subject)? {
+        json!({"preview_only": true})
+    } else {
+        json!({"update": {REVISION: 2}})
+    };
+    document["steps"] = json!([{"conform": step}]);
+
+    let (chosen, all) = (known.chosen(MOST_TYPES), known.types.len());
+    if chosen.len() < all {
+        let (count, all) = (chosen.len(), units::counted(all as u64, "type"));
+        print(&printable(&format!("Testing {count} of {all}; --type chooses others:\n  {}\n", chosen.join("\n  "))))?;
+    }
+    let scenario = subject::parse(&document)?;
+    let file = subject::save(runner.path(), "scenario", &yaml::to_string(&subject::publishable(&document)))?;
+    run_all(&mut runner, &[Cell { scenario: &scenario, variables: Default::default() }], subject.seed, 1)?;
+    print(&format!("To repeat this, or to give it better inputs: pulumi-stress run {}\n", file.display()))?;
+    conclude(&runner)
+}
+
+/// Up to three of each type, since the more inputs we make up, the likelier a provider is to refuse one.
+fn resources(known: &Known, options: &Value, seed: Seed) -> Map<String, Value> {
+    let mut resources = Map::new();
+    for token in known.chosen(MOST_TYPES) {
+        let (resource, name) = (&known.package.resources[token], Known::resource_name(token, &resources));
+        let mut seen = Vec::new();
+        for (fill, suffix) in [(Fill::Typical, ""), (Fill::Required, "-bare"), (Fill::Full, "-full")] {
+            let outline = known.package.sample(resource, fill, seed);
+            if !seen.contains(&outline) {
+                seen.push(outline);
+                let name = format!("{name}{suffix}");
+                let mut inputs = known.package.sample(resource, fill, seed.with(&name));
+                package::merge(&mut inputs, &known.inputs);
+                resources.insert(name, json!({"type": token, "properties": inputs, "options": options}));
+            }
+        }
+    }
+    resources
+}

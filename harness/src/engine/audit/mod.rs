@@ -1,0 +1,152 @@
+//! Holds providers to the rules that need no extra call. docs/rules.md lists them.
+
+mod diffs;
+mod previews;
+mod secrets;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+pub use diffs::{Asked, changed_paths};
+use parking_lot::Mutex;
+
+use super::{Failed, plugin::Plugin, urn};
+use crate::{
+    rule::{Rule, Waiver},
+    scenario::Plan,
+    terms::{Finding, Severity},
+    text::clipped,
+    timeline::{Recorder, What},
+};
+
+/// The findings of one rule that are recorded. A history keeps only so many, and needs room for the other rules.
+const MOST_FINDINGS: usize = 10;
+/// The calls in which a provider may turn inputs down.
+const REFUSABLE: [&str; 7] = ["Configure", "Check", "Diff", "Create", "Read", "Update", "Construct"];
+
+/// Lasts for a run.
+pub struct Audit {
+    recorder: Recorder,
+    waivers: Vec<Waiver>,
+    /// The scenario's `allow_refusals`.
+    pub allows_refusals: bool,
+    /// A `conform` step is under way.
+    conforming: AtomicBool,
+    /// Refusals are what the calls are for, so they are not even noted.
+    probing: AtomicBool,
+    /// The resources and properties that have a finding, by rule and by whether it is waived.
+    found: Mutex<HashMap<(Rule, bool), HashSet<[Option<String>; 2]>>>,
+    /// By type and method.
+    noted_refusals: Mutex<HashSet<(String, String)>>,
+    secrets: Mutex<secrets::Watched>,
+    claims: Mutex<HashMap<urn::Urn, previews::Claim>>,
+}
+
+/// Keeps one of the audit's switches on.
+pub struct Switched<'a>(&'a AtomicBool);
+
+impl<'a> Switched<'a> {
+    fn on(switch: &'a AtomicBool) -> Self {
+        switch.store(true, Ordering::Relaxed);
+        Self(switch)
+    }
+}
+
+impl Drop for Switched<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+}
+
+impl Audit {
+    pub fn new(plan: &Plan, recorder: &Recorder) -> Self {
+        Self {
+            recorder: recorder.clone(),
+            waivers: plan.waivers.clone(),
+            allows_refusals: plan.allows_refusals,
+            conforming: false.into(),
+            probing: false.into(),
+            found: Mutex::default(),
+            noted_refusals: Mutex::default(),
+            secrets: Mutex::default(),
+            claims: Mutex::default(),
+        }
+    }
+
+    pub fn conform(&self) -> Switched<'_> {
+        Switched::on(&self.conforming)
+    }
+
+    pub fn probe(&self) -> Switched<'_> {
+        Switched::on(&self.probing)
+    }
+
+    pub fn is_conforming(&self) -> bool {
+        self.conforming.load(Ordering::Relaxed)
+    }
+
+    /// Whether a refusal only takes its resource out of the step.
+    pub fn is_lenient(&self) -> bool {
+        self.allows_refusals || self.is_conforming()
+    }
+
+    pub fn may_refuse(&self, method: &str) -> bool {
+        self.is_lenient() && REFUSABLE.contains(&method) || self.allows_refusals && method == "Delete"
+    }
+
+    /// Tells the reader of a refusal that is no fault, once for each type and method.
+    pub fn note_refusal(&self, method: &str, urn: &str, reason: &str) {
+        let type_token = urn::type_of(urn);
+        if !self.probing.load(Ordering::Relaxed)
+            && self.noted_refusals.lock().insert((type_token.into(), method.into()))
+        {
+            let reason = self.recorder.mask(reason).split_whitespace().collect::<Vec<_>>().join(" ");
+            let text =
+                format!("{method} of {} ({type_token}) was refused: {}", urn::name_of(urn), clipped(&reason, 300));
+            self.recorder.record(What::Note { text });
+        }
+    }
+
+    /// Records that `package` has broken a rule, unless that is known already. Gives the message.
+    fn report(
+        &self,
+        rule: Rule,
+        package: &str,
+        method: Option<&str>,
+        place: (&str, Option<String>),
+        problem: &str,
+    ) -> String {
+        let message = format!("{package} {problem}");
+        let mut finding = Finding {
+            rule: Some(rule),
+            severity: rule.severity(),
+            process: Some(package.into()),
+            method: method.map(Into::into),
+            urn: Some(place.0.into()),
+            path: place.1.map(|path| self.recorder.mask(&path)),
+            ..Finding::new(rule.kind(), &message)
+        };
+        if let Some(waiver) = self.waivers.iter().find(|waiver| waiver.covers(&finding)) {
+            (finding.severity, finding.waived) = (Severity::Warning, Some(waiver.reason.clone()));
+        }
+        let mut found = self.found.lock();
+        let known = found.entry((rule, finding.waived.is_some())).or_default();
+        if known.len() <= MOST_FINDINGS && known.insert([finding.urn.clone(), finding.path.clone()]) {
+            self.recorder.record(if known.len() <= MOST_FINDINGS {
+                What::Fault(Box::new(finding))
+            } else {
+                What::Note { text: format!("{rule} was broken more often than the {MOST_FINDINGS} times listed") }
+            });
+        }
+        message
+    }
+}
+
+impl Plugin {
+    /// Records a broken rule. Where Pulumi's engine would fail the operation over it, pass the result on.
+    pub fn breach(&self, rule: Rule, method: &str, urn: &str, path: Option<String>, problem: &str) -> Failed {
+        Failed::Recorded(self.audit.report(rule, &self.package, Some(method), (urn, path), problem))
+    }
+}

@@ -1,0 +1,105 @@
+//! `wrong-preview`: a result that is not what the preview claimed.
+
+use pulumi_stress_proto::{Bag, special};
+use serde_json::Value;
+
+use crate::{
+    engine::{provider::Provider, state::State, urn::Urn},
+    rule::Rule,
+    tree::{self, Place},
+};
+
+/// Comparing takes trees, so a large stack is judged by this many of its resources.
+const MOST_CLAIMS: usize = 200;
+
+/// A Create or Update, and what it gave.
+pub struct Claim {
+    setting: [u8; 32],
+    /// The outputs before an Update.
+    before: Option<Bag>,
+    inputs: Bag,
+    outputs: Bag,
+}
+
+impl Provider {
+    /// Remembers what a preview gave, and holds the real thing to it.
+    pub(in crate::engine) fn audit_outputs(
+        &self,
+        urn: &Urn,
+        old: Option<&State>,
+        inputs: &Bag,
+        outputs: &Bag,
+        preview: bool,
+    ) {
+        let before = old.map(|old| old.outputs.clone());
+        let now = Claim { setting: self.setting, before, inputs: inputs.clone(), outputs: outputs.clone() };
+        let mut claims = self.plugin.audit.claims.lock();
+        let earlier = claims.remove(urn);
+        if preview && claims.len() < MOST_CLAIMS {
+            claims.insert(urn.clone(), now);
+        } else if !preview && let Some(path) = earlier.and_then(|claim| claim.broken_by(&now)) {
+            let method = if old.is_some() { "Update" } else { "Create" };
+            let problem = format!("previewed {method} with a value that the result does not have");
+            self.plugin.breach(Rule::WrongPreview, method, urn, Some(path), &problem);
+        }
+    }
+}
+
+impl Claim {
+    fn broken_by(&self, real: &Claim) -> Option<String> {
+        if self.outputs == real.outputs || self.setting != real.setting || self.before != real.before {
+            return None;
+        }
+        let decoded = |bag: &Bag| bag.decode().ok().map(Value::from);
+        let inputs = decoded(&real.inputs)?;
+        if self.inputs != real.inputs && tree::disagreement(&decoded(&self.inputs)?, &inputs).is_some() {
+            return None;
+        }
+        let (claimed, actual) = (decoded(&self.outputs)?, decoded(&real.outputs)?);
+        let mut keys = claimed.as_object()?.keys().filter(|key| !key.starts_with("__"));
+        keys.find_map(|key| broken(&Place::default().key(key), &inputs[key], &claimed[key], &actual[key]))
+    }
+}
+
+/// Inside an object only what the inputs set is judged: a server's dry run fills in the rest, such as IDs and times,
+/// anew for each call.
+fn broken(place: &Place, input: &Value, claimed: &Value, actual: &Value) -> Option<String> {
+    let is_hidden = [input, claimed, actual].into_iter().any(special::is_secret);
+    let inner = match [input, claimed, actual].map(special::revealed) {
+        [_, Value::Null, _] => None,
+        [Value::Object(set), claimed @ Value::Object(_), actual] => {
+            set.iter().find_map(|(key, input)| broken(&place.key(key), input, &claimed[key], &actual[key]))
+        }
+        [Value::Array(set), claimed @ Value::Array(_), actual] => {
+            set.iter().enumerate().find_map(|(at, input)| broken(&place.item(at), input, &claimed[at], &actual[at]))
+        }
+        [_, Value::Object(_) | Value::Array(_), _] => None,
+        [_, claimed, actual] => tree::disagreement(claimed, actual).map(|_| place.path.clone()),
+    };
+    inner.map(|path| if is_hidden { place.path.clone() } else { path })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn claim(inputs: Value, outputs: Value) -> Claim {
+        Claim { setting: [0; 32], before: None, inputs: Bag::from_value(&inputs), outputs: Bag::from_value(&outputs) }
+    }
+
+    #[test]
+    fn what_a_server_invents_inside_an_object_is_no_claim() {
+        let made = |name, uid| claim(json!({"meta": {"name": "a"}}), json!({"meta": {"name": name, "uid": uid}}));
+        assert_eq!(made("a", 1).broken_by(&made("a", 2)), None);
+        assert_eq!(made("a", 1).broken_by(&made("b", 1)).unwrap(), "meta.name");
+    }
+
+    #[test]
+    fn a_preview_of_other_inputs_claims_nothing() {
+        let made = |size: Value, total| claim(json!({"size": size}), json!({"total": total}));
+        assert_eq!(made(json!(1), 1).broken_by(&made(json!(2), 2)), None);
+        assert_eq!(made(special::unknown(), 1).broken_by(&made(json!(2), 2)).unwrap(), "total");
+    }
+}
