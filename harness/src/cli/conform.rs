@@ -62,7 +62,13 @@ pub fn run(Args { subject, conduct, time, out }: Args) -> Result<Status, Error> 
     }
     let scenario = subject::parse(&document)?;
     let file = subject::save(runner.path(), "scenario", &yaml::to_string(&subject::publishable(&document)))?;
-    run_all(&mut runner, &[Cell { scenario: &scenario, variables: Default::default() }], subject.seed, 1)?;
+    run_all(
+        &mut runner,
+        &[Cell { scenario: &scenario, variables: Default::default() }],
+        subject.seed,
+        1,
+        &mut Default::default(),
+    )?;
     print(&format!("To repeat this, or to give it better inputs: pulumi-stress run {}\n", file.display()))?;
     conclude(&runner)
 }

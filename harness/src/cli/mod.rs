@@ -1,11 +1,13 @@
 //! The command line. Each command has a module with its `Args` and its `run`.
 
 mod baseline;
+mod cleanup;
 mod compare;
 mod conform;
 mod demo;
 mod describe;
 mod diagnose;
+mod fuzz;
 mod hunt;
 mod import;
 mod init;
@@ -75,6 +77,10 @@ enum Command {
     Init(init::Args),
     /// Take a provider's resource types through their life, and check the protocol's promises
     Conform(conform::Args),
+    /// Look for a provider's faults with generated inputs, and shrink each to a scenario
+    Fuzz(fuzz::Args),
+    /// Delete what runs that were killed, or that could not clean up, have left behind
+    Cleanup(cleanup::Args),
     /// Serve the reference provider as an ordinary Pulumi plugin
     Provider(provider::Args),
     /// Print a script that completes commands and flags in a shell
@@ -110,6 +116,8 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Import(args) => import::run(args),
         Command::Replay(args) => import::replay(args),
         Command::Init(args) => init::run(args),
+        Command::Fuzz(args) => fuzz::run(args),
+        Command::Cleanup(args) => cleanup::run(args),
         Command::Conform(args) => conform::run(args),
         Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {

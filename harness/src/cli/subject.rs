@@ -120,6 +120,11 @@ pub fn spelt(time: Duration) -> String {
 }
 
 impl Subject {
+    /// Whether the provider gets any of the user's environment.
+    pub fn inherits(&self) -> bool {
+        !self.inherit_env.is_empty()
+    }
+
     fn keys(&self) -> Value {
         // The scenarios that we write run in another folder.
         let anchored = |(at, word): (usize, &String)| {
@@ -163,7 +168,7 @@ impl Subject {
         let served = types[0].split(':').next().unwrap_or(name).to_owned();
         if served != *name && keys["command"].is_null() && keys["builtin"].is_null() {
             let spec = ProviderSpec { version: self.provider_version.clone(), ..ProviderSpec::default() };
-            let executable = engine::locate_provider(name, &spec)?;
+            let executable = engine::locate::provider(name, &spec)?;
             keys["command"] = package::literal(&json!([executable]));
         }
         let config = keys.get_mut("config").and_then(Value::as_object_mut).into_iter().flatten();
@@ -178,7 +183,7 @@ impl Subject {
 impl Conduct {
     /// Whether only previews are allowed, which it then says.
     pub fn is_preview_only(&self, subject: &Subject) -> Result<bool, Error> {
-        let is_preview_only = !subject.inherit_env.is_empty() && !self.allow_changes;
+        let is_preview_only = subject.inherits() && !self.allow_changes;
         if is_preview_only {
             print(
                 "The provider gets some of your environment, so it gets only previews. --allow-changes lifts that.\n",

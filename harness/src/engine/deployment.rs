@@ -112,7 +112,11 @@ impl Deployment {
 
     /// Does the step's work. Afterwards, or instead of waiting for it, call [`Self::close`].
     pub async fn perform(self: &Arc<Self>, action: &Action) -> Result<(), Failed> {
+        if !matches!(action, Action::Resume(_)) {
+            self.begin_journal();
+        }
         let done = match action {
+            Action::Resume(journal) => self.resume(journal).await,
             Action::Preview | Action::Up => self.converge().await,
             Action::Upgrade => {
                 self.ledger.lock().is_upgrade = true;

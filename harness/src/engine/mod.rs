@@ -14,6 +14,7 @@ mod diff;
 mod hooks;
 mod hosting;
 mod invoke;
+pub mod journal;
 mod load;
 pub mod locate;
 mod marshal;
@@ -35,7 +36,6 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 pub use deployment::Deployment;
-pub use locate::provider as locate_provider;
 use parking_lot::Mutex;
 use pulumi_stress_proto::Malformed;
 use state::{Origin, Snapshot};
@@ -147,7 +147,11 @@ impl Engine {
 
     /// Puts on the timeline all that the run made and that may still exist.
     pub fn list_leftovers(&self) {
-        let snapshot = self.snapshot.lock();
+        let snapshot = &mut *self.snapshot.lock();
+        // A scenario that simply ends without a `destroy` wants its resources kept.
+        let has_failed = self.recorder.with_history(|history| history.steps.iter().any(|step| step.failed));
+        let unwanted = snapshot.current.values().chain(&snapshot.condemned);
+        snapshot.journal.close(unwanted.filter(|_| has_failed || self.audit.allows_refusals));
         let made = snapshot
             .all()
             .chain(&snapshot.retained)

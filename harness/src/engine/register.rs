@@ -139,6 +139,7 @@ impl Deployment {
         if !self.preview {
             snapshot.current.swap_remove(&old.urn);
             snapshot.put(&renamed);
+            snapshot.journal.forget(&old);
         }
         Some(renamed)
     }
@@ -303,15 +304,12 @@ impl Deployment {
         let _worker = self.worker().await?;
         self.hook(Operation::Create, true, None, Some(&new)).await?;
         let attempt = async || {
-            let track = |change: fn(&mut std::collections::BTreeSet<Urn>, &Urn)| {
-                change(&mut self.engine.snapshot.lock().uncertain, &new.urn)
-            };
             if !self.preview {
-                track(|uncertain, urn| _ = uncertain.insert(urn.clone()));
+                self.engine.snapshot.lock().doubt(&new.urn, true);
             }
             let made = provider.create(&new.urn, &new.inputs, new.options.timeouts.create, self.preview).await;
             if !self.preview && !matches!(made, Err(Unmade { uncertain: true, .. })) {
-                track(|uncertain, urn| _ = uncertain.remove(urn));
+                self.engine.snapshot.lock().doubt(&new.urn, false);
             }
             made
         };

@@ -10,6 +10,7 @@ use pulumi_stress_proto::{Bag, rpc::HookNames};
 
 use super::{
     audit::Asked,
+    journal::Journal,
     urn::{self, Urn},
 };
 use crate::scenario::Timeouts;
@@ -125,6 +126,7 @@ pub struct Snapshot {
     pub uncertain: BTreeSet<Urn>,
     /// Dropped from the stack without a Delete, by `retainOnDelete`.
     pub retained: Vec<Arc<State>>,
+    pub journal: Journal,
 }
 
 impl Snapshot {
@@ -133,7 +135,16 @@ impl Snapshot {
     }
 
     pub fn put(&mut self, state: &Arc<State>) {
-        self.current.insert(state.urn.clone(), state.clone());
+        let previous = self.current.insert(state.urn.clone(), state.clone());
+        let is_condemned =
+            |old: &Arc<State>| old.id != state.id && self.condemned.iter().rev().any(|other| Arc::ptr_eq(old, other));
+        self.journal.put(state, previous.filter(|old| !is_condemned(old)).as_deref());
+    }
+
+    /// Notes that a Create is about to be sent, or that its outcome is known.
+    pub fn doubt(&mut self, urn: &Urn, is_uncertain: bool) {
+        _ = if is_uncertain { self.uncertain.insert(urn.clone()) } else { self.uncertain.remove(urn) };
+        self.journal.doubt(urn, is_uncertain);
     }
 
     /// Forgets this very state; a replacement under the same URN stays. A provider stays while anything needs it.
@@ -148,6 +159,9 @@ impl Snapshot {
             self.current.swap_remove(&gone.urn);
         } else if let Some(at) = self.condemned.iter().rposition(|state| Arc::ptr_eq(state, gone)) {
             self.condemned.remove(at);
+        }
+        if self.current.get(&gone.urn).is_none_or(|successor| successor.id != gone.id) {
+            self.journal.forget(gone);
         }
     }
 

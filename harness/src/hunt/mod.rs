@@ -2,6 +2,7 @@
 
 pub mod bisect;
 mod fit;
+pub mod fuzz;
 pub mod shrink;
 pub mod sweep;
 

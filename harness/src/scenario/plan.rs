@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use pulumi_stress_proto::Bag;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Disturbance, Load};
@@ -48,6 +49,8 @@ pub enum Action {
     Conform(Conform),
     /// Only reads the first provider's schema. No scenario spells this.
     Schema(Arc<std::sync::OnceLock<String>>),
+    /// Deletes what the journal at this path lists. No scenario spells this either.
+    Resume(PathBuf),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +71,7 @@ impl Action {
             Action::Upgrade => "upgrade",
             Action::Conform(_) => "conform",
             Action::Schema(_) => "schema",
+            Action::Resume(_) => "clean-up",
             Action::Load(_) => "load",
             Action::Fault(_) => "fault",
         }
@@ -96,7 +100,9 @@ pub struct Stack {
     pub config: Map<String, Value>,
 }
 
-#[derive(Clone, Debug, Default)]
+/// A journal stores this, for a later release too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ProviderSpec {
     pub source: ProviderSource,
     pub version: Option<String>,
@@ -113,7 +119,7 @@ pub struct ProviderSpec {
     pub parameters: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum ProviderSource {
     /// Found as Pulumi finds it.
     #[default]
@@ -127,7 +133,7 @@ pub enum ProviderSource {
 }
 
 /// What a process gets beyond `PATH`, the locale and a throwaway home.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
     pub set: BTreeMap<String, String>,
     /// Names, in which `*` stands for anything.

@@ -1,10 +1,12 @@
 //! Tests through the real binary that need nothing else installed.
 
 mod builtin;
+mod cleanup;
 mod compare;
 mod conform;
 mod engine;
 mod findings;
+mod fuzz;
 mod hunt;
 mod library;
 mod load;

@@ -58,7 +58,7 @@ impl Bench {
     /// The binary, ready to run in this folder.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
-        command.args(args).current_dir(self.0.path());
+        command.args(args).current_dir(self.0.path()).env("XDG_STATE_HOME", self.path("state"));
         command
     }
 

@@ -57,7 +57,7 @@ impl Deployment {
     pub(super) async fn probe_bad_inputs(&self, subject: &Subject) -> Result<(), Failed> {
         let _probing = self.engine.audit.probe();
         let inputs = subject.inputs.decode()?.into();
-        let samples = [Value::Null, json!(7), json!("text"), json!(true), json!(["text"]), json!({"key": 7})];
+        let samples = [Value::Null, json!(7), json!("x"), json!(true), json!(["x"]), json!({"key": 7})];
         for place in self.open_places(subject, &inputs).await? {
             let kind = inputs.pointer(&place.pointer).map(special::revealed).map(std::mem::discriminant);
             for bad in samples.iter().filter(|bad| Some(std::mem::discriminant(*bad)) != kind) {

@@ -140,10 +140,10 @@ impl<'a> Yard<'a> {
 
     pub async fn create(&self, object: &mut Object, inputs: Bag) -> Result<(), Stumble> {
         let (snapshot, urn) = (&self.deployment.engine.snapshot, object.urn().clone());
-        snapshot.lock().uncertain.insert(urn.clone());
+        snapshot.lock().doubt(&urn, true);
         let made = object.provider.create(&urn, &inputs, object.wanted.options.timeouts.create, false).await;
         if !matches!(made, Err(Unmade { uncertain: true, .. })) {
-            snapshot.lock().uncertain.remove(&urn);
+            snapshot.lock().doubt(&urn, false);
         }
         let (made, done) = split(made);
         if let Some(Made { id, outputs, .. }) = made {

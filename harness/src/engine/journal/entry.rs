@@ -1,0 +1,111 @@
+//! The stored form of a journal: protobuf messages, each after its length, so that bags stay in wire form.
+//!
+//! A later release must read these. Add fields; never renumber them.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use prost::{Message, Oneof};
+
+use crate::{
+    engine::{
+        state::{Links, Options, State},
+        urn::Urn,
+    },
+    scenario::Timeouts,
+};
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Entry {
+    #[prost(oneof = "What", tags = "1, 2, 3, 4, 5, 6")]
+    pub what: Option<What>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub enum What {
+    /// A [`super::Header`] as JSON. The last one holds.
+    #[prost(string, tag = "1")]
+    Header(String),
+    /// Lists are numbered in the order of their entries.
+    #[prost(message, tag = "2")]
+    List(List),
+    #[prost(message, tag = "3")]
+    Put(Stored),
+    #[prost(message, tag = "4")]
+    Forget(Key),
+    /// A Create is about to be sent for this URN.
+    #[prost(string, tag = "5")]
+    Asked(String),
+    #[prost(string, tag = "6")]
+    Answered(String),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct List {
+    #[prost(string, repeated, tag = "1")]
+    pub urns: Vec<String>,
+}
+
+/// A resource and its replacement share a URN.
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Key {
+    #[prost(string, tag = "1")]
+    urn: String,
+    #[prost(string, tag = "2")]
+    id: String,
+}
+
+/// As much of a state as its Delete needs.
+#[derive(Clone, PartialEq, Message)]
+pub struct Stored {
+    #[prost(message, required, tag = "1")]
+    pub key: Key,
+    #[prost(bytes = "bytes", tag = "2")]
+    inputs: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    outputs: Bytes,
+    #[prost(string, optional, tag = "4")]
+    provider: Option<String>,
+    #[prost(string, repeated, tag = "5")]
+    needs: Vec<String>,
+    #[prost(uint32, repeated, tag = "6")]
+    lists: Vec<u32>,
+    #[prost(double, optional, tag = "7")]
+    timeout: Option<f64>,
+}
+
+impl Key {
+    pub fn of(state: &State) -> Self {
+        Self { urn: state.urn.to_string(), id: state.id().into() }
+    }
+}
+
+impl Stored {
+    pub fn of(state: &State, lists: Vec<u32>) -> Self {
+        Self {
+            key: Key::of(state),
+            inputs: state.inputs.bytes().clone(),
+            outputs: state.outputs.bytes().clone(),
+            provider: state.provider.as_deref().map(Into::into),
+            needs: state.direct_needs().map(Into::into).collect(),
+            lists,
+            timeout: state.options.timeouts.delete.map(|timeout| timeout.as_secs_f64()),
+        }
+    }
+
+    pub fn into_state(self, lists: &[Arc<[Urn]>]) -> State {
+        let shared = self.lists.iter().filter_map(|number| lists.get(*number as usize).cloned());
+        let dependencies = shared.chain([self.needs.into_iter().map(Urn::from).collect()]).collect();
+        let delete = self.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        State {
+            urn: self.key.urn.into(),
+            id: Some(self.key.id),
+            inputs: self.inputs.into(),
+            outputs: self.outputs.into(),
+            provider: self.provider.map(Into::into),
+            links: Links { dependencies, ..Links::default() },
+            options: Arc::new(Options { timeouts: Timeouts { delete, ..Timeouts::default() }, ..Options::default() }),
+            ..State::default()
+        }
+    }
+}

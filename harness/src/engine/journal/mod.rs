@@ -1,0 +1,200 @@
+//! What a run has made, on disk, so that `cleanup` can finish for a run that was killed.
+//!
+//! Delete needs a resource's inputs and outputs, secrets and all. So a journal is private to its user, and is kept
+//! apart from results and from the cache, which CI systems copy around. It is only ever appended to.
+
+mod entry;
+mod saved;
+
+use std::{
+    collections::{HashMap, HashSet},
+    env,
+    fs::{self, File},
+    io::Write,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Context;
+use entry::{Entry, Key, List, Stored, What as Change};
+use prost::Message;
+pub use saved::{Header, Saved};
+
+use super::{
+    Deployment, Failed,
+    state::{Origin, State},
+    urn::{self, Urn},
+};
+use crate::{
+    scenario::{ProviderSource, ProviderSpec},
+    timeline::{Recorder, What},
+};
+
+const EXTENSION: &str = "journal";
+
+#[derive(Default)]
+pub struct Journal {
+    /// None until a step may change something, and after a write has failed.
+    recorder: Option<Recorder>,
+    /// Packages whose resources end with the run anyway.
+    passing: HashSet<String>,
+    /// Entries wait here until there is a resource, so most runs never make a file.
+    pending: Vec<u8>,
+    /// Locked for as long as its run lives.
+    file: Option<(PathBuf, File)>,
+    has_failed: bool,
+    /// The number of each list of dependencies, by its address. Holding the list keeps that address from being reused.
+    lists: HashMap<usize, (u32, Arc<[Urn]>)>,
+}
+
+/// `pulumi-stress` in the user's folder for state.
+pub fn folder() -> anyhow::Result<PathBuf> {
+    let chosen = env::var_os("XDG_STATE_HOME").filter(|value| !value.is_empty()).map(PathBuf::from);
+    let state = chosen.or_else(|| Some(env::home_dir()?.join(".local/state")));
+    Ok(state.context("there is no home folder: set XDG_STATE_HOME")?.join("pulumi-stress"))
+}
+
+/// Whether all that a provider makes is in its memory, or in the run's throwaway folders.
+fn is_passing(spec: &ProviderSpec, tmp: &Path) -> bool {
+    let is_in_tmp = |value: &serde_json::Value| value.as_str().is_some_and(|path| Path::new(path).starts_with(tmp));
+    match spec.source {
+        ProviderSource::Echo(_) => true,
+        ProviderSource::Reference => spec.config.get("stateDir").is_none_or(is_in_tmp),
+        _ => false,
+    }
+}
+
+impl Journal {
+    fn covers(&self, state: &State) -> bool {
+        let is_ours = state.is_managed() && state.origin == Origin::Created || urn::is_provider(&state.urn);
+        is_ours && !state.options.protect && !state.options.retain_on_delete && self.is_on_for(&state.urn)
+    }
+
+    fn is_on_for(&self, urn: &str) -> bool {
+        self.recorder.is_some() && !self.passing.contains(urn::package_of(urn::type_of(urn)))
+    }
+
+    /// `previous` is what the stack held under the same URN, unless that is still to be deleted.
+    pub fn put(&mut self, state: &State, previous: Option<&State>) {
+        let is_covered = self.covers(state);
+        if let Some(previous) = previous.filter(|previous| self.covers(previous)) {
+            if !is_covered || previous.id != state.id {
+                self.forget(previous);
+            } else if (&previous.inputs, &previous.outputs, &previous.provider)
+                == (&state.inputs, &state.outputs, &state.provider)
+            {
+                return;
+            }
+        }
+        if is_covered {
+            let lists = state.links.dependencies.iter().map(|list| self.number_of(list)).collect();
+            self.append(Change::Put(Stored::of(state, lists)), state.is_managed());
+        }
+    }
+
+    pub fn forget(&mut self, state: &State) {
+        if self.covers(state) {
+            self.append(Change::Forget(Key::of(state)), false);
+        }
+    }
+
+    /// Whether a Create has been sent and not answered.
+    pub fn doubt(&mut self, urn: &str, is_uncertain: bool) {
+        if self.is_on_for(urn) {
+            self.append(if is_uncertain { Change::Asked(urn.into()) } else { Change::Answered(urn.into()) }, true);
+        }
+    }
+
+    fn number_of(&mut self, list: &Arc<[Urn]>) -> u32 {
+        if let Some((number, _)) = self.lists.get(&list.as_ptr().addr()) {
+            return *number;
+        }
+        let number = self.lists.len() as u32;
+        self.lists.insert(list.as_ptr().addr(), (number, list.clone()));
+        self.append(Change::List(List { urns: list.iter().map(ToString::to_string).collect() }), false);
+        number
+    }
+
+    /// One write and no sync: the kernel keeps what a killed process has written.
+    fn append(&mut self, change: Change, needs_file: bool) {
+        Entry { what: Some(change) }.encode_length_delimited(&mut self.pending).expect("a Vec grows");
+        if (needs_file || self.file.is_some())
+            && let Err(error) = self.write()
+            && let Some(recorder) = self.recorder.take()
+        {
+            self.has_failed = true;
+            recorder.record(What::Note { text: format!("`cleanup` could not finish for this run: {error:#}") });
+        }
+    }
+
+    fn write(&mut self) -> anyhow::Result<()> {
+        let (path, file) = match &mut self.file {
+            Some(open) => open,
+            None => self.file.insert(create()?),
+        };
+        file.write_all(&self.pending).with_context(|| format!("cannot write {}", path.display()))?;
+        self.pending.clear();
+        Ok(())
+    }
+
+    /// Ends the run's journal. It stays only if `unwanted` has something that `cleanup` could delete.
+    pub fn close<'a>(&mut self, mut unwanted: impl Iterator<Item = &'a Arc<State>>) {
+        let Some((path, _locked)) = self.file.take() else { return };
+        match &self.recorder {
+            Some(recorder) if unwanted.any(|state| state.is_managed() && self.covers(state)) => {
+                recorder
+                    .record(What::Note { text: "`pulumi-stress cleanup` tries again to delete what is left".into() });
+            }
+            _ => _ = fs::remove_file(path),
+        }
+    }
+}
+
+fn create() -> anyhow::Result<(PathBuf, File)> {
+    let folder = folder()?;
+    let make = || -> anyhow::Result<_> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        // A temporary file is its owner's alone.
+        let suffix = format!(".{EXTENSION}");
+        let file = tempfile::Builder::new().prefix("").suffix(&suffix).append(true).tempfile_in(&folder)?;
+        file.as_file().lock()?;
+        let (file, path) = file.keep()?;
+        Ok((path, file))
+    };
+    make().with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+impl Deployment {
+    /// Says how this step's providers are started.
+    pub(super) fn begin_journal(&self) {
+        let (engine, providers) = (&self.engine, &self.stack.providers);
+        let journal = &mut engine.snapshot.lock().journal;
+        if self.preview || journal.has_failed {
+            return;
+        }
+        let passing = providers.iter().filter(|(_, spec)| is_passing(spec, engine.sandbox.tmp()));
+        journal.passing = passing.map(|(package, _)| package.clone()).collect();
+        journal.recorder = Some(engine.recorder.clone());
+        let header = engine.recorder.with_history(|history| Header::new(&history.info, &engine.dir, providers));
+        journal.append(Change::Header(serde_json::to_string(&header).expect("its keys are text")), false);
+    }
+
+    /// Takes over a journal, and deletes what is in it.
+    pub(super) async fn resume(self: &Arc<Self>, path: &Path) -> Result<(), Failed> {
+        let saved = Saved::open(path).and_then(|saved| saved.context("another clean-up has taken it over"));
+        let Saved { states, uncertain, file, .. } = saved.map_err(|error| self.inconclusive(error))?;
+        {
+            let mut snapshot = self.engine.snapshot.lock();
+            for state in states {
+                let replaced = snapshot.current.insert(state.urn.clone(), state);
+                snapshot.condemned.extend(replaced);
+            }
+            snapshot.uncertain = uncertain;
+            let (recorder, file) = (Some(self.engine.recorder.clone()), Some((path.to_owned(), file)));
+            snapshot.journal = Journal { recorder, file, ..Journal::default() };
+        }
+        self.clean_up().await;
+        if self.engine.has_created() { Err(self.fail("a resource could not be deleted".into())) } else { Ok(()) }
+    }
+}
