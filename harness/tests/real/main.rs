@@ -2,6 +2,7 @@
 
 mod action;
 mod cli;
+mod conform;
 mod descriptors;
 mod fidelity;
 mod html;
