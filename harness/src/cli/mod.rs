@@ -15,8 +15,8 @@ mod provider;
 mod report;
 mod run;
 mod shared;
-mod watch;
 mod subject;
+mod watch;
 
 use std::process::ExitCode;
 

@@ -71,7 +71,8 @@ fn the_faults_that_were_found_are_still_there() {
 #[test]
 fn on_an_api_server_conform_goes_through_a_whole_life_and_finds_only_the_panic() {
     let bench = Bench::new();
-    let ran = with_cluster(&bench, &[&["conform", "--provider", "kubernetes", "--type", "ConfigMap"], &ON_CLUSTER]).exits(1);
+    let ran =
+        with_cluster(&bench, &[&["conform", "--provider", "kubernetes", "--type", "ConfigMap"], &ON_CLUSTER]).exits(1);
     assert_eq!(ran.only("crash")["rule"], "bad-input-crash");
     assert!(!ran.stdout.contains("not tested") && !ran.stdout.contains("left behind"), "{}", ran.stdout);
 }
