@@ -161,7 +161,7 @@ impl Recording {
             ("Create" | "Update" | "Diff", Some(identity)) => {
                 self.note_earlier(&identity, first_of(&["oldInputs", "olds"]));
                 // The Diff of a refresh asks for nothing.
-                if entry.method() != "Diff" || self.operations.current.action() != Some(Action::Refresh) {
+                if entry.method() != "Diff" || !matches!(self.operations.current.action(), Some(Action::Refresh)) {
                     self.note(identity, Source::Checked, first_of(&["properties", "news"]));
                 }
             }
