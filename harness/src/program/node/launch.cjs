@@ -42,7 +42,8 @@ function facts(entry) {
     const scope = path.resolve(entry, "../../../..");
     const version = (name) => JSON.parse(fs.readFileSync(path.join(scope, name, "package.json"), "utf8")).version;
     const others = path.basename(scope) === "@pulumi" ? fs.readdirSync(scope) : [];
-    const installed = others.filter((name) => name !== "pulumi" && fs.existsSync(path.join(scope, name, "package.json")));
+    const isPackage = (name) => fs.existsSync(path.join(scope, name, "package.json"));
+    const installed = others.filter((name) => name !== "pulumi" && isPackage(name));
     return {
         arch: process.arch,
         runtime: `Node ${process.versions.node}`,

@@ -7,7 +7,8 @@ const path = require("path");
 const util = require("util");
 const { capture, format } = require("./stack.cjs");
 
-// A program declares and prepares all its resources before it sends the first. So many promises for each count as progress.
+// A program declares and prepares all its resources before it sends the first. So many promises for each count as
+// progress.
 const PROMISES_PER_RESOURCE = 200;
 const MOST_INPUT_VALUES = 20000;
 

@@ -16,7 +16,7 @@ const MOST_RESOURCES: usize = 4;
 const IDLE_FILES: [&str; 5] =
     ["threading.py", "selectors.py", "queue.py", "concurrent/futures/thread.py", "grpc/_channel.py"];
 
-/// The stacks in a probe's `samples.txt`. Each is of a running thread, or, if it lists them all, of one not seen to wait.
+/// The stacks in a probe's `samples.txt`. Where a sample lists all threads, those that wait are left out.
 pub fn samples(text: &str, sources: &Sources) -> Vec<Stack> {
     let lists_all_threads = text.contains("Current thread 0x");
     let is_idle = |stack: &Stack| lists_all_threads && IDLE_FILES.contains(&stack.0[0].file.as_str());

@@ -59,8 +59,7 @@ impl Sdk {
 
     /// `source` makes 1,000 resources, each of which depends on an earlier one, and exports from the last.
     #[track_caller]
-    fn hosts_a_thousand(&self, source: &str, facts: &[(&str, &str)]) {
-        let bench = Bench::new();
+    fn hosts_a_thousand(&self, bench: Bench, source: &str, facts: &[(&str, &str)]) {
         let ran = self.run_in(&bench, source, "steps: [up, destroy]\nlimits: {deadline: 15m}").quiet();
         assert_eq!(ran.first()["resources"], 1000);
         assert_eq!(ran.first()["methods"]["Delete"]["calls"], 1000);

@@ -11,12 +11,12 @@ exports.last = things[999].value;
 
 #[test]
 fn a_thousand_resources_on_the_newest_sdk_are_healthy() {
-    NODE.hosts_a_thousand(THOUSAND, &[("sdk", "@pulumi/pulumi 3.279.0"), ("runtime", "Node ")]);
+    NODE.hosts_a_thousand(Bench::new(), THOUSAND, &[("sdk", "@pulumi/pulumi 3.279.0"), ("runtime", "Node ")]);
 }
 
 #[test]
 fn a_thousand_resources_on_the_oldest_sdk_are_healthy() {
-    OLDEST_NODE.hosts_a_thousand(THOUSAND, &[("sdk", "@pulumi/pulumi 3.3.1")]);
+    OLDEST_NODE.hosts_a_thousand(Bench::new(), THOUSAND, &[("sdk", "@pulumi/pulumi 3.3.1")]);
 }
 
 #[test]

@@ -11,12 +11,12 @@ pulumi.export("last", things[-1].value)
 
 #[test]
 fn a_thousand_resources_on_the_newest_sdk_are_healthy() {
-    PYTHON.hosts_a_thousand(THOUSAND, &[("sdk", "pulumi 3.272.0"), ("protobuf", "(upb)")]);
+    PYTHON.hosts_a_thousand(Bench::new(), THOUSAND, &[("sdk", "pulumi 3.272.0"), ("protobuf", "(upb)")]);
 }
 
 #[test]
 fn a_thousand_resources_on_the_oldest_sdk_are_healthy() {
-    OLDEST_PYTHON.hosts_a_thousand(THOUSAND, &[("sdk", "pulumi 3.3.1"), ("runtime", "Python 3.7")]);
+    OLDEST_PYTHON.hosts_a_thousand(Bench::new(), THOUSAND, &[("sdk", "pulumi 3.3.1"), ("runtime", "Python 3.7")]);
 }
 
 #[test]
