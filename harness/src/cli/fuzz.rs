@@ -78,23 +78,25 @@ pub fn run(Args { subject, conduct, time, cases, keep_going, out }: Args) -> Res
     let recorder = runner.folder.begin(RunInfo { seed: subject.seed, ..run_info(&name) })?;
     recorder.record(What::StepStarted { name: "fuzz".into() });
     let mut outcome = fuzz::fuzz(&runner, &request, &|line| _ = print(&format!("{}\n", printable(line))))?;
-    let search = runner.folder.results.runs.pop();
+    let (search, faults) = (runner.folder.results.runs.pop(), outcome.faults.len() as u64);
     for (number, fault) in std::mem::take(&mut outcome.faults).into_iter().enumerate() {
         if let Some(finding) = show(&mut runner, &request, fault, number + 1)? {
             recorder.record(What::Fault(Box::new(finding)));
         }
     }
-    let has_faults = !runner.folder.results.runs.is_empty();
     runner.folder.results.runs.extend(search);
-    events(outcome, &request, has_faults).into_iter().for_each(|what| recorder.record(what));
+    events(outcome, &request, faults > 0).into_iter().for_each(|what| recorder.record(what));
     if runner.interrupts.happened() {
         recorder.record(What::Interrupted);
     }
     let search = runner.folder.end(&recorder)?;
-    let text = summary::render(&search, runner.path());
-    // The search's own verdict says nothing of the faults, which are runs of their own.
-    let text =
-        if has_faults { text.replace(&summary::verdict(&search), "").trim_end().to_owned() + "\n" } else { text };
+    let mut text = summary::render(&search, runner.path());
+    if faults > 0 {
+        // The search's own verdict says nothing of the faults, which are runs of their own.
+        let (faults, cases) = (units::counted(faults, "fault"), units::counted(search.resources, "case"));
+        let verdict = format!("{} {}: {faults} in {cases}", style("FAIL").red().bold(), summary::title(&search));
+        text = text.replace(&summary::verdict(&search), &verdict);
+    }
     print(&format!("\n{text}\n"))?;
     conclude(&runner)
 }

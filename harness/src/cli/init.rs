@@ -58,7 +58,9 @@ fn scenario(known: &Known, seed: Seed) -> String {
         "# Made from the provider's schema. The inputs have the right types, but the provider may want more of them.\n",
     );
     text += &yaml::to_string(&json!({"version": 1, "name": name}));
-    text += &format!("variables:\n  # Try --set copies=1000.\n  copies: 1\n  {REVISION}: 1\n");
+    text += &format!(
+        "variables:\n  # Try --set copies=1000. An input that must be unique then needs ${{index}} in it.\n  copies: 1\n  {REVISION}: 1\n"
+    );
 
     let mut keys = subject::publishable(&json!({"providers": {name: known.keys}}))["providers"][name].take();
     let config = keys.as_object_mut().and_then(|keys| keys.shift_remove("config")).unwrap_or_else(|| json!({}));

@@ -216,9 +216,9 @@ impl Known {
     pub fn resource_name(token: &str, taken: &Map<String, Value>) -> String {
         let name = token.rsplit(':').next().unwrap_or_default().to_lowercase();
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "");
-        let numbered = (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}{number}") });
+        let mut numbered = (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}{number}") });
         let is_reserved = |name: &str| ["", "index", "tmp", "dir", package::sample::REVISION].contains(&name);
-        { numbered }.find(|name| !taken.contains_key(name) && !is_reserved(name)).unwrap_or_default()
+        numbered.find(|name| !taken.contains_key(name) && !is_reserved(name)).unwrap_or_default()
     }
 }
 

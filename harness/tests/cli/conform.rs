@@ -47,7 +47,7 @@ fn what_the_engine_enforces_is_an_error() {
 
 #[test]
 fn a_perpetual_diff_names_its_property() {
-    let found = broken(json!({"fault": "perpetual-diff", "resource": "thing", "times": 1}), "perpetual-diff", 1);
+    let found = broken(json!({"fault": "perpetual-diff"}), "perpetual-diff", 1);
     assert_eq!([&found["kind"], &found["path"]], ["perpetual-diff", "value"]);
     assert_has(&broken(json!({"fault": "drift", "times": 1}), "perpetual-diff", 1)["message"], "in a refresh");
 }

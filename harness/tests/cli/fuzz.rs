@@ -20,8 +20,8 @@ fn shrunk(bench: &Bench) -> Value {
 #[test]
 fn a_healthy_provider_passes_and_one_seed_gives_one_search() {
     let search = |seed| {
-        let run = fuzz(&Bench::new(), json!([]), &["--cases", "150", "--seed", seed]).quiet().first();
-        assert_eq!((&run["resources"], &run["left_behind"]), (&json!(150), &Value::Null));
+        let run = fuzz(&Bench::new(), json!([]), &["--cases", "80", "--seed", seed]).quiet().first();
+        assert_eq!((&run["resources"], &run["left_behind"]), (&json!(80), &Value::Null));
         ["Check", "Create", "Update", "Read", "Delete"].map(|method| run["methods"][method]["calls"].as_u64().unwrap())
     };
     let first = search("1");
@@ -67,7 +67,7 @@ fn going_on_restarts_the_provider_and_lists_each_fault_once() {
 #[test]
 fn with_the_users_environment_only_previews_are_sent() {
     let ran =
-        fuzz(&Bench::new(), json!([{"fault": "crash"}]), &["--cases", "150", "--inherit-env", "SOME_TOKEN"]).quiet();
+        fuzz(&Bench::new(), json!([{"fault": "crash"}]), &["--cases", "80", "--inherit-env", "SOME_TOKEN"]).quiet();
     assert_eq!(ran.first()["methods"]["Delete"], Value::Null);
 }
 

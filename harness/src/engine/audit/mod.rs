@@ -109,6 +109,13 @@ impl Audit {
         }
     }
 
+    /// Whether a rule has been broken at this property, by any resource.
+    pub fn has_found(&self, rule: Rule, path: Option<&str>) -> bool {
+        let found = self.found.lock();
+        let mut places = found.iter().filter(|((broken, _), _)| *broken == rule).flat_map(|(_, places)| places);
+        places.any(|[_, known]| known.as_deref() == path)
+    }
+
     /// Records that `package` has broken a rule, unless that is known already. Gives the message.
     fn report(
         &self,

@@ -148,6 +148,7 @@ impl Deployment {
             provider.diff(&imported, &news, &[], false).await
         };
         if let Some(diff) = unless_refused(calls.await)?.filter(diff::has_changes)
+            && !self.engine.audit.has_found(Rule::PerpetualDiff, changed_paths(&diff).first().copied())
             && !are_all_secret(&changed_paths(&diff), &state.inputs)?
         {
             let occasion = "straight after importing it with the inputs that made it";

@@ -17,12 +17,12 @@ use crate::{
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {
-    #[prost(oneof = "What", tags = "1, 2, 3, 4, 5, 6")]
-    pub what: Option<What>,
+    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6")]
+    pub what: Option<Change>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
-pub enum What {
+pub enum Change {
     /// A [`super::Header`] as JSON. The last one holds.
     #[prost(string, tag = "1")]
     Header(String),

@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::Context;
-use entry::{Entry, Key, List, Stored, What as Change};
+use entry::{Change, Entry, Key, List, Stored};
 use prost::Message;
 pub use saved::{Header, Saved};
 

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     EXTENSION,
-    entry::{Entry, What},
+    entry::{Change, Entry},
 };
 use crate::{
     engine::{state::State, urn::Urn},
@@ -110,12 +110,12 @@ impl Saved {
             .is_ok_and(|size| size.saturating_add(prost::length_delimiter_len(size)) <= rest.len())
         {
             match Entry::decode_length_delimited(&mut rest)?.what {
-                Some(What::Header(json)) => header = Some(json),
-                Some(What::List(list)) => lists.push(list.urns.into_iter().map(Urn::from).collect()),
-                Some(What::Put(state)) => _ = stored.insert(state.key.clone(), state),
-                Some(What::Forget(key)) => _ = stored.swap_remove(&key),
-                Some(What::Asked(urn)) => _ = uncertain.insert(Urn::from(urn)),
-                Some(What::Answered(urn)) => _ = uncertain.remove(&*urn),
+                Some(Change::Header(json)) => header = Some(json),
+                Some(Change::List(list)) => lists.push(list.urns.into_iter().map(Urn::from).collect()),
+                Some(Change::Put(state)) => _ = stored.insert(state.key.clone(), state),
+                Some(Change::Forget(key)) => _ = stored.swap_remove(&key),
+                Some(Change::Asked(urn)) => _ = uncertain.insert(Urn::from(urn)),
+                Some(Change::Answered(urn)) => _ = uncertain.remove(&*urn),
                 None => {}
             }
         }

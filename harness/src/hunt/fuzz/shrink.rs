@@ -57,10 +57,9 @@ impl Shrinker<'_, '_> {
             let faults = self.faults(&batch)?;
             if let Some(found) = faults.iter().find(|found| is_same(self.sought, found)) {
                 // A fault of no resource in particular is most likely one of them all.
-                return match batch.culprit(found) {
-                    Some(at) => Ok((self.best = batch.with(&batch.cases[at..=at]), true).1),
-                    None => self.adopt(batch.with(&batch.cases[..1])),
-                };
+                let Some(at) = batch.culprit(found) else { return self.adopt(batch.with(&batch.cases[..1])) };
+                self.best = batch.with(&batch.cases[at..=at]);
+                return Ok(true);
             }
             // Another fault may have ended the run early.
             let Some(at) = faults.iter().filter_map(|found| batch.culprit(found)).max() else { return Ok(false) };
@@ -101,7 +100,7 @@ impl Shrinker<'_, '_> {
     }
 }
 
-/// The `most` smallest cases that are simpler than `case` in one operation's inputs.
+/// Up to `most` cases that are simpler than `case` in one operation's inputs, the smallest first.
 fn simpler(case: &Case, most: usize) -> Vec<Case> {
     let mut cases = Vec::new();
     for (at, inputs) in case.inputs.iter().enumerate().filter(|(_, inputs)| !inputs.is_null()) {
@@ -117,7 +116,9 @@ fn simpler(case: &Case, most: usize) -> Vec<Case> {
     });
     cases.dedup();
     // The largest drop just one thing, and are the likeliest to keep the fault.
-    cases.drain(cases.len().min(most / 2)..cases.len().saturating_sub(most / 2).max(cases.len().min(most / 2)));
+    if cases.len() > most {
+        cases.drain(most / 2..cases.len() - most / 2);
+    }
     cases
 }
 
