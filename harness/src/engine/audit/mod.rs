@@ -26,6 +26,9 @@ const MOST_FINDINGS: usize = 10;
 /// The calls in which a provider may turn inputs down.
 const REFUSABLE: [&str; 7] = ["Configure", "Check", "Diff", "Create", "Read", "Update", "Construct"];
 
+/// A finding's `urn` and `path`.
+type Place = [Option<String>; 2];
+
 /// Lasts for a run.
 pub struct Audit {
     recorder: Recorder,
@@ -37,8 +40,8 @@ pub struct Audit {
     /// Refusals are what the calls are for, so they are not even noted.
     probing: AtomicBool,
     /// The resources and properties that have a finding, by rule and by whether it is waived.
-    found: Mutex<HashMap<(Rule, bool), HashSet<[Option<String>; 2]>>>,
-    /// By type and method.
+    found: Mutex<HashMap<(Rule, bool), HashSet<Place>>>,
+    /// Each method with the types that it has refused, and with its reasons.
     noted_refusals: Mutex<HashSet<(String, String)>>,
     secrets: Mutex<secrets::Watched>,
     claims: Mutex<HashMap<urn::Urn, previews::Claim>>,
@@ -96,12 +99,13 @@ impl Audit {
         self.is_lenient() && REFUSABLE.contains(&method) || self.allows_refusals && method == "Delete"
     }
 
-    /// Tells the reader of a refusal that is no fault, once for each type and method.
+    /// Tells the reader of a refusal that is no fault, unless that method has refused that type, or said the same, before.
     pub fn note_refusal(&self, method: &str, urn: &str, reason: &str) {
-        let type_token = urn::type_of(urn);
-        if !self.probing.load(Ordering::Relaxed)
-            && self.noted_refusals.lock().insert((type_token.into(), method.into()))
-        {
+        if self.probing.load(Ordering::Relaxed) {
+            return;
+        }
+        let (type_token, mut noted) = (urn::type_of(urn), self.noted_refusals.lock());
+        if noted.insert((method.into(), type_token.into())) && noted.insert((method.into(), clipped(reason, 300))) {
             let reason = self.recorder.mask(reason).split_whitespace().collect::<Vec<_>>().join(" ");
             let text =
                 format!("{method} of {} ({type_token}) was refused: {}", urn::name_of(urn), clipped(&reason, 300));

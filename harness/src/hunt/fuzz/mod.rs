@@ -149,7 +149,7 @@ fn generate(request: &Request, so_far: &Outcome, round: usize, dice: &mut TestRu
         strategy.new_tree(dice).expect("no strategy rejects a value").current()
     }
     // A provider that has made nothing probably cannot, so it is asked to less often.
-    let is_for_previews = round % 4 == 0 || so_far.created == 0 && round % 4 != 1;
+    let is_for_previews = round.is_multiple_of(4) || so_far.created == 0 && round % 4 != 1;
     let operations = match round {
         _ if request.preview_only || is_for_previews => vec![Preview],
         1 => vec![Up, Again, Preview, Up, Refresh],
