@@ -53,9 +53,15 @@ fn a_go_provider_that_ignores_cancel_is_shown_where_it_waits() {
 }
 
 #[test]
-fn sdk_providers_outlive_a_lost_call_and_a_lost_engine() {
+fn a_lost_call_is_harmless_unless_its_handler_keeps_the_provider_alive() {
+    on_sdk(&Bench::new(), "memory", "MEMORY_FAULT: block", "fault: drop, fault: disconnect").quiet();
+    let ran = on_sdk(&Bench::new(), "gomemory", "MEMORY_FAULT: block", "fault: {kind: drop, after: 1s}");
+    assert_has(&ran.exits(1).only("keep-alive")["message"], "lockTwice");
+}
+
+#[test]
+fn sdk_providers_bear_a_lost_or_slow_engine() {
     for package in ["memory", "gomemory"] {
-        on_sdk(&Bench::new(), package, "MEMORY_FAULT: block", "fault: drop, fault: disconnect").quiet();
         on_sdk(&Bench::new(), package, "", "fault: no-engine, fault: slow-engine").quiet();
     }
 }

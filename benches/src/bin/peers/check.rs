@@ -62,12 +62,13 @@ fn compare(
     };
     let ghz = |calls: u64| {
         let mut ghz = Command::new("ghz");
-        ghz.args(["--insecure", "--call", "pulumirpc.ResourceProvider/Check", "--format", "json", "--timeout", "0"]);
+        ghz.args(["--insecure", "--call", "pulumirpc.ResourceProvider/Check", "--timeout", "0"]);
         ghz.arg("--protoset").arg(&descriptors).arg("--binary-file").arg(&message);
         ghz.args(["-c", &CONCURRENCY.to_string(), "-n", &calls.to_string(), &format!("127.0.0.1:{}", provider.port)]);
         let (cost, report) = measure::command(&mut ghz)?;
-        let report: Value = serde_json::from_slice(&report)?;
-        ensure!(report["statusCodeDistribution"]["OK"] == calls, "ghz's calls failed: {}", report["errorDistribution"]);
+        let report = String::from_utf8_lossy(&report);
+        let is_whole = |line: &str| line.split_whitespace().take(2).eq(["[OK]", &calls.to_string()]);
+        ensure!(report.lines().any(is_whole), "some of ghz's calls failed:\n{report}");
         Ok(cost.cpu)
     };
     let bare = |calls: u64| {
