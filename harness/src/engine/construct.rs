@@ -91,13 +91,13 @@ impl Deployment {
             ignore_changes: options.ignore_changes.clone(),
             replace_on_changes: options.replace_on_changes.clone(),
             replace_with: options.replace_with.clone(),
-            custom_timeouts: (options.timeouts != Default::default()).then(|| CustomTimeouts {
+            custom_timeouts: Some(CustomTimeouts {
                 create: timeout(options.timeouts.create),
                 update: timeout(options.timeouts.update),
                 delete: timeout(options.timeouts.delete),
                 read: String::new(),
             }),
-            resource_hooks: Some(options.hooks.clone()),
+            resource_hooks: Some(options.hooks.clone()).filter(|hooks| *hooks != HookNames::default()),
             accepts_output_values: true,
         };
         let answer = provider.plugin.call(methods::CONSTRUCT, Some(urn), &request).await?;

@@ -161,6 +161,7 @@ impl Deployment {
                 goal.type_token.clone_from(token);
                 goal.inputs = resource_type.complete(&goal.inputs)?;
                 if resource_type.is_component {
+                    goal.links.spell_out(&goal.inputs);
                     let component = Box::pin(self.construct(goal)).await?;
                     return Ok(Outcome {
                         urn: component.urn,

@@ -1,7 +1,7 @@
 //! Deletes resources in waves, each before all that it needs.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -26,7 +26,29 @@ pub enum Doomed {
 
 impl Deployment {
     pub(super) async fn delete(self: &Arc<Self>, which: Doomed) -> Result<(), Failed> {
-        self.delete_these(&self.doomed(which), which).await
+        let doomed = self.doomed(which);
+        if self.preview {
+            self.start_providers_to_delete(&doomed).await?;
+        }
+        self.delete_these(&doomed, which).await
+    }
+
+    /// A preview deletes nothing, but configures the providers that would.
+    async fn start_providers_to_delete(self: &Arc<Self>, doomed: &[Arc<State>]) -> Result<(), Failed> {
+        let references: BTreeSet<_> = {
+            let (ledger, snapshot) = (self.ledger.lock(), self.engine.snapshot.lock());
+            let replaced = ledger.replaced.iter().filter_map(|urn| snapshot.current.get(urn));
+            doomed
+                .iter()
+                .chain(replaced)
+                .filter(|state| state.is_managed())
+                .filter_map(|state| state.provider.clone())
+                .collect()
+        };
+        for reference in references {
+            self.settle(None, self.provider(&reference).await)?;
+        }
+        Ok(())
     }
 
     pub(super) async fn delete_these(self: &Arc<Self>, doomed: &[Arc<State>], which: Doomed) -> Result<(), Failed> {

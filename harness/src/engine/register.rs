@@ -268,8 +268,12 @@ impl Deployment {
         new.inputs = provider.check(&new.urn, Some(&old), &news, seed, self.preview).await?;
 
         let mut delete_first = false;
-        let follows_another =
-            options.replace_with.iter().any(|other| self.ledger.lock().replaced.contains(other.as_str()));
+        let follows_another = options
+            .replace_with
+            .iter()
+            .map(String::as_str)
+            .chain(options.deleted_with.as_deref())
+            .any(|other| self.ledger.lock().replaced.contains(other));
         if !follows_another && !Box::pin(self.provider_forces_replacement(&old, provider)).await? {
             let diff = provider.diff(&old, &new.inputs, &options.ignore_changes, self.preview).await?;
             self.audit_diff(provider, &old, new, Some(&diff));

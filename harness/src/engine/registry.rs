@@ -182,11 +182,11 @@ impl Deployment {
             return Ok(false);
         };
         let new_urn = urn::of_reference(&provider.reference);
-        if !urn::is_default_provider(urn::of_reference(previous)) || !urn::is_default_provider(new_urn) {
-            // An alias may have renamed it, but it keeps its ID.
-            return Ok(previous.rsplit("::").next() != provider.reference.rsplit("::").next());
+        // An alias may have renamed it, but it keeps its ID.
+        if previous.rsplit("::").next() == provider.reference.rsplit("::").next() {
+            return Ok(false);
         }
-        // One default provider takes over from another, as in an upgrade, unless it objects to the old configuration.
+        // One provider takes over from another, as in an upgrade, unless it objects to the old configuration.
         let before = self.engine.snapshot.lock().provider(previous).cloned();
         let now = self.ledger.lock().registered.get(new_urn).cloned().flatten();
         let (Some(before), Some(now)) = (before, now) else { return Ok(true) };

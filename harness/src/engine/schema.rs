@@ -2,11 +2,15 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use pulumi_stress_proto::{Bag, rpc::GetSchemaRequest};
+use pulumi_stress_proto::{Bag, rpc::GetSchemaRequest, special};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Deployment, Failed, marshal, provider::Provider};
+use super::{
+    Deployment, Failed,
+    marshal::{self, Keep},
+    provider::Provider,
+};
 use crate::{rpc::methods, timeline::Cause};
 
 /// Package and version.
@@ -62,7 +66,17 @@ impl ResourceType {
             .collect();
         missing.sort_keys();
         let inputs = if missing.is_empty() { inputs.clone() } else { Bag::encode(&missing).merged(inputs) };
-        Ok(marshal::make_secret(&inputs, |key| self.input_properties.get(key).is_some_and(|property| property.secret))?)
+        let is_secret = |key: &str| self.input_properties.get(key).is_some_and(|property| property.secret);
+        if !inputs.root().members().any(|(key, _)| is_secret(key)) {
+            return Ok(inputs);
+        }
+        // One mark covers the whole property, as in an SDK, and so those inside it go.
+        let mut plain = Keep { secrets: false, ..Keep::ALL }.apply(&inputs)?.decode()?;
+        Ok(marshal::edit(&inputs, |fields| {
+            for (key, value) in fields.iter_mut().filter(|(key, _)| is_secret(key)) {
+                *value = special::secret(plain[key].take());
+            }
+        })?)
     }
 }
 
@@ -101,10 +115,10 @@ mod tests {
                 .unwrap();
         let (token, found) = index.find("zoo:HousePet").unwrap();
         assert_eq!(token, "zoo:index/housePet:HousePet");
-        let completed = found.complete(&Bag::from_value(&json!({"legs": 3, "pin": 1}))).unwrap();
+        let completed = found.complete(&Bag::from_value(&json!({"legs": 3, "pin": [secret(json!(1))]}))).unwrap();
         assert_eq!(
             Value::from(completed.decode().unwrap()),
-            json!({"kind": "Pet", "legs": 3, "pin": secret(json!(1))})
+            json!({"kind": "Pet", "legs": 3, "pin": secret(json!([1]))})
         );
         assert!(index.find("zoo:Lion").is_none());
     }

@@ -52,6 +52,15 @@ pub struct Links {
     pub by_input: BTreeMap<String, Vec<Urn>>,
 }
 
+impl Links {
+    /// As an SDK sends them: an entry for every input, and one sorted list of all dependencies, those of inputs too.
+    pub fn spell_out(&mut self, inputs: &Bag) {
+        inputs.root().members().for_each(|(key, _)| _ = self.by_input.entry(key.to_owned()).or_default());
+        let all = self.dependencies.iter().flat_map(|list| list.iter()).chain(self.by_input.values().flatten());
+        self.dependencies = vec![all.cloned().collect::<BTreeSet<_>>().into_iter().collect()];
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     pub delete_before_replace: Option<bool>,

@@ -226,6 +226,8 @@ steps: [up, up: {set: {v: 2}}, destroy]",
     )
     .quiet();
     assert_eq!(calls(&ran, 0, &["Configure"]), ["Configure own"]);
+    // Once for the provider itself, and once to ask whether it can take over the resource.
+    assert_eq!(calls(&ran, 1, &["DiffConfig"]), ["DiffConfig own"; 2]);
     assert_eq!(
         calls(&ran, 1, &["Configure", "Diff", "Create", "Delete"]),
         ["Configure own", "Create a", "Configure own", "Delete a"]

@@ -81,7 +81,7 @@ fn a_healthy_run_is_quiet_and_its_log_imports_and_replays() {
         _ = fs::remove_dir_all(project.0.path("imported"));
         project.stress(&format!("import out/grpc.log --out imported{flags}")).exits(0);
         assert!(!fs::read_to_string(project.0.path("imported/scenario.yaml")).unwrap().contains("canary"));
-        let replayed = project.stress("replay imported/scenario.yaml --out out --ignore uid").quiet().first();
+        let replayed = project.stress("replay imported/scenario.yaml --out out").quiet().first();
         assert_eq!((&replayed["resources"], &replayed["methods"]["Create"]["calls"]), (&json!(4), &json!(creates)));
     }
 }

@@ -83,6 +83,8 @@ impl Case<'_> {
             if entry["progress"] == "response_completed" && method != "GetSchema" {
                 normalize(&method, &mut request);
                 let code = entry["errors"][0].as_str().and_then(|error| error.split(' ').nth(4));
+                // Pulumi does not wait for Configure, so it has no fixed place among the other calls.
+                let subject = if method == "Configure" { format!("Configure of {subject}") } else { subject };
                 calls.entry(subject).or_default().push((method, request, code.into()));
             }
         }
