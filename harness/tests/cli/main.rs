@@ -6,6 +6,7 @@ mod compare;
 mod conform;
 mod engine;
 mod findings;
+mod formats;
 mod fuzz;
 mod hunt;
 mod library;
