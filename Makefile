@@ -11,8 +11,8 @@ override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CU
 export PULUMI_STRESS_MIRROR
 endif
 
-.PHONY: nightly nightly-report baselines sensitivity dist
-.PHONY: help demo test test-aarch64 test-emulated check-macos test-real reproduce tools lint bench bench-peers
+.PHONY: help demo test test-aarch64 test-emulated check-macos test-real test-install fuzz reproduce
+.PHONY: nightly nightly-report dist baselines sensitivity tools lint bench bench-peers
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +35,12 @@ check-macos: ## Check that everything compiles for Apple silicon
 
 test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CLI; TEST=TEXT picks some
 	$(WITH_TOOLS) $(CARGO) test --locked --test real -- $(TEST)
+
+test-install: ## Install the last commit from git and from its packages, and try each copy
+	tools/test-install.sh
+
+fuzz: ## Fuzz each hand-written parser (needs cargo-fuzz); TIME=SECONDS, TARGETS=NAMES
+	tools/fuzz.sh $(or $(TIME),60) $(TARGETS)
 
 reproduce: ## Reproduce each public report, and pass its fixed twin (needs Node and Python 3.9 to 3.11)
 	$(CARGO) run --locked --quiet --bin pulumi-stress -- run scenarios/reported

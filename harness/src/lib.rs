@@ -26,6 +26,8 @@ mod deep;
 mod download;
 mod engine;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod grpc_log;
 mod hunt;
 mod import;

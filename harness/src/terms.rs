@@ -142,14 +142,15 @@ impl Finding {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Expectation {
     pub kind: Kind,
-    /// Texts that the finding's message must all contain.
+    /// Texts that must all be in the finding: in its message, URN, path or site.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub text: Vec<String>,
 }
 
 impl Expectation {
     pub fn is_met_by(&self, finding: &Finding) -> bool {
-        self.kind == finding.kind && self.text.iter().all(|text| finding.message.contains(text))
+        let parts = || [&finding.urn, &finding.path, &finding.site].into_iter().flatten().chain([&finding.message]);
+        self.kind == finding.kind && self.text.iter().all(|text| parts().any(|part| part.contains(text)))
     }
 }
 

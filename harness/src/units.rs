@@ -14,8 +14,8 @@ pub fn bytes(count: u64) -> String {
 pub fn time(span: Micros) -> String {
     match span {
         0..1_000 => format!("{span} µs"),
-        1_000..1_000_000 => format!("{} ms", figures(span as f64 / 1e3)),
-        1_000_000..120_000_000 => format!("{} s", figures(span as f64 / 1e6)),
+        1_000..999_500 => format!("{} ms", figures(span as f64 / 1e3)),
+        999_500..120_000_000 => format!("{} s", figures(span as f64 / 1e6)),
         _ => format!("{} min", figures(span as f64 / 6e7)),
     }
 }
@@ -43,6 +43,7 @@ mod tests {
     fn picks_the_unit_that_reads_best() {
         assert_eq!([146, 4096, 71_633, 400 << 20].map(bytes), ["146 B", "4 KiB", "70 KiB", "400 MiB"]);
         assert_eq!([33, 1_500, 10_000_000, 300_000_000].map(time), ["33 µs", "1.5 ms", "10 s", "5 min"]);
+        assert_eq!([999_499, 999_500].map(time), ["999 ms", "1 s"]);
         assert_eq!([counted(1, "call"), counted(1000, "call")], ["1 call", "1,000 calls"]);
     }
 }

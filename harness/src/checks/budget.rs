@@ -5,9 +5,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use crate::{
-    result::ProcessResult,
     terms::{Finding, Kind, LatencyLimit, Role, Severity},
-    timeline::{History, LoadRecord, Refusal, StageRecord, micros},
+    timeline::{History, Launches, LoadRecord, Refusal, StageRecord, micros},
     units,
 };
 
@@ -21,7 +20,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
         let is_unused =
             history.info.budget.error_rate.is_some() && history.loads.iter().all(|load| load.stages.is_empty());
         found.extend(is_unused.then(|| unmeasured("the error rate".into(), "there was no load")));
-        let processes = ProcessResult::all(history).into_iter();
+        let processes = Launches::of(history).into_iter();
         let budgeted = processes.filter(|process| matches!(process.role, Role::Provider | Role::Program));
         found.extend(budgeted.flat_map(|process| costs(history, &process)));
     }
@@ -97,12 +96,12 @@ fn latency(history: &History, LatencyLimit { method, percentile, limit }: &Laten
     Some(finding)
 }
 
-fn costs(history: &History, process: &ProcessResult) -> Vec<Finding> {
+fn costs(history: &History, process: &Launches) -> Vec<Finding> {
     let (budget, time) = (&history.info.budget, |limit: Option<Duration>| limit.map(micros));
     let costs: [(_, _, _, Spelling); 3] = [
-        ("start-up time", process.startup_ms.map(|span| (span * 1e3) as u64), time(budget.startup), units::time),
-        ("CPU time", process.cpu_seconds.map(|span| (span * 1e6) as u64), time(budget.cpu), units::time),
-        ("peak memory", process.peak_rss_bytes, budget.memory_bytes, units::bytes),
+        ("start-up time", process.startup_us(), time(budget.startup), units::time),
+        ("CPU time", process.cpu_us(), time(budget.cpu), units::time),
+        ("peak memory", process.peak_rss_bytes(), budget.memory_bytes, units::bytes),
     ];
     let judged = costs.into_iter().filter_map(|(what, cost, limit, spelt)| {
         let (name, limit) = (format!("the {what} of {}", process.name), limit?);
@@ -111,7 +110,7 @@ fn costs(history: &History, process: &ProcessResult) -> Vec<Finding> {
             None => Some(unmeasured(name, "the harness did not see it")),
         }
     });
-    judged.map(|finding| Finding { process: Some(process.name.clone()), ..finding }).collect()
+    judged.map(|finding| Finding { process: Some(process.name.to_owned()), ..finding }).collect()
 }
 
 fn over(name: String, cost: u64, limit: u64, spelt: Spelling) -> Finding {

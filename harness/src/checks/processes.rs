@@ -1,5 +1,7 @@
 //! Processes that died, failed or left descendants.
 
+use indexmap::IndexSet;
+
 use super::{call_name, grouped, program};
 use crate::{
     terms::{Finding, Kind, Role, Severity},
@@ -45,11 +47,14 @@ pub fn crashes(history: &History) -> Vec<Finding> {
         let lost = history.failed.iter().filter(|call| {
             call.start.process == *id && call.end.error.as_ref().is_some_and(|error| error.cause == Cause::Lost)
         });
-        // Whatever killed it was most likely sent before the rest.
         let mut lost: Vec<_> = lost.filter(|call| call.started <= *at).collect();
-        lost.sort_by_key(|call| call.start.call);
+        // Unless its stack tells, whatever killed it was most likely sent before the rest.
+        let died_in = process.evidence.iter().find_map(|evidence| evidence.method.as_deref());
+        lost.sort_by_key(|call| (Some(&*call.start.method) != died_in, call.start.call));
+        let methods: IndexSet<_> = lost.iter().map(|call| &*call.start.method).collect();
         let place = match (lost.first(), process.ready) {
-            (Some(call), _) => format!("during {}", call.start.method),
+            (Some(call), _) if died_in == Some(&call.start.method) => format!("during {}", call.start.method),
+            (Some(_), _) => format!("during {}", Vec::from_iter(methods).join(" or ")),
             (None, None) => "before it served".into(),
             (None, Some(_)) => "with no call in flight".into(),
         };

@@ -12,10 +12,9 @@ use super::{
     shared::Out,
 };
 use crate::{
-    Error,
-    compare::{self, Comparison, Outcome},
+    Error, compare,
     report::summary,
-    result::RunResult,
+    result::{Comparison, Outcome, RunResult},
     run::{ResultsFolder, Runner},
     saved,
     scenario::{self, Variables},

@@ -10,9 +10,9 @@ use anyhow::Context;
 use super::{Status, print, shared::Out};
 use crate::{
     Error,
-    compare::{self, Outcome, Policy},
+    compare::{self, Policy},
     report::{comparison, summary},
-    result::{RESULT_FILE, Results, RunResult},
+    result::{Outcome, RESULT_FILE, Results, RunResult},
     run::ResultsFolder,
     saved::{self, Saved},
     terms::{Kind, Verdict},

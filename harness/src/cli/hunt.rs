@@ -16,6 +16,7 @@ use crate::{
         shrink, sweep,
     },
     report::{progress::Preparations, summary, table},
+    result::Sweep,
     run::Runner,
     scenario::{self, Scenario, Variables},
     terms::Growth,
@@ -160,7 +161,7 @@ pub fn sweep(SweepArgs { subject, var }: SweepArgs) -> Result<Status, Error> {
     conclude(&runner)
 }
 
-fn plot(sweep: &sweep::Sweep) -> Vec<String> {
+fn plot(sweep: &Sweep) -> Vec<String> {
     let variable = printable(&sweep.variable);
     let longest =
         sweep.series.iter().flat_map(|series| &series.points).map(|point| point.1).fold(f64::MIN_POSITIVE, f64::max);

@@ -9,7 +9,10 @@ use crate::{Error, builtin};
 #[command(after_help = "\
 It prints its port, and serves until it is interrupted.
 
-Example, for the Pulumi CLI:
+Example:
+  pulumi-stress provider --echo
+
+As a plugin for the Pulumi CLI:
   ln -s \"$(command -v pulumi-stress)\" ~/.local/bin/pulumi-resource-reference")]
 pub struct Args {
     /// The engine's HOST:PORT, which Pulumi passes to every plugin

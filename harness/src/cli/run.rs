@@ -12,9 +12,8 @@ use super::{
 };
 use crate::{
     Error,
-    compare::Comparison,
     report::summary,
-    result::RunResult,
+    result::{Comparison, RunResult},
     run::Runner,
     scenario::{self, Scenario, Variables},
     shard::Shard,
@@ -54,7 +53,8 @@ pub struct Cell<'a> {
 
 impl Cell<'_> {
     fn label(&self) -> String {
-        let settings = self.variables.iter().map(|(name, value)| format!(" {name}={}", plain(value)));
+        let shown = self.scenario.shown(&self.variables);
+        let settings = shown.iter().map(|(name, value)| format!(" {name}={}", plain(value)));
         self.scenario.name().to_owned() + &settings.collect::<String>()
     }
 }

@@ -9,9 +9,10 @@ use std::{
 
 use super::{Status, shared::Out};
 use crate::{
-    Error, grpc_log,
+    Error,
     report::summary,
     result::RESULT_FILE,
+    rpc,
     scenario::parse_duration,
     terms::{Finding, Verdict},
     watch::{Watch, Watched},
@@ -44,7 +45,7 @@ fn positive_duration(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: Args) -> Result<Status, Error> {
     let mut folder = args.out.folder()?;
-    let keep_log = args.keep_log.then(|| folder.path().join("grpc.log")).or_else(grpc_log::writer::asked_for);
+    let keep_log = args.keep_log.then(|| folder.path().join("grpc.log")).or_else(rpc::log::asked_for);
     let watch = Watch { command: args.command, stall: args.stall, kill: args.kill, keep_log };
     let next = if args.kill { "ending the command" } else { "still watching" };
     let alert = |finding: &Finding| {

@@ -3,14 +3,12 @@
 mod judge;
 mod metrics;
 mod pairing;
-mod record;
 mod statistics;
 #[cfg(test)]
 mod tests;
 
 use indexmap::{IndexMap, IndexSet};
 pub use pairing::unlike;
-pub use record::{Change, Comparison, Outcome, Unit};
 pub use statistics::median;
 
 use self::{
@@ -20,7 +18,7 @@ use self::{
     statistics::FEWEST_RUNS,
 };
 use crate::{
-    result::RunResult,
+    result::{Change, Comparison, Outcome, RunResult, Unit},
     terms::{Expectation, Finding, Kind},
 };
 

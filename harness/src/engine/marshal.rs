@@ -20,10 +20,6 @@ impl Keep {
     /// What the engine itself holds.
     pub const STATE: Keep = Keep { outputs: false, ..Keep::ALL };
 
-    pub fn unknowns(self, unknowns: bool) -> Self {
-        Self { unknowns, ..self }
-    }
-
     pub fn hashes_only(self) -> Self {
         Self { contents: false, ..self }
     }
@@ -182,7 +178,7 @@ mod tests {
     #[test]
     fn a_bag_that_needs_nothing_is_not_copied() {
         let bag = Bag::from_value(&json!({"a": secret(json!(1))}));
-        assert_eq!(Keep::STATE.unknowns(false).apply(&bag).unwrap().bytes().as_ptr(), bag.bytes().as_ptr());
+        assert_eq!(Keep { unknowns: false, ..Keep::STATE }.apply(&bag).unwrap().bytes().as_ptr(), bag.bytes().as_ptr());
     }
 
     #[test]

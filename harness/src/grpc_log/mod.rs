@@ -1,4 +1,4 @@
-//! Pulumi's `PULUMI_DEBUG_GRPC` log, in every generation: reading it, turning it into events, and writing one.
+//! Pulumi's `PULUMI_DEBUG_GRPC` log, in every generation: reading it, and turning it into events.
 
 mod entry;
 mod extremes;
@@ -7,8 +7,6 @@ mod operation;
 mod reader;
 mod secrets;
 mod transcriber;
-mod wire;
-pub mod writer;
 
 use std::path::Path;
 
@@ -25,9 +23,6 @@ use crate::{
     terms::Limits,
     timeline::{RunInfo, What},
 };
-
-/// Names the file to which Pulumi appends its calls.
-pub const VARIABLE: &str = "PULUMI_DEBUG_GRPC";
 
 /// Judges a saved log as a run. `folder` is opened only once the file has proved to be a log.
 pub fn diagnose(

@@ -9,7 +9,7 @@ use std::{
 use flate2::bufread::MultiGzDecoder;
 
 use super::entry::{Entry, Nesting};
-use crate::{Error, units};
+use crate::{Error, rpc, units};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// How Pulumi begins each entry.
@@ -56,7 +56,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Entry)) -> Result<Damage, Error> 
         None if damage.cut_off => "its only entry is cut off".into(),
         None => "it has no entries".into(),
     };
-    let (path, variable) = (path.display(), super::VARIABLE);
+    let (path, variable) = (path.display(), rpc::log::VARIABLE);
     Err(Error::BadInput(format!("{path} is no gRPC log: {cause}\nMake one with `{variable}=grpc.log pulumi up`")))
 }
 

@@ -1,13 +1,11 @@
 //! Runs a scenario at rising values of a variable, and names how the CPU time grows.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::fit::{self, Point};
 use crate::{
     Error,
-    result::RunResult,
+    result::{RunResult, Series, Sweep},
     run::Runner,
     scenario::{Scenario, Variables},
     terms::{Finding, Growth, Kind, Role, Severity},
@@ -21,25 +19,6 @@ const NOISE_SECONDS: f64 = 0.01;
 const NOISE_SHARE: f64 = 0.06;
 /// A process whose cost rises by less than this share of another's has no say in the overall answer.
 const MINOR_SHARE: f64 = 0.1;
-
-/// How each process's cost grew.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Sweep {
-    pub variable: String,
-    pub series: Vec<Series>,
-    /// The value at which a run hit a limit or failed. Higher ones were not tried.
-    pub stopped_at: Option<Value>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Series {
-    pub process: String,
-    pub growth: Growth,
-    pub at_most: Option<Growth>,
-    pub evidence: String,
-    /// Each value, with the least CPU seconds after start-up that a run of it took.
-    pub points: Vec<(Value, f64)>,
-}
 
 pub struct Request<'a> {
     pub scenario: &'a Scenario,

@@ -16,6 +16,7 @@ use crate::{
     engine::urn,
     grpc_log,
     result::RunResult,
+    rpc,
     run::Runner,
     scenario::{Scenario, Variables},
     terms::{Finding, Kind},
@@ -108,7 +109,7 @@ fn run(
     recorded: &[Exchange],
 ) -> Result<(RunResult, Comparison), Error> {
     let log = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
-    grpc_log::writer::redirect(log.path());
+    rpc::log::redirect(log.path());
     let result = runner.run(scenario, variables, seed)?;
     let mut masker = Masker::default();
     let is_empty = log.as_file().metadata().is_ok_and(|file| file.len() == 0);

@@ -115,7 +115,7 @@ impl Group {
     }
 
     /// The gRPC method that it serves, going by the name of the generated handler.
-    fn method(&self) -> Option<&str> {
+    pub fn method(&self) -> Option<&str> {
         self.frames.iter().find_map(|frame| Some(frame.function.strip_suffix("_Handler")?.rsplit_once('_')?.1))
     }
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
-    Inspector, Member, Stream, Tree,
+    Inspector, Member, Tree,
     keeper::{self, Order},
     output::Output,
 };
@@ -81,25 +81,12 @@ impl Process {
         self.order(&Order::SignalGroup(Signal::SIGINT as i32));
     }
 
-    /// Signals the process alone, unless it has exited.
-    pub fn signal(&self, signal: Signal) {
-        self.order(&Order::Signal(signal as i32));
-    }
-
     /// Kills the whole tree. A process that has already died keeps the blame for that.
     pub fn kill(&self) {
         if !self.0.life.borrow().ending && !self.is_killed() {
             self.0.recorder.record(What::ProcessKilled { process: self.id() });
         }
         self.order(&Order::Kill);
-    }
-
-    /// The end of its stdout, and then of its stderr.
-    pub fn last_output(&self) -> String {
-        let output = self.0.output.lock();
-        let (out, err) = (output.tail(Stream::Out), output.tail(Stream::Err));
-        let gap = if out.is_empty() || out.ends_with('\n') || err.is_empty() { "" } else { "\n" };
-        format!("{out}{gap}{err}")
     }
 
     /// The process and its descendants, as far as they are alive, the oldest first.

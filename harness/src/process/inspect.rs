@@ -43,6 +43,7 @@ pub async fn inspect(process: Process, kind: Kind) {
             file: recorder.save_evidence(&format!("{}-threads.txt", process.0.name), &(threads.join("\n") + "\n")),
             lines: threads.into_iter().take(PROCESSES_SHOWN).collect(),
             site: None,
+            method: None,
         }));
     }
     output.into_iter().for_each(|evidence| recorder.record(What::Evidence(evidence)));
@@ -73,7 +74,7 @@ async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
         };
         lines.extend((!is_whole).then(|| "(there were more goroutines than it could print in time)".into()));
         let file = recorder.save_evidence(&name, &text);
-        recorder.record(What::Evidence(Evidence { process: id, title: title.into(), lines, site, file }));
+        recorder.record(What::Evidence(Evidence { process: id, title: title.into(), lines, site, method: None, file }));
     };
     _ = spawn_blocking(record).await;
 }

@@ -3,7 +3,7 @@
 use super::{
     Process, Stream,
     frames::{self, Frame},
-    goroutines::{Dump, Excerpt},
+    goroutines::{Dump, Excerpt, Group},
     output::GO_DEATHS,
 };
 use crate::{
@@ -17,8 +17,15 @@ const LINE_CHARS: usize = 300;
 
 /// Records why a process died, as far as it said.
 pub fn record(process: &Process) {
-    let evidence = evidence(process, |errors| go(errors).or_else(|| latest_trace(errors)));
-    evidence.into_iter().for_each(|evidence| process.0.recorder.record(What::Evidence(evidence)));
+    let mut method = None;
+    let explain = |errors: &str| {
+        let Some((excerpt, culprit)) = go(errors) else { return latest_trace(errors) };
+        method = culprit.method().map(str::to_owned);
+        Some(excerpt)
+    };
+    if let Some(evidence) = evidence(process, explain) {
+        process.0.recorder.record(What::Evidence(Evidence { method, ..evidence }));
+    }
 }
 
 /// The last lines of a process that is still alive, so that any trace in them was not fatal.
@@ -26,7 +33,7 @@ pub fn last_output(process: &Process) -> Option<Evidence> {
     evidence(process, |_| None)
 }
 
-fn evidence(process: &Process, explain: impl Fn(&str) -> Option<Excerpt>) -> Option<Evidence> {
+fn evidence(process: &Process, explain: impl FnOnce(&str) -> Option<Excerpt>) -> Option<Evidence> {
     let recorder = &process.0.recorder;
     let output = process.0.output.lock();
     let texts = [output.tail(Stream::Out), output.last_errors()];
@@ -46,6 +53,7 @@ fn evidence(process: &Process, explain: impl Fn(&str) -> Option<Excerpt>) -> Opt
         title: "last output".into(),
         lines: lines.iter().map(|line| clipped(line, LINE_CHARS)).collect(),
         site,
+        method: None,
         file: recorder.save_evidence(&format!("{}-output.txt", process.0.name), &whole),
     })
 }
@@ -55,14 +63,14 @@ fn last_lines(text: &str) -> Vec<String> {
     lines.map(str::to_owned).collect::<Vec<_>>().into_iter().rev().collect()
 }
 
-fn go(text: &str) -> Option<Excerpt> {
+fn go(text: &str) -> Option<(Excerpt, Group)> {
     let starts = GO_DEATHS.iter().flat_map(|words| text.match_indices(words)).map(|(start, _)| start);
     let death = &text[starts.filter(|start| *start == 0 || text[..*start].ends_with('\n')).max()?..];
     let message = death.lines().take_while(|line| !line.is_empty() && !line.starts_with("goroutine "));
     let mut lines: Vec<_> = message.take(FRAMES_SHOWN).map(str::to_owned).collect();
     let culprit = Dump::first(death)?;
     lines.extend(culprit.telling_frames().into_iter().map(|frame| format!("  {frame}")));
-    Some((lines, culprit.site().map(|frame| frame.place.clone())))
+    Some(((lines, culprit.site().map(|frame| frame.place.clone())), culprit))
 }
 
 /// Of the traces in other languages, the one that begins last.

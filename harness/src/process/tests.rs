@@ -182,7 +182,7 @@ async fn samples_keep_the_cpu_of_children_that_have_ended() {
     assert!(idle.cpu_us >= busy.cpu_us && idle.queued_us >= busy.queued_us);
     let stranger = Tree::of(process.pid()).unwrap().sample(process.id()).unwrap();
     assert!(stranger.cpu_us >= 90_000);
-    process.signal(Signal::SIGSTOP);
+    process.members()[0].signal(Signal::SIGSTOP);
     rig.sample_until(&process, |sample| sample.stopped).await;
 }
 
@@ -203,7 +203,7 @@ async fn a_flood_without_newlines_is_drained_and_bounded() {
     let process = rig.supervisor.spawn(Launch { on_line: Some(on_line), ..rig.launch(script) }).unwrap();
     assert!(process.first_line().await.unwrap().len() < 5000);
     process.exited().await;
-    assert_eq!(crate::text::clipped(&process.last_output(), 20), "\u{fffd}end");
+    assert_eq!(crate::text::clipped(&process.0.output.lock().tail(Stream::Out), 20), "\u{fffd}end");
     let heard: Vec<_> = heard.try_iter().collect();
     assert!(matches!(heard[..], [(Stream::Out, ..2_000_000), (Stream::Out, 6)]), "{heard:?}");
 }

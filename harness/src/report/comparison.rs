@@ -4,7 +4,7 @@ use console::style;
 
 use super::{summary, table::Table};
 use crate::{
-    compare::{Change, Comparison, Outcome},
+    result::{Change, Comparison, Outcome},
     terms::Finding,
     text::{clipped, one_line},
     units,

@@ -6,7 +6,10 @@ use super::{
     summary,
     table::Table,
 };
-use crate::{compare::Outcome, result::RunResult, terms::Verdict};
+use crate::{
+    result::{Outcome, RunResult},
+    terms::Verdict,
+};
 
 /// GitHub drops a job summary of more than 1 MiB, whole.
 const MOST_BYTES: usize = 900 << 10;

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::{summary, table::Table};
 use crate::{
-    compare::{self, Comparison, Outcome, Unit, median},
+    compare::{self, median},
     process::Target,
-    result::{ProcessResult, RunResult},
+    result::{Comparison, Outcome, ProcessResult, RunResult, Unit},
     saved::{self, Saved},
     terms::{Role, Verdict},
     text::{one_line, plain},

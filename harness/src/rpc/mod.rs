@@ -2,6 +2,8 @@
 
 mod answers;
 mod connection;
+pub mod json;
+pub mod log;
 pub mod methods;
 mod peer;
 

@@ -10,12 +10,9 @@ use pulumi_stress_proto::{Bag, Carrier, detail, rpc};
 use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
-use super::{Answers, Connection, Rpc, Unanswered};
-use crate::{
-    grpc_log::writer::Logged,
-    timeline::{
-        CallEnd, CallError, CallId, Cause, Direction, Evidence, Measured, Method, ProcessId, Recorder, Size, What,
-    },
+use super::{Answers, Connection, Rpc, Unanswered, log::Logged};
+use crate::timeline::{
+    CallEnd, CallError, CallId, Cause, Direction, Evidence, Measured, Method, ProcessId, Recorder, Size, What,
 };
 
 /// How many failed or stuck requests are saved for each process.
@@ -196,6 +193,7 @@ impl<Q: Carrier> OpenCall<'_, Q> {
             title,
             lines: Vec::new(),
             site: None,
+            method: None,
             file,
         }));
     }

@@ -87,7 +87,7 @@ impl Runner {
                 info.budget = plan.budget.clone();
                 (info.limits, info.expect) = (plan.limits.clone(), plan.expect.clone());
             }
-            Err(_) => info.variables = variables.clone(),
+            Err(_) => info.variables = scenario.shown(variables),
         }
 
         let recorder = self.folder.begin(info)?;

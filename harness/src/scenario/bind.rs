@@ -21,7 +21,7 @@ use crate::{
     Error,
     rule::Waiver,
     terms::{Expectation, Limits},
-    timeline::micros,
+    timeline::{MASK, micros},
     units,
     yaml::{self, Mistake, Mistakes, Node},
 };
@@ -263,11 +263,9 @@ fn shown_variables(reader: &mut Reader) -> Variables {
     let (bound, written) = (&reader.bindings.variables, reader.scenario.root.get("variables"));
     let is_plain = |name: &str| bound.contains_key(name) || written.and_then(|all| all.get(name)?.text()).is_some();
     let shown = |name: &String| match &reader.variable(name, yaml::Span::START)?.form {
-        Form::Value(value) if special::descendants(value).any(special::is_secret) => {
-            Some((name.clone(), "[secret]".into()))
-        }
+        Form::Value(value) if special::descendants(value).any(special::is_secret) => Some((name.clone(), MASK.into())),
         Form::Value(value) if is_plain(name) => Some((name.clone(), value.clone())),
-        Form::Call(function, _) if function.is_secret() => Some((name.clone(), "[secret]".into())),
+        Form::Call(function, _) if function.is_secret() => Some((name.clone(), MASK.into())),
         _ => None,
     };
     names.filter_map(shown).collect()

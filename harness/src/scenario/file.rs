@@ -233,7 +233,7 @@ section! {
     pub struct ExpectKeys {
         /// The kind of finding.
         kind: Word<Kind>,
-        /// Text that its message must contain: one, or a list.
+        /// Text that its message, URN, path or site must contain: one, or a list.
         text: Vec<String>,
         /// Only in runs where each of these variables has this value, or one in this list.
         when: IndexMap<String, Value>,

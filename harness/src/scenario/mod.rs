@@ -23,9 +23,10 @@ mod plan;
 mod quantity;
 mod reader;
 mod reference;
+mod secrets;
 mod setting;
 mod stack;
-mod template;
+pub mod template;
 
 use std::{
     path::{Path, PathBuf},

@@ -10,6 +10,7 @@ use super::{
     Bindings, Scenario,
     compile::{self, Invocation},
     expr::{Context, Expr, Form},
+    secrets,
     setting::Setting,
 };
 use crate::yaml::{Data, Entry, Mistake, Mistakes, Node, Numbers, Scalar, Span};
@@ -195,11 +196,7 @@ impl<'a> Reader<'a> {
         }
         let written = self.written("variables").and_then(|all| all.get(name)).map(|entry| &entry.value);
         let expr = match self.bindings.variables.get(name) {
-            // A secret stays one, whoever sets it.
-            Some(value) if written.is_some_and(|node| node.get("fn::secret").is_some()) => {
-                self.build(at, Form::Value(special::secret(value.clone())))
-            }
-            Some(value) => self.build(at, Form::Value(value.clone())),
+            Some(value) => self.build(at, Form::Value(secrets::marked(self.scenario.spelt(name, value)))),
             None => self.compile_variable(name, written?),
         };
         self.compiled.insert(name.to_owned(), expr.clone());

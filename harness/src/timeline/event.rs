@@ -280,6 +280,9 @@ pub struct Evidence {
     pub lines: Vec<String>,
     /// The line of code responsible, as `file:line`.
     pub site: Option<String>,
+    /// The method that a stack shows the process to have died in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
     /// The whole of it, relative to the run's folder.
     pub file: Option<String>,
 }

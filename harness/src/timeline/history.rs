@@ -50,7 +50,6 @@ pub struct StepRecord {
 pub struct ProcessRecord {
     pub name: String,
     pub role: Role,
-    pub pid: Option<i32>,
     pub started: Micros,
     pub ready: Option<Micros>,
     /// By the last sample before it was ready.
@@ -86,11 +85,10 @@ pub struct Halt {
 }
 
 impl ProcessRecord {
-    fn new(name: String, role: Role, pid: Option<i32>, at: Micros) -> Self {
+    fn new(name: String, role: Role, at: Micros) -> Self {
         Self {
             name,
             role,
-            pid,
             started: at,
             ready: None,
             startup_cpu_us: None,
@@ -179,8 +177,8 @@ impl History {
                 }
                 self.progress = at;
             }
-            What::ProcessStarted { process, name, role, pid } => {
-                self.processes.insert(process, ProcessRecord::new(name, role, pid, at));
+            What::ProcessStarted { process, name, role, .. } => {
+                self.processes.insert(process, ProcessRecord::new(name, role, at));
                 self.progress = at;
             }
             What::ProcessReady { process } => self.note_progress(process, at),

@@ -3,6 +3,7 @@
 mod event;
 mod fold;
 mod history;
+mod launches;
 mod load;
 mod log;
 mod mask;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 pub use event::*;
 pub use history::{Halt, History, ProcessRecord, StepRecord};
+pub use launches::Launches;
 pub use load::*;
 pub use log::{EVENTS_FILE, read_events};
 pub use mask::{MASK, Masker, spellings};

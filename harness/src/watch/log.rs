@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use tempfile::TempDir;
 
-use crate::grpc_log::writer::open_private;
+use crate::rpc::log::open_private;
 
 pub struct RawLog {
     /// Absolute, since the command may change its folder.

@@ -26,9 +26,10 @@ use self::{
 };
 use crate::{
     Error,
-    grpc_log::{self, ENGINE, Lines, Transcriber},
+    grpc_log::{ENGINE, Lines, Transcriber},
     process,
     result::RunResult,
+    rpc,
     run::{self, ResultsFolder, TICK},
     terms::{Finding, Kind, Limits, Role, Severity},
     timeline::{ProcessId, Recorder, RunInfo, What},
@@ -63,7 +64,7 @@ impl Watch {
         let limits = Limits { deadline: NEVER, start: NEVER, stall: self.stall, spin: self.stall, ..Limits::default() };
         let recorder = folder.begin(RunInfo { limits, ..run::run_info(&self.name()) })?;
         let interrupted =
-            match Command::new(&self.command[0]).args(&self.command[1..]).env(grpc_log::VARIABLE, &log.path).spawn() {
+            match Command::new(&self.command[0]).args(&self.command[1..]).env(rpc::log::VARIABLE, &log.path).spawn() {
                 Ok(child) => {
                     let mut watcher = Watcher::new(child, log, &recorder);
                     let followed = run::block_on(|| watcher.follow(self.kill, alert)).flatten();
@@ -245,7 +246,7 @@ impl Watcher {
         self.blame_stall();
         let damage = self.lines.finish(&mut |entry| _ = self.transcriber.add(&entry));
         if self.transcriber.is_empty() {
-            let text = format!("the command logged no calls to the file that {} named", grpc_log::VARIABLE);
+            let text = format!("the command logged no calls to the file that {} named", rpc::log::VARIABLE);
             recorder.record(What::Note { text });
         }
         self.transcriber.finish(&damage);

@@ -23,6 +23,14 @@ fn run(faults: &str, rest: &str) -> Ran {
     Bench::new().run(&scenario(faults, rest))
 }
 
+/// As [`run`], but each thing waits for the one before, so that no Check overlaps another's Create.
+fn run_in_turn(faults: &str, rest: &str) -> Ran {
+    let later =
+        "  a-1: {<<: *a, options: {dependsOn: '${a-0}'}}\n  a-2: {<<: *a, options: {dependsOn: '${a-1}'}}\nparallel";
+    let scenario = scenario(faults, rest).replace("  a: {", "  a-0: &a {").replace("count: 3, ", "");
+    Bench::new().run(&scenario.replace("parallel", later))
+}
+
 /// The one finding of a run that must fail, which must name the provider, the method and the resource.
 #[track_caller]
 fn caught(ran: Ran, kind: &str, method: &str, name: &str) -> (Ran, Value) {
@@ -36,7 +44,7 @@ fn caught(ran: Ran, kind: &str, method: &str, name: &str) -> (Ran, Value) {
 
 #[test]
 fn spin_names_the_call_and_what_last_completed_and_saves_the_request_without_its_secret() {
-    let ran = run("{fault: spin, resource: a-2}", "limits: {spin: 2s}");
+    let ran = run_in_turn("{fault: spin, resource: a-2}", "limits: {spin: 2s}");
     let (ran, finding) = caught(ran, "spin", "Create", "a-2");
     assert_has(&finding["message"], "last completed: Check of urn:pulumi:stress::scenario::reference:index:Thing::a-2");
     let files = finding["evidence"].as_array().unwrap().iter().map(|file| file.as_str().unwrap());
@@ -96,13 +104,34 @@ fn deadline_is_for_a_run_that_still_progresses() {
 
 #[test]
 fn a_crash_is_one_finding_with_the_last_output() {
-    let (_, finding) =
-        caught(run("{fault: crash, resource: a-1, message: out of cheese, code: 7}", ""), "crash", "Create", "a-1");
+    let (_, finding) = caught(
+        run_in_turn("{fault: crash, resource: a-1, message: out of cheese, code: 7}", ""),
+        "crash",
+        "Create",
+        "a-1",
+    );
     assert_has(&finding["message"], "exited with code 7 during Create");
     assert_has(&finding["message"], "out of cheese");
     let (_, finding) =
         caught(run("{fault: crash, method: Delete, resource: a-1, signal: SIGKILL}", ""), "crash", "Delete", "a-1");
     assert_has(&finding["message"], "died of SIGKILL");
+}
+
+#[test]
+fn a_crash_with_several_calls_in_flight_is_blamed_on_one_only_if_its_stack_tells() {
+    let stack = "panic: no\n\ngoroutine 1 [running]:\nexample.com/rpc._ResourceProvider_Create_Handler()\n\trpc.go:1\n";
+    for (last_words, told) in [(stack, "during Create\n"), ("no", "during Invoke or Create\n")] {
+        // The Invoke is sent first, and is never answered.
+        let faults = json!([{"fault": "block", "method": "Invoke"}, {"fault": "crash", "message": last_words}]);
+        let ran = Bench::new().run(&format!(
+            "version: 1
+providers: {{reference: {{builtin: reference, config: {{faults: {faults}}}}}}}
+variables: {{said: {{fn::invoke: {{function: 'reference:index:echo'}}}}}}
+resources: {{a: {{type: 'reference:index:Thing'}}}}
+steps: [up]"
+        ));
+        assert_has(&ran.exits(1).only("crash")["message"], told);
+    }
 }
 
 #[test]

@@ -195,3 +195,28 @@ fn colour_is_for_terminals_and_no_color_turns_it_off() {
     assert!(is_coloured(&[("CLICOLOR_FORCE", "1")]));
     assert!(!is_coloured(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")]));
 }
+
+#[test]
+fn a_secret_that_is_set_on_the_command_line_is_never_shown_or_stored() {
+    for (command, provider, code) in
+        [("run", "{builtin: echo}", 0), ("run", "{command: [./absent]}", 3), ("shrink", "{builtin: echo}", 0)]
+    {
+        let bench = Bench::new();
+        let scenario = format!(
+            "version: 1
+variables: {{token: {{fn::secret: none}}, other: none}}
+providers: {{a: {provider}}}
+resources: {{a: {{type: 'a:b:C', properties: {{x: {{y: '${{token}}', z: '${{other}}'}}}}}}}}
+limits: {{depth: 1}}
+expect: [{{kind: depth, text: [nests, 'C::a']}}]"
+        );
+        bench.write("scenario.yaml", scenario);
+        let set = ["--set", "token=hush-one", "--set", "other={fn::secret: hush-two}"];
+        let ran = bench.cli(&[&[command, "scenario.yaml", "--out", "out"][..], &set].concat()).exits(code);
+        let files = glob::glob(&format!("{}/**/*.*", ran.out.display())).unwrap();
+        let stored = files.map(|file| fs::read_to_string(file.unwrap()).unwrap());
+        for text in stored.chain([ran.stdout.clone(), ran.stderr.clone()]) {
+            assert!(!text.contains("hush-"), "{command}:\n{text}");
+        }
+    }
+}

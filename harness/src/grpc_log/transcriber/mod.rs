@@ -16,9 +16,9 @@ use super::{
     extremes::Extremes,
     findings::{self, Unanswered},
     secrets_in,
-    wire::Encoded,
 };
 use crate::{
+    rpc::json::Encoded,
     terms::Role,
     timeline::{
         CallEnd, CallError, CallId, CallStart, Cause, Direction, Micros, ProcessId, Recorder, Shape, Size, What, micros,

@@ -143,7 +143,7 @@ fn first_failure<'a>(
 /// The scenario with one cell's values in place of its matrix, and its name and steps spelt out.
 fn pinned(scenario: &Scenario, cell: &Variables) -> Value {
     let mut document = scenario.document();
-    cell.iter().for_each(|(name, value)| document["variables"][name] = value.clone());
+    cell.iter().for_each(|(name, value)| document["variables"][name] = scenario.spelt(name, value));
     document["name"] = scenario.name().into();
     if let Some(keys) = document.as_object_mut() {
         keys.shift_remove("matrix");

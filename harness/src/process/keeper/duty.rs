@@ -19,7 +19,7 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::{
         resource::{UsageWho, getrusage},
-        signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, killpg, sigaction},
+        signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, killpg, sigaction},
     },
     unistd::{Pid, dup2_stderr, dup2_stdout},
 };
@@ -131,8 +131,6 @@ impl Duty {
                 self.is_anyone_left();
                 match receive(&self.harness)? {
                     Order::Kill => break,
-                    Order::Signal(_) if self.exited.is_some() => {}
-                    Order::Signal(signal) => _ = kill(self.child, Signal::try_from(signal)?),
                     Order::SignalGroup(signal) => self.signal_group(Signal::try_from(signal)?),
                 }
             }

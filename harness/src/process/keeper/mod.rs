@@ -57,7 +57,6 @@ pub struct Brief {
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    Signal(i32),
     SignalGroup(i32),
     Kill,
 }

@@ -169,7 +169,14 @@ impl Probe {
         let name = format!("program-{title}.txt");
         let file = (!whole.is_empty()).then(|| self.recorder.save_evidence(&name, &printable(&whole))).flatten();
         let lines = lines.iter().map(|line| clipped(&printable(line), LINE_CHARS)).collect();
-        self.recorder.record(What::Evidence(Evidence { process: self.id, title: title.into(), lines, site, file }));
+        self.recorder.record(What::Evidence(Evidence {
+            process: self.id,
+            title: title.into(),
+            lines,
+            site,
+            method: None,
+            file,
+        }));
     }
 
     /// Asks the probe, and collects stack samples meanwhile.

@@ -12,7 +12,7 @@ use super::{
     comparison,
     overview::{Batch, Cell, FIGURES, Overview},
 };
-use crate::{compare::Comparison, terms::Verdict, text::one_line};
+use crate::{result::Comparison, terms::Verdict, text::one_line};
 
 /// The name's ending makes the template engine escape every value.
 const TEMPLATES: [(&str, &str); 3] = [

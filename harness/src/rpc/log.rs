@@ -14,8 +14,11 @@ use prost::Message;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use super::{VARIABLE, wire};
+use super::json;
 use crate::timeline::{ProcessId, Recorder, What};
+
+/// Names the file to which Pulumi appends its calls.
+pub const VARIABLE: &str = "PULUMI_DEBUG_GRPC";
 
 /// As in Pulumi, there is one log for the whole process.
 static DESTINATION: LazyLock<Mutex<Option<Arc<Path>>>> = LazyLock::new(|| Mutex::new(asked_for().map(Arc::from)));
@@ -50,7 +53,7 @@ impl<'a> Logged<'a> {
         let destination = DESTINATION.lock().clone()?;
         let name = recorder.with_history(|history| history.name_of(process).to_owned());
         let mut entry = json!({ "method": path, "metadata": { "kind": "resource", "mode": "client", "name": name } });
-        entry["request"] = wire::to_json(path, false, request.encode_to_vec().into());
+        entry["request"] = json::to_json(path, false, request.encode_to_vec().into());
         let mut call = Self { destination, recorder, path, entry, began: Instant::now() };
         call.write("request_started");
         Some(call)
@@ -58,7 +61,7 @@ impl<'a> Logged<'a> {
 
     pub fn end(mut self, answer: Result<&impl Message, &Status>) {
         match answer {
-            Ok(response) => self.entry["response"] = wire::to_json(self.path, true, response.encode_to_vec().into()),
+            Ok(response) => self.entry["response"] = json::to_json(self.path, true, response.encode_to_vec().into()),
             Err(status) => {
                 let code =
                     if status.code() == Code::Cancelled { "Canceled".into() } else { format!("{:?}", status.code()) };

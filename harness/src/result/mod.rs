@@ -2,24 +2,26 @@
 //!
 //! Later releases must read these. Add fields with defaults; never rename or remove.
 
+mod comparison;
 mod load;
+mod sweep;
 
 use std::{collections::BTreeMap, fs, path::Path};
 
+pub use comparison::{Change, Comparison, Outcome, Unit};
 use indexmap::IndexMap;
 pub use load::{GrowthResult, LoadResult, StageResult};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use sweep::{Series, Sweep};
 
 use crate::{
     Error, checks,
-    compare::Comparison,
-    hunt::sweep::Sweep,
     machine::Machine,
     shard::Shard,
     terms::{Expectation, Finding, Growth, Role, Severity, Verdict},
-    timeline::{self, History, MethodStats, Micros, Traffic},
+    timeline::{self, History, Launches, MethodStats, Micros, Traffic},
 };
 
 pub const RESULT_FILE: &str = "result.json";
@@ -264,7 +266,7 @@ impl RunResult {
                 .iter()
                 .map(|(method, stats)| (method.to_string(), MethodResult::of(stats)))
                 .collect(),
-            processes: ProcessResult::all(history),
+            processes: Launches::of(history).iter().map(ProcessResult::of).collect(),
             steps: history.steps.iter().map(step).collect(),
             loads: LoadResult::all(history),
             left_behind: history
@@ -329,29 +331,21 @@ impl Percentiles {
 }
 
 impl ProcessResult {
-    pub(crate) fn all(history: &History) -> Vec<Self> {
-        let mut launches: IndexMap<_, Vec<_>> = IndexMap::new();
-        for process in history.processes.values() {
-            launches.entry((&process.name, process.role)).or_default().push(process);
-        }
-        let total = |((name, role), all): ((&String, Role), Vec<&timeline::ProcessRecord>)| Self {
-            name: name.clone(),
-            role,
-            cpu_seconds: all.iter().filter_map(|one| one.cpu_us()).reduce(|a, b| a + b).map(seconds),
-            peak_rss_bytes: all.iter().filter_map(|one| one.peak_rss_bytes()).max(),
-            cpu_wait_share: cpu_wait_share(&all),
+    fn of(launches: &Launches) -> Self {
+        let all = &launches.all;
+        Self {
+            name: launches.name.to_owned(),
+            role: launches.role,
+            cpu_seconds: launches.cpu_us().map(seconds),
+            peak_rss_bytes: launches.peak_rss_bytes(),
+            cpu_wait_share: cpu_wait_share(all),
             peak_threads: all.iter().filter_map(|one| Some(one.peak?.threads)).max(),
             peak_descriptors: all.iter().filter_map(|one| one.peak?.descriptors).max(),
             launches: all.len() as u32,
             startup_cpu_seconds: all.iter().filter_map(|one| one.startup_cpu_us).reduce(|a, b| a + b).map(seconds),
-            startup_ms: all
-                .iter()
-                .filter_map(|one| one.ready?.checked_sub(one.started))
-                .max()
-                .map(|span| span as f64 / 1e3),
+            startup_ms: launches.startup_us().map(|span| span as f64 / 1e3),
             facts: all.iter().flat_map(|one| one.facts.clone()).collect(),
-        };
-        launches.into_iter().map(total).collect()
+        }
     }
 }
 

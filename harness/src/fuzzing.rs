@@ -1,0 +1,107 @@
+//! What the targets in `fuzz/` call. Each takes any bytes, and panics only if the harness is wrong.
+
+use std::{fs, sync::LazyLock};
+
+use pulumi_stress_proto::{Bag, Malformed};
+use serde_json::Value;
+
+use crate::{
+    Error, deep, grpc_log, import,
+    process::goroutines::Dump,
+    run::ResultsFolder,
+    scenario::{Scenario, Variables, template},
+    terms::Limits,
+    yaml,
+};
+
+/// Stays empty, so that a scenario finds no file.
+static NOWHERE: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+
+/// The scan and the decoder agree, and a decoded bag encodes to the same tree.
+pub fn wire(bytes: &[u8]) {
+    let bag = Bag::from(bytes::Bytes::copy_from_slice(bytes));
+    _ = (bag.deepest_path(), bag.heaviest_path());
+    match (bag.scan(), bag.decode()) {
+        (Ok(_), Ok(tree)) => assert_eq!(Bag::encode(&tree).decode().unwrap(), tree),
+        (Ok(_), Err(Malformed::NotUtf8(_) | Malformed::TooDeep)) | (Err(_), Err(_)) => {}
+        (scan, tree) => panic!("the scan and the decoder disagree: {scan:?}, {tree:?}"),
+    }
+}
+
+/// Each reference, and each mistake, is placed at a `${`.
+pub fn interpolation(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    match template::parse(&text) {
+        Err((start, _)) => assert!(text[start..].starts_with("${")),
+        Ok(pieces) => {
+            for piece in pieces {
+                if let template::Piece::Reference { range, .. } = piece {
+                    assert!(text[range.clone()].starts_with("${") && text[range].ends_with('}'));
+                }
+            }
+        }
+    }
+}
+
+/// The objects of a manifest are the same once written and read again.
+pub fn manifest(bytes: &[u8]) {
+    deep::run(|| {
+        for object in yaml::manifest_objects(&String::from_utf8_lossy(bytes)).unwrap_or_default() {
+            let written = yaml::to_string(&object);
+            assert_eq!(yaml::manifest_objects(&written), Ok(vec![object]), "{written}");
+        }
+    });
+}
+
+/// A scenario is sound, or is refused as bad input.
+pub fn scenario(bytes: &[u8]) {
+    let names_a_place = |document: Value| ["/", ".."].iter().any(|part| document.to_string().contains(part));
+    deep::run(|| {
+        let Ok(scenario) = Scenario::parse("fuzz.yaml", &String::from_utf8_lossy(bytes), NOWHERE.path()) else {
+            return;
+        };
+        if !names_a_place(scenario.document()) {
+            let checked = scenario.check_cells(&Variables::new());
+            assert!(matches!(checked, Ok(_) | Err(Error::BadInput(_))), "{checked:?}");
+        }
+    });
+}
+
+/// A gRPC log is diagnosed and imported, or refused.
+pub fn log(bytes: &[u8]) {
+    let scratch = tempfile::tempdir().unwrap();
+    let log = scratch.path().join("grpc.log");
+    fs::write(&log, bytes).unwrap();
+    let folder = |name: &'static str| ResultsFolder::open(&scratch.path().join(name));
+    deep::run(|| {
+        if grpc_log::diagnose(&log, Limits::default(), || folder("diagnosed")).is_ok() {
+            let options = import::Options { anonymize: bytes.len().is_multiple_of(2), keep_config: false, apply: true };
+            _ = import::import(&log, options, || folder("imported"));
+        }
+    });
+}
+
+/// A dump of goroutines is summed up, however it was cut.
+pub fn goroutines(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let dump = Dump::parse(&text);
+    _ = (dump.running(), dump.waiting(&["Create".into()]));
+    assert_eq!(Dump::first(&text).is_some(), !dump.groups.is_empty());
+}
+
+#[test]
+fn each_target_takes_its_seeds() {
+    let targets = [
+        ("wire", wire as fn(&[u8])),
+        ("interpolation", interpolation),
+        ("manifest", manifest),
+        ("scenario", scenario),
+        ("log", log),
+        ("goroutines", goroutines),
+    ];
+    for (name, target) in targets {
+        let seeds = fs::read_dir(format!("{}/../fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let tried = seeds.map(|seed| target(&fs::read(seed.unwrap().path()).unwrap())).count();
+        assert!(tried > 0, "{name} has no seed");
+    }
+}
