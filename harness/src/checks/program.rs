@@ -23,7 +23,8 @@ pub fn findings(history: &History, process: ProcessId) -> Vec<Finding> {
     let titled = |title| process.evidence.iter().find(|evidence| evidence.title == title);
     let died = |kind| Finding::new(kind, format!("the program {}", ending(exit))).with_evidence(process);
     // A panic, which Go's runtime ends with this code.
-    let has_panicked = exit.code == Some(2) && process.evidence.iter().flat_map(|e| e.lines.first()).any(is_go_death);
+    let has_panicked =
+        exit.code == Some(2) && process.evidence.iter().flat_map(|e| e.lines.first()).any(|line| is_go_death(line));
     let finding = match (titled(LEAK), titled(FAILURE), process.logged_errors.first()) {
         _ if exit.signal.is_some() || has_panicked => died(Kind::Crash),
         (Some(leak), ..) => told_by(Kind::PromiseLeak, leak, process),
@@ -34,7 +35,7 @@ pub fn findings(history: &History, process: ProcessId) -> Vec<Finding> {
     vec![finding.of(process)]
 }
 
-fn is_go_death(line: &String) -> bool {
+fn is_go_death(line: &str) -> bool {
     line.starts_with("panic: ") || line.starts_with("fatal error: ")
 }
 

@@ -61,7 +61,7 @@ impl Cell<'_> {
 
 pub fn run(mut args: Args) -> Result<Status, Error> {
     let paths = scenario::discover(&args.paths)?;
-    let scenarios = all_or_every_error(paths.iter().map(|path| Scenario::load(path)))?;
+    let scenarios = all_or_every_error(paths.iter().map(Scenario::load))?;
     let overrides = args.settings.overrides(&scenarios)?;
     let mut cells = Vec::new();
     for (scenario, path) in scenarios.iter().zip(&paths) {

@@ -169,8 +169,10 @@ mod tests {
     use super::*;
     use crate::engine::state::Links;
 
-    fn order(resources: &[(&str, Option<&str>, &Arc<[Urn]>)]) -> Vec<String> {
-        let state = |&(urn, parent, list): &(&str, Option<&str>, &Arc<[Urn]>)| {
+    type Node<'a> = (&'a str, Option<&'a str>, &'a Arc<[Urn]>);
+
+    fn order(resources: &[Node]) -> Vec<String> {
+        let state = |&(urn, parent, list): &Node| {
             let links = Links { parent: parent.map(Into::into), dependencies: vec![list.clone()], ..Links::default() };
             Arc::new(State { urn: urn.into(), links, ..State::default() })
         };

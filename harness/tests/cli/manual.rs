@@ -49,7 +49,7 @@ fn every_documented_scenario_that_needs_nothing_else_passes() {
         let code: String = block.lines().filter_map(|line| line.split('#').next()).collect();
         code.starts_with("version: 1") && code.contains("builtin:") && !needs_more.iter().any(|key| code.contains(key))
     });
-    assert!(scenarios.map(|scenario| Bench::new().run(scenario).exits(0)).count() >= 3);
+    assert!(scenarios.inspect(|scenario| _ = Bench::new().run(scenario).exits(0)).count() >= 3);
 }
 
 #[test]

@@ -103,7 +103,7 @@ pub fn signal_running_threads(identity: Identity, signal: Signal) {
     let pid = identity.pid;
     let is_running =
         |thread: &i32| Stat::from_file(format!("/proc/{pid}/task/{thread}/stat")).is_ok_and(|s| s.state == 'R');
-    let running: Vec<_> = numbers_in(&format!("/proc/{pid}/task")).into_iter().filter(is_running).collect();
+    let running: Vec<_> = numbers_in(&format!("/proc/{pid}/task")).filter(is_running).collect();
     for thread in running.into_iter().filter(|_| is_current(identity)) {
         // SAFETY: the call takes no pointers.
         unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, signal as i32) };
