@@ -29,7 +29,8 @@ jobs:
       fail-fast: false
       matrix:
         task: [lint, check-macos, test-real]
-    runs-on: ubuntu-24.04
+    # The newest on which Python 3.7 is to be had, for the oldest SDK.
+    runs-on: ubuntu-22.04
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
@@ -40,6 +41,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: |
+            3.7
             3.9
             3.10
             3.11
