@@ -80,10 +80,21 @@ fn fits(points: &[Point], name: &str) -> [Fit; 5] {
 
 /// `points` ascend in `x`, which `name` names.
 pub fn judge(points: &[Point], name: &str) -> Verdict {
-    let unclear = |at_most, evidence: String| Verdict { growth: Growth::Unclear, at_most, evidence };
     if points.len() < 3 {
         return unclear(None, "it takes three values that run to their end".into());
     }
+    // With more noise more shapes fit, but one must still be clearly the best.
+    let noisier: Vec<_> = points.iter().map(|point| Point { noise: 2.0 * point.noise, ..*point }).collect();
+    let allowing = |verdict: Verdict| Verdict { evidence: verdict.evidence + ", taking the noise twice", ..verdict };
+    shape(points, name).or_else(|| shape(&noisier, name).map(allowing)).unwrap_or_else(|| shapeless(points, name))
+}
+
+fn unclear(at_most: Option<Growth>, evidence: String) -> Verdict {
+    Verdict { growth: Growth::Unclear, at_most, evidence }
+}
+
+/// None if no shape fits.
+fn shape(points: &[Point], name: &str) -> Option<Verdict> {
     let miss = |fit: &Fit| (fit.chi_square / points.len() as f64).sqrt();
     let [constant, linear, quadratic, polynomial, exponential] = &fits(points, name);
     let named = |fit: &Fit, rival: &Fit| Verdict {
@@ -100,10 +111,10 @@ pub fn judge(points: &[Point], name: &str) -> Verdict {
     if miss(constant) <= FITS {
         let (first, last) = (points[0], points[points.len() - 1]);
         if last.x < 2.0 * first.x {
-            return unclear(None, format!("the cost does not move, but {name} does not even double"));
+            return Some(unclear(None, format!("the cost does not move, but {name} does not even double")));
         }
         let evidence = format!("the cost stays within its noise while {name} goes from {} to {}", first.x, last.x);
-        return Verdict { growth: Growth::Constant, at_most: Some(Growth::Constant), evidence };
+        return Some(Verdict { growth: Growth::Constant, at_most: Some(Growth::Constant), evidence });
     }
     let steepest = polynomial.chi_square.min(exponential.chi_square);
     for (simpler, steeper) in [(linear, quadratic), (polynomial, exponential)] {
@@ -114,21 +125,26 @@ pub fn judge(points: &[Point], name: &str) -> Verdict {
             continue;
         }
         if loser.chi_square - winner.chi_square >= BEATS {
-            return named(winner, loser);
+            return Some(named(winner, loser));
         }
         let at_most = (steeper.growth == Growth::Quadratic).then_some(steeper.growth);
-        return unclear(
-            at_most,
-            format!("{} and {} fit equally well; try a wider range", simpler.growth, steeper.growth),
-        );
+        let evidence = format!("{} and {} fit equally well; try a wider range", simpler.growth, steeper.growth);
+        return Some(unclear(at_most, evidence));
     }
-    // A cost that rises ever more slowly, as with a cache or a logarithm, fits nothing above.
+    None
+}
+
+/// A cost that rises ever more slowly, as with a cache or a logarithm, fits no shape, but a line bounds it.
+fn shapeless(points: &[Point], name: &str) -> Verdict {
     let rises_less_than_x = points
         .windows(2)
         .all(|pair| (pair[1].y - pair[1].noise) * pair[0].x <= (pair[0].y + pair[0].noise) * pair[1].x);
     let slope = |pair: &[Point]| (pair[1].y - pair[0].y) / (pair[1].x - pair[0].x);
-    let levels_off = rises_less_than_x && slope(&points[points.len() - 2..]) <= slope(&points[..2]);
-    unclear(levels_off.then_some(Growth::Linear), "no shape fits within the noise".into())
+    if rises_less_than_x && (0.0..=slope(&points[..2])).contains(&slope(&points[points.len() - 2..])) {
+        let evidence = format!("at most: no shape fits, but the cost rises ever more slowly than {name}");
+        return Verdict { growth: Growth::Linear, at_most: Some(Growth::Linear), evidence };
+    }
+    unclear(None, "no shape fits within the noise".into())
 }
 
 #[cfg(test)]
@@ -153,6 +169,13 @@ mod tests {
         assert_eq!(growth(&doubling, |x| 0.1 + x.powi(3) / 2e8), Growth::Polynomial);
         assert_eq!(growth(&[10.0, 12.0, 14.0, 16.0, 18.0], |x| 0.5 + x.exp2() / 12_000.0), Growth::Exponential);
         assert_eq!(growth(&[14.0, 16.0, 18.0], |x| x.exp2() / 12_000.0), Growth::Exponential);
+    }
+
+    #[test]
+    fn a_scattered_line_and_a_cost_that_levels_off_are_linear() {
+        let doubling = [2.0, 4.0, 8.0, 16.0, 32.0];
+        assert_eq!(growth(&doubling, |x| [1.15, 2.3, 2.7, 4.9, 7.5][x.log2() as usize - 1]), Growth::Linear);
+        assert_eq!(growth(&doubling, |x| x.min(8.0) + x / 10.0), Growth::Linear);
     }
 
     #[test]

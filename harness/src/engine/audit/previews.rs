@@ -68,7 +68,7 @@ fn broken(place: &Place, input: &Value, claimed: &Value, actual: &Value) -> Opti
     let inner = match [input, claimed, actual].map(special::revealed) {
         [_, Value::Null, _] => None,
         [Value::Object(set), claimed @ Value::Object(_), actual] => {
-            set.iter().find_map(|(key, input)| broken(&place.key(key), input, &claimed[key], &actual[key]))
+            set.iter().find_map(|(key, input)| broken(&place.key(key), input, &claimed[key], field(actual, key)))
         }
         [Value::Array(set), claimed @ Value::Array(_), actual] => {
             set.iter().enumerate().find_map(|(at, input)| broken(&place.item(at), input, &claimed[at], &actual[at]))
@@ -77,6 +77,11 @@ fn broken(place: &Place, input: &Value, claimed: &Value, actual: &Value) -> Opti
         [_, claimed, actual] => tree::disagreement(claimed, actual).map(|_| place.path.clone()),
     };
     inner.map(|path| if is_hidden { place.path.clone() } else { path })
+}
+
+/// Providers respell a key that is no identifier in the SDKs, as `x_kubernetes_list_type`. Its value is still there.
+fn field<'a>(object: &'a Value, key: &str) -> &'a Value {
+    object.get(key).unwrap_or_else(|| &object[key.replace('-', "_")])
 }
 
 #[cfg(test)]
@@ -94,6 +99,15 @@ mod tests {
         let made = |name, uid| claim(json!({"meta": {"name": "a"}}), json!({"meta": {"name": name, "uid": uid}}));
         assert_eq!(made("a", 1).broken_by(&made("a", 2)), None);
         assert_eq!(made("a", 1).broken_by(&made("b", 1)).unwrap(), "meta.name");
+    }
+
+    #[test]
+    fn a_respelt_key_keeps_the_claim_if_it_keeps_the_value() {
+        let made = |spec| claim(json!({"spec": {"x-y": 1}}), json!({"spec": spec}));
+        assert_eq!(made(json!({"x-y": 1})).broken_by(&made(json!({"x_y": 1}))), None);
+        for wrong in [json!({"x_y": 2}), json!({})] {
+            assert_eq!(made(json!({"x-y": 1})).broken_by(&made(wrong)).unwrap(), "spec.x-y");
+        }
     }
 
     #[test]

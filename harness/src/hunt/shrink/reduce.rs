@@ -28,6 +28,9 @@ pub fn round<J: Judge>(judge: &mut J) -> Result<(), J::Stop> {
     reducer.prune("/scenario/steps")?;
     reducer.prune("/scenario/resources")?;
     for file in reducer.children("/manifests") {
+        // Of several documents that show a fault, the deepest is likely to show it most clearly.
+        let deepest = spine(reducer.at(&file)).pop();
+        reducer.edit(&file, false, |documents| retain(documents, |index, _| Some(index.to_string()) == deepest))?;
         reducer.prune(&file)?;
     }
     for pointer in reducer.quantities() {
@@ -319,6 +322,15 @@ mod tests {
         let left = &judge.0["manifests"]["a/b.yaml"];
         assert_eq!((left.as_array().unwrap().len(), spine(&left[0]).len()), (1, 20));
         assert!(left.to_string().len() < 150 && judge.2 < 25, "{left} after {}", judge.2);
+    }
+
+    #[test]
+    fn of_several_faulty_documents_the_deepest_is_kept() {
+        let documents = json!([{"kind": "A"}, {"kind": "B", "spec": {}}, {"kind": "C", "spec": {"a": {}}}, {"kind": "D"}]);
+        let has_a_kind = |tree: &Value| tree["manifests"]["m"][0]["kind"].is_string();
+        let mut judge = Predicate(json!({"scenario": {}, "manifests": {"m": documents}}), has_a_kind, 0);
+        round(&mut judge).unwrap();
+        assert_eq!(judge.0["manifests"]["m"], json!([{"kind": "C"}]));
     }
 
     #[test]
