@@ -18,7 +18,7 @@ use pulumi_stress_proto::MAX_MESSAGE_BYTES;
 use tokio::{io::BufReader, net::TcpStream, task::AbortHandle};
 use tonic::{Code, Status};
 
-use super::{MAX_HEADER_BYTES, Unanswered, WINDOW_BYTES};
+use super::{MAX_HEADER_BYTES, Unanswered, WINDOW_BYTES, outbox::Outbox};
 use crate::{timeline::Cause, units};
 
 /// A flag for compression, and the length.
@@ -36,16 +36,18 @@ impl Connection {
     pub async fn open(address: SocketAddr) -> io::Result<Self> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
+        let (incoming, outgoing) = socket.into_split();
+        let outbox = Outbox::new(outgoing);
         let (requests, driver) = h2::client::Builder::new()
             .initial_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)
             .max_header_list_size(MAX_HEADER_BYTES)
             .enable_push(false)
-            .handshake(BufReader::with_capacity(READ_BYTES, socket))
+            .handshake(tokio::io::join(BufReader::with_capacity(READ_BYTES, incoming), outbox.clone()))
             .await
             .map_err(io::Error::other)?;
         let authority = address.to_string().parse().map_err(io::Error::other)?;
-        Ok(Self { requests, authority, driver: tokio::spawn(driver).abort_handle() })
+        Ok(Self { requests, authority, driver: tokio::spawn(outbox.send_for(driver)).abort_handle() })
     }
 
     /// Another connection to the same peer.

@@ -5,6 +5,7 @@ mod connection;
 pub mod json;
 pub mod log;
 pub mod methods;
+mod outbox;
 mod peer;
 
 pub use answers::Answers;

@@ -326,7 +326,8 @@ mod tests {
 
     #[test]
     fn of_several_faulty_documents_the_deepest_is_kept() {
-        let documents = json!([{"kind": "A"}, {"kind": "B", "spec": {}}, {"kind": "C", "spec": {"a": {}}}, {"kind": "D"}]);
+        let documents =
+            json!([{"kind": "A"}, {"kind": "B", "spec": {}}, {"kind": "C", "spec": {"a": {}}}, {"kind": "D"}]);
         let has_a_kind = |tree: &Value| tree["manifests"]["m"][0]["kind"].is_string();
         let mut judge = Predicate(json!({"scenario": {}, "manifests": {"m": documents}}), has_a_kind, 0);
         round(&mut judge).unwrap();
