@@ -11,7 +11,7 @@ use crate::{
 const LINES_OF_AN_ERROR: usize = 8;
 const LINE_CHARS: usize = 400;
 /// What Go's SDK puts before a program's own error.
-const GO_PREFIXES: [&str; 2] = ["an unhandled error occurred:", "program failed:"];
+const GO_PREFIXES: [&str; 3] = ["an unhandled error occurred:", "program failed:", "1 error occurred:\n\t*"];
 
 /// For a program that has exited by itself. As in Pulumi, a logged error fails it whatever its exit code.
 pub fn findings(history: &History, process: ProcessId) -> Vec<Finding> {

@@ -13,17 +13,8 @@ use parking_lot::Mutex;
 
 use crate::{scenario::Environment, text::matches_wildcard};
 
-/// It names no cluster. That alone is not enough: clients then fall back on localhost:8080, where `kubectl proxy` may
-/// be listening, so the current context leads to a port that nothing can listen on. Without a token, clients
-/// would prompt for a password.
-const KUBECONFIG: &str = "\
-apiVersion: v1
-kind: Config
-clusters: [{name: none, cluster: {server: 'https://127.0.0.1:0'}}]
-contexts: [{name: none, context: {cluster: none, user: none}}]
-users: [{name: none, user: {token: none}}]
-current-context: none
-";
+/// It names no cluster, not even a dead one: given any, a Helm chart asks for its version, and fails to render.
+const KUBECONFIG: &str = "apiVersion: v1\nkind: Config\n";
 
 const ALWAYS_INHERITED: [&str; 4] = ["PATH", "LANG", "LANGUAGE", "LC_*"];
 
@@ -43,9 +34,11 @@ const VERSION_CHOICES: [&str; 5] =
     ["PYENV_VERSION", "NODENV_VERSION", "GOENV_VERSION", "ASDF_*_VERSION", "RUSTUP_TOOLCHAIN"];
 const VERSION_FILES: [&str; 1] = [".tool-versions"];
 
-/// On a cloud's own machines, its SDK needs no variable to get credentials. For each cloud: the prefixes of its
-/// variables, and the setting that stops that.
-const METADATA_SWITCHES: [(&[&str], &str, &str); 3] = [
+/// On a cloud's own machines, its SDK needs no variable to get credentials, and without a cluster, Kubernetes's clients
+/// try localhost:8080, where `kubectl proxy` may be listening. For each: the prefixes of its variables, and the setting
+/// that stops that.
+const FALLBACK_SWITCHES: [(&[&str], &str, &str); 4] = [
+    (&["KUBERNETES_"], "KUBERNETES_MASTER", "http://127.0.0.1:0"),
     (&["AWS_"], "AWS_EC2_METADATA_DISABLED", "true"),
     (&["GOOGLE_", "GCE_", "GCLOUD_", "CLOUDSDK_"], "GCE_METADATA_HOST", "127.0.0.1:0"),
     (&["ARM_", "AZURE_"], "ARM_USE_MSI", "false"),
@@ -112,7 +105,7 @@ impl Sandbox {
         for (name, place) in [("HOME", "home"), ("KUBECONFIG", "kubeconfig"), ("TMPDIR", "tmpdir")] {
             env.insert(name.into(), self.root.join(place).into());
         }
-        for (prefixes, name, value) in METADATA_SWITCHES {
+        for (prefixes, name, value) in FALLBACK_SWITCHES {
             let is_invited = |pattern: &String| {
                 prefixes.iter().any(|prefix| pattern.starts_with(prefix) || matches_wildcard(pattern, prefix))
             };
@@ -178,7 +171,7 @@ mod tests {
     fn credentials_stay_out_by_default() {
         let env = environment(&OURS, &[], &[]);
         assert_eq!((&*env["PATH"], &*env["LC_ALL"], &*env["AWS_EC2_METADATA_DISABLED"]), ("/bin", "C", "true"));
-        assert!(!env.contains_key("AWS_PROFILE"));
+        assert!(!env.contains_key("AWS_PROFILE") && env["KUBERNETES_MASTER"].ends_with(":0"));
         assert!(env["HOME"].contains("pulumi-stress-") && env["KUBECONFIG"].contains("pulumi-stress-"));
     }
 

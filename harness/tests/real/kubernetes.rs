@@ -94,6 +94,14 @@ resources:
 }
 
 #[test]
+fn a_config_file_and_a_local_chart_are_constructed() {
+    let run = shipped("components/components.yaml");
+    assert_eq!((&run["resources"], &run["methods"]["Construct"]["calls"]), (&4.into(), &8.into()));
+    assert_eq!(run["steps"][3]["changes"]["replace"], 1, "{}", run["steps"]);
+    assert_eq!(run["methods"]["Delete"]["calls"], 5);
+}
+
+#[test]
 fn cert_manager_passes_on_a_real_api_server() {
     let mut command = Command::new(repository().join("tools/cluster.sh"));
     command.args(["run", BINARY]);
