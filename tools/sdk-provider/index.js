@@ -22,6 +22,13 @@ const faults = {
     console.error("fatal: the memory provider was asked to crash");
     process.exit(7);
   },
+  uncaught: () =>
+    new Promise((resolve) =>
+      setImmediate(function throwLater() {
+        setImmediate(resolve);
+        throw new Error("nobody catches this");
+      }),
+    ),
   "leak-memory": () => leaked.push(Buffer.alloc(20_000, 1)),
   "leak-descriptor": () => fs.openSync("/dev/null"),
 };

@@ -61,9 +61,11 @@ pub fn findings(history: &History) -> Vec<Finding> {
         finding(Kind::MessageSize, &extreme, excess, |shape| &shape.heaviest_path)
     });
     let deep = limits.depth.and_then(|limit| {
+        // State and answers often wrap the value once more, under a path that its author never wrote.
         let extreme = records(&history.methods, |traffic| &traffic.deepest)
             .into_iter()
-            .find(|extreme| extreme.record.size.depth > limit)?;
+            .filter(|extreme| extreme.record.size.depth > limit)
+            .min_by_key(|extreme| (extreme.record.size.depth, extreme.part != "request"))?;
         let excess = format!("nests {} deep, over the limit of {limit}", extreme.record.size.depth);
         Some(finding(Kind::Depth, &extreme, excess, |shape| &shape.deepest_path))
     });

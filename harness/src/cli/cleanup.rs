@@ -104,7 +104,7 @@ fn resume(runner: &mut Runner, path: PathBuf, header: Header) -> Result<(), Erro
     let scenario = subject::parse(&json!({"version": 1, "resources": resources, "limits": {"deadline": "24h"}}))?;
     let adjust = |plan: &mut Plan| {
         let providers = header.providers.clone();
-        let stack = Arc::new(Stack { providers, declarations: Vec::new(), program: None, config: Default::default() });
+        let stack = Arc::new(Stack { providers, ..Stack::default() });
         plan.name.clone_from(&header.scenario);
         plan.steps = vec![Step { action: Action::Resume(path.clone()), stack }];
         if header.dir.is_dir() {

@@ -198,9 +198,14 @@ pub fn bisect(BisectArgs { subject, var, repeat }: BisectArgs) -> Result<Status,
     let answer = bisect::bisect(&mut runner, &request, |value, outcome, run| {
         let why =
             run.findings.first().map(|finding| format!("{}: {}", finding.kind, finding.message)).or(run.reason.clone());
-        let why = why
-            .filter(|_| outcome != Outcome::Good)
-            .map(|why| format!(" ({})", crate::text::clipped(why.lines().next().unwrap_or_default(), 160)));
+        let headline = |why: String| {
+            // A line that ends in a colon only announces its cause.
+            let mut lines = why.lines().map(str::trim);
+            let first = lines.next().unwrap_or_default();
+            let whole = [Some(first), lines.next().filter(|_| first.ends_with(':'))].into_iter().flatten();
+            format!(" ({})", crate::text::clipped(&Vec::from_iter(whole).join(" "), 300))
+        };
+        let why = why.filter(|_| outcome != Outcome::Good).map(headline);
         print(&format!(
             "{}: {}{}\n",
             named(value),

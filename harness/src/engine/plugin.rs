@@ -20,7 +20,7 @@ use crate::{
     scenario::{ProviderSource, ProviderSpec},
     terms::{Finding, Kind, Role, Severity},
     text,
-    timeline::{Cause, What},
+    timeline::{Cause, Evidence, What},
 };
 
 /// Pulumi's patience with a port that nobody listens on yet.
@@ -105,7 +105,10 @@ impl Deployment {
     fn launch(&self, package: &str, spec: &ProviderSpec, line: &Line, address: &str) -> anyhow::Result<Launch> {
         let engine = &self.engine;
         spec.environment.secrets.iter().for_each(|secret| engine.recorder.add_secret(secret));
-        let mut env = engine.sandbox.environment(&spec.environment);
+        let dynamic = self.program.as_ref().and_then(|program| program.dynamic_provider(package));
+        // It runs the program's code, and so needs what that was given.
+        let owner = self.stack.program.as_ref().filter(|_| dynamic.is_some() && spec.environment == Default::default());
+        let mut env = engine.sandbox.environment(owner.map_or(&spec.environment, |program| &program.environment));
         let config = self.provider_config(package).into_iter().map(|(key, value)| (key, marshal::config_text(&value)));
         let config = serde_json::to_string(&config.collect::<BTreeMap<_, _>>())?;
         env.entry("PULUMI_PROJECT".into()).or_insert_with(|| engine.project.as_str().into());
@@ -131,7 +134,13 @@ impl Deployment {
                     .with_context(|| format!("cannot write {}", file.display()))?;
                 (engine.builtins()?, vec!["provider".into(), "--echo".into(), "--canned".into(), file.into()])
             }
-            ProviderSource::Lookup | ProviderSource::Attach(_) => (locate::provider(package, spec)?, Vec::new()),
+            ProviderSource::Lookup | ProviderSource::Attach(_) => match dynamic {
+                Some(command) => {
+                    command.env.into_iter().for_each(|(name, value)| _ = env.entry(name.into()).or_insert(value));
+                    (command.program, command.args)
+                }
+                None => (locate::provider(package, spec)?, Vec::new()),
+            },
         };
         args.push(address.into());
         let cwd = if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { self.program_dir() };
@@ -162,7 +171,7 @@ impl Deployment {
         let problem = match line {
             Some(line) => format!(
                 "printed {:?} where its port should be; the first line of its output must be that number alone",
-                text::clipped(&line, 200)
+                text::clipped(&self.engine.recorder.mask(&line), 200)
             ),
             None => "closed its output without printing a port".into(),
         };
@@ -309,5 +318,13 @@ impl Plugin {
             process.interrupt();
         }
         process.gone().await;
+        if let Some(Evidence { lines, site, file, .. }) = process.uncaught_exception() {
+            let message =
+                format!("{} had an uncaught exception, and went on serving\n{}", self.package, lines.join("\n"));
+            let (process, evidence) = (Some(self.package.clone()), Vec::from_iter(file));
+            let finding = Finding { process, site, evidence, ..Finding::new(Kind::Error, message) };
+            let finding = Finding { severity: Severity::Warning, ..finding };
+            self.peer.line.recorder.record(What::Fault(Box::new(finding)));
+        }
     }
 }

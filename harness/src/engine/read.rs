@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use pulumi_stress_proto::{Bag, special};
+use serde_json::json;
 
 use super::{
     Deployment, Failed, diff,
     provider::Provider,
     state::{Goal, Origin, State},
 };
+
+/// Pulumi's engine reads these itself.
+const STACK_REFERENCE: &str = "pulumi:pulumi:StackReference";
 
 impl Deployment {
     pub(super) async fn refresh(self: &Arc<Self>) -> Result<(), Failed> {
@@ -83,6 +87,20 @@ impl Deployment {
     pub(super) async fn read_external(self: &Arc<Self>, goal: Goal, id: String) -> Result<Arc<State>, Failed> {
         let urn = self.settle(None, self.admit(&goal))?;
         let reading = async {
+            if goal.type_token == STACK_REFERENCE {
+                let outputs = self.take_in(&self.other_stack(&goal.inputs, &id)?)?;
+                let (urn, Goal { links, options, .. }) = (urn.clone(), goal);
+                let origin = Origin::External;
+                return Ok(self.commit(State {
+                    urn,
+                    id: Some(id),
+                    outputs,
+                    links,
+                    options,
+                    origin,
+                    ..State::default()
+                }));
+            }
             let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
             let old = self.old_state(&urn, &goal);
             let (inputs, provider_reference) = (self.take_in(&goal.inputs)?, Some(provider.reference.clone()));
@@ -110,5 +128,19 @@ impl Deployment {
             Ok(self.commit(state))
         };
         self.settle(Some(&urn), reading.await)
+    }
+
+    /// What Pulumi would get from its backend.
+    fn other_stack(&self, inputs: &Bag, id: &str) -> Result<Bag, Failed> {
+        let given = inputs.get("name");
+        let name = given.as_ref().and_then(|name| name.as_str()).unwrap_or(id);
+        let outputs = self.stack.others.get(name).ok_or_else(|| {
+            self.inconclusive(anyhow::anyhow!(
+                "the program reads the stack {name:?}: give its outputs in the scenario, as `stacks: {{{name:?}: {{KEY: VALUE}}}}`"
+            ))
+        })?;
+        let secret = outputs.iter().filter(|(_, value)| special::descendants(value).any(special::is_secret));
+        let secret = Vec::from_iter(secret.map(|(key, _)| key));
+        Ok(Bag::from_value(&json!({"name": name, "outputs": outputs, "secretOutputNames": secret})))
     }
 }

@@ -63,7 +63,9 @@ pub fn read(path: &Path, mut visit: impl FnMut(Entry)) -> Result<Damage, Error> 
 fn read_from(source: impl Read, visit: &mut dyn FnMut(Entry)) -> io::Result<Damage> {
     let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
     let mut source: Box<dyn BufRead> = match source.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(source))),
+        [0x1f, 0x8b, ..] => {
+            Box::new(BufReader::with_capacity(BUFFER_BYTES, AsFarAsItGoes(MultiGzDecoder::new(source))))
+        }
         _ => Box::new(source),
     };
     match source.fill_buf()? {
@@ -81,6 +83,17 @@ fn read_from(source: impl Read, visit: &mut dyn FnMut(Entry)) -> io::Result<Dama
     let mut lines = Lines::default();
     lines.read(&mut source, visit)?;
     Ok(lines.finish(visit))
+}
+
+/// A compressed file that was cut off ends there.
+struct AsFarAsItGoes<R>(R);
+
+impl<R: Read> Read for AsFarAsItGoes<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0
+            .read(buffer)
+            .or_else(|error| if error.kind() == io::ErrorKind::UnexpectedEof { Ok(0) } else { Err(error) })
+    }
 }
 
 /// Reads a log of one entry a line, which may still be growing.
@@ -210,6 +223,17 @@ mod tests {
 
     fn expected(entries: &[Value]) -> Vec<Value> {
         entries.iter().map(|entry| entry["request"].clone()).collect()
+    }
+
+    #[test]
+    fn a_compressed_log_is_read_as_far_as_it_goes() {
+        let entries = Vec::from_iter((0..99).map(|n| json!({"method": "/p.S/M", "request": {"news": n}})));
+        let mut packed = Vec::new();
+        flate2::read::GzEncoder::new(lines(&entries).as_bytes(), flate2::Compression::none())
+            .read_to_end(&mut packed)
+            .unwrap();
+        let (found, damage) = requests(&packed[..packed.len() - 30]);
+        assert_eq!((found, damage.cut_off), (expected(&entries[..98]), true));
     }
 
     proptest! {

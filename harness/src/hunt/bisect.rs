@@ -1,5 +1,7 @@
 //! Finds where, in a list of values, a finding comes or goes.
 
+use std::cell::Cell;
+
 use serde_json::Value;
 
 use super::{forgive_missing, main_finding};
@@ -52,8 +54,8 @@ pub fn bisect(
     request: &Request,
     mut each: impl FnMut(&Value, Outcome, &RunResult) -> Result<(), Error>,
 ) -> Result<Answer, Error> {
-    let mut sought: Option<Finding> = None;
-    let answer = search(request.values.len(), |index| {
+    let (mut sought, passed_over) = (None::<Finding>, Cell::new(false));
+    let mut test = |index: usize, any_fault: bool| {
         let value = &request.values[index];
         let mut variables = request.variables.clone();
         variables.insert(request.variable.to_owned(), value.clone());
@@ -63,14 +65,21 @@ pub fn bisect(
             }
             runner.run(request.scenario, &variables, request.seed.wrapping_add(u64::from(round - 1)))?;
             let run = runner.folder.results.runs.last_mut().expect("it has just been added");
-            sought = sought.take().or(main_finding(run).cloned());
+            let found = main_finding(run).filter(|found| any_fault || found.expected || !never_started(run, found));
+            passed_over.set(passed_over.get() || found.is_none() && main_finding(run).is_some());
+            sought = sought.take().or(found.cloned());
             let outcome = classify(run, sought.as_ref());
             if outcome != Outcome::Good || round == request.repeat {
                 return each(value, outcome, run).map(|()| outcome);
             }
         }
         Ok(Outcome::Skipped)
-    })?;
+    };
+    let mut answer = search(request.values.len(), |index| test(index, false))?;
+    // A version that does not start is the fault only if there is no other.
+    if passed_over.get() && matches!(answer, Answer::Same { bad: false, .. } | Answer::AllSkipped) {
+        answer = search(request.values.len(), |index| test(index, true))?;
+    }
     if !runner.interrupts.happened() {
         let (results, value) = (&mut runner.folder.results, |index: usize| request.values[index].clone());
         let first_tested = || results.runs.iter().find(|run| run.findings.iter().any(|finding| finding.expected));
@@ -83,6 +92,10 @@ pub fn bisect(
         };
     }
     Ok(answer)
+}
+
+fn never_started(run: &RunResult, finding: &Finding) -> bool {
+    run.processes.iter().any(|process| Some(&process.name) == finding.process.as_ref() && process.startup_ms.is_none())
 }
 
 /// Lines move from one version to the next, so only the kind and the process, and the scenario's `expect`, must match.

@@ -40,7 +40,7 @@ pub fn sweep(
         Variables::from_iter(request.variables.clone().into_iter().chain([(variable.clone(), value.clone())]))
     };
     let mut measured: Vec<Vec<RunResult>> = vec![Vec::new(); values.len()];
-    let mut stopped_at = None;
+    let (mut stopped_at, mut highest) = (None, (0, 0));
     // Round by round, so that a spell of noise does not fall on one value alone.
     for _ in 0..MOST_RUNS {
         for (at, (value, _)) in values.iter().enumerate() {
@@ -49,6 +49,7 @@ pub fn sweep(
                 continue;
             }
             runner.run(scenario, &with(value), *seed)?;
+            highest = highest.max((at, runner.folder.results.runs.len() - 1));
             let run = runner.folder.results.runs.last_mut().expect("it has just been added");
             super::forgive_missing(run);
             each(run)?;
@@ -71,7 +72,7 @@ pub fn sweep(
     let series: Vec<_> = names.into_iter().map(|name| series(name, request, &measured)).collect();
     let (growth, at_most) = overall(&series);
     let asked = scenario.check(&with(&values[0].0))?;
-    if let (Some(allowed), Some(run)) = (asked.scaling, runner.folder.results.runs.last_mut()) {
+    if let (Some(allowed), Some(run)) = (asked.scaling, runner.folder.results.runs.get_mut(highest.1)) {
         if growth != Growth::Unclear && growth > allowed {
             let steepest = series.iter().find(|series| series.growth == growth).expect("the answer is one of theirs");
             let Series { process, evidence, .. } = steepest;

@@ -60,8 +60,9 @@ pub fn import(
 
     let folder = folder()?;
     let (scenario, recorded) = (folder.path().join(SCENARIO_FILE), folder.path().join(RECORDED_FILE));
-    if fs::read(&scenario).is_ok_and(|earlier| earlier != document.text.as_bytes()) {
-        let path = scenario.display();
+    let is_repeated = fs::read(&scenario).is_ok_and(|earlier| earlier == document.text.as_bytes());
+    if let Some(path) = [&scenario, &recorded].into_iter().find(|path| path.exists() && !is_repeated) {
+        let path = path.display();
         return Err(Error::BadInput(format!(
             "{path} would be overwritten: remove it, or choose another folder with --out"
         )));

@@ -14,12 +14,10 @@ use super::{
 };
 use crate::{
     engine::urn,
+    grpc_log::{add_credentials, is_credential},
     timeline::{MASK, Masker},
 };
 
-/// A provider's setting with one of these in its name counts as a secret, marked or not.
-const CREDENTIALS: [&str; 9] =
-    ["auth", "cert", "connection", "credential", "key", "kubeconfig", "pass", "secret", "token"];
 /// Maps whose keys the user chooses. A name counts if it ends in one of these.
 const USERS_MAPS: [&str; 15] = [
     "annotations",
@@ -203,23 +201,4 @@ struct Place {
 fn has_users_keys(property: &str) -> bool {
     let property = property.to_lowercase();
     property != "metadata" && USERS_MAPS.iter().any(|name| property.ends_with(name))
-}
-
-fn is_credential(key: &str) -> bool {
-    let key = key.to_lowercase();
-    CREDENTIALS.iter().any(|word| key.contains(word))
-}
-
-/// A default provider's nested settings are JSON inside text. Switches such as `skipCredentialsValidation` are no secrets.
-fn add_credentials(settings: &Map<String, Value>, secrets: &mut IndexSet<String>) {
-    for (key, value) in settings {
-        let parsed = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
-        let value = parsed.as_ref().filter(|parsed| !parsed.is_number()).unwrap_or(special::revealed(value));
-        if is_credential(key) {
-            secrets.extend(special::descendants(value).filter_map(Value::as_str).map(Into::into));
-        } else {
-            let nested = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            nested.iter().filter_map(Value::as_object).for_each(|fields| add_credentials(fields, secrets));
-        }
-    }
 }

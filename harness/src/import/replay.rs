@@ -19,7 +19,7 @@ use crate::{
     rpc,
     run::Runner,
     scenario::{Scenario, Variables},
-    terms::{Finding, Kind},
+    terms::{Finding, Kind, Severity},
     text::{clipped, matches_wildcard},
     timeline::{MASK, Masker},
     units,
@@ -73,12 +73,8 @@ pub fn replay(
     if comparison.unmatched > 0 {
         notes.push(format!("the recording has no match for {}", units::counted(comparison.unmatched, "call")));
     }
-    if !comparison.changes.is_empty() && !result.left_behind.is_empty() {
-        notes.push(
-            "the run left resources, so it was not repeated to learn which values are random; --ignore skips those"
-                .into(),
-        );
-    } else if !comparison.changes.is_empty() && !runner.interrupts.happened() {
+    let is_in_doubt = !comparison.changes.is_empty() && !result.left_behind.is_empty();
+    if !comparison.changes.is_empty() && !is_in_doubt && !runner.interrupts.happened() {
         // What differs between two runs of the same provider, such as a generated name, is no change.
         let (_, again) = run(runner, scenario, variables, seed.wrapping_add(1), &recorded)?;
         let before = comparison.changes.len();
@@ -95,7 +91,13 @@ pub fn replay(
     if comparison.compared == 0 && result.findings.is_empty() {
         result.reason.get_or_insert_with(|| "no answer could be compared with the recording".into());
     }
-    result.findings.extend(comparison.findings(&mut notes));
+    if is_in_doubt {
+        let reason = "answers differ, but a run that leaves resources is not repeated to learn which are random: \
+                      end the steps with `destroy`, or skip those with --ignore";
+        result.reason.get_or_insert(reason.into());
+    }
+    let severity = if is_in_doubt { Severity::Warning } else { Severity::Error };
+    result.findings.extend(comparison.findings(&mut notes).into_iter().map(|found| Finding { severity, ..found }));
     result.notes.extend(notes);
     result.decide();
     Ok(result.clone())

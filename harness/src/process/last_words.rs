@@ -33,6 +33,16 @@ pub fn last_output(process: &Process) -> Option<Evidence> {
     evidence(process, |_| None)
 }
 
+impl Process {
+    /// One that Node's SDK has printed, and that the process outlived.
+    pub fn uncaught_exception(&self) -> Option<Evidence> {
+        const REPORT: &str = "error: [runtime] ";
+        let was_told_to_stop = self.0.interrupted.load(std::sync::atomic::Ordering::Relaxed);
+        (was_told_to_stop && self.0.output.lock().last_errors().contains(REPORT)).then_some(())?;
+        evidence(self, |errors| latest_trace(errors.rsplit_once(REPORT)?.1))
+    }
+}
+
 fn evidence(process: &Process, explain: impl FnOnce(&str) -> Option<Excerpt>) -> Option<Evidence> {
     let recorder = &process.0.recorder;
     let output = process.0.output.lock();

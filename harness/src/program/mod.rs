@@ -53,14 +53,19 @@ pub struct Hosting {
 /// What differs between the languages.
 trait Host: Send + Sync {
     fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command>;
+
+    /// How to start `package`, if it is the one that serves this SDK's dynamic resources.
+    fn dynamic_provider(&self, _package: &str) -> Option<Command> {
+        None
+    }
 }
 
 #[derive(Default)]
-struct Command {
-    program: PathBuf,
-    args: Vec<OsString>,
+pub struct Command {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
     /// The scenario's `env` overrides these.
-    env: Vec<(&'static str, OsString)>,
+    pub env: Vec<(&'static str, OsString)>,
     probe: Option<Probe>,
     /// For the fingerprint, where no probe tells.
     facts: BTreeMap<String, String>,
@@ -90,6 +95,11 @@ impl Prepared {
     /// The defaults in `Pulumi.yaml`, by `NAMESPACE:KEY` or, for the project's own, by bare key.
     pub fn config(&self) -> Map<String, Value> {
         self.project.config.clone()
+    }
+
+    /// A dynamic provider is part of the program's SDK, and runs the program's own code.
+    pub fn dynamic_provider(&self, package: &str) -> Option<Command> {
+        self.host.dynamic_provider(package)
     }
 
     pub fn start(&self, hosting: Hosting) -> anyhow::Result<Process> {

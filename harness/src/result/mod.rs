@@ -239,7 +239,9 @@ impl RunResult {
         let (info, findings) = (&history.info, checks::findings(history));
         let reason = history.inconclusive.clone();
         let reason = reason.or(history.interrupted.then(|| "the run was interrupted".into()));
-        let reason = reason.or((!history.ended).then(|| "the harness was ended before the run was".into()));
+        let oldest = history.open.values().next().map(|(_, call)| format!(", during {}", checks::call_name(call)));
+        let cut_short = || format!("the harness was ended before the run was{}", oldest.unwrap_or_default());
+        let reason = reason.or((!history.ended).then(cut_short));
         let is_missing = |expectation: &&Expectation| {
             reason.is_none() && !findings.iter().any(|finding| expectation.is_met_by(finding))
         };

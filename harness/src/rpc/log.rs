@@ -1,9 +1,9 @@
 //! Writes the harness's own calls to providers as Pulumi would log them, secrets and all.
 
 use std::{
-    fs::{File, OpenOptions},
+    fs::{File, OpenOptions, Permissions},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
     time::{Instant, SystemTime},
@@ -33,9 +33,14 @@ pub fn redirect(path: &Path) {
     *DESTINATION.lock() = Some(path.into());
 }
 
-/// Opens a log for appending. A new one is for its owner alone.
+/// Opens a log for appending. It is for its owner alone, even if it was there before.
 pub fn open_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() && metadata.mode() & 0o077 != 0 {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    Ok(file)
 }
 
 /// A call whose start is in the log. If it is dropped, it never returned.

@@ -37,6 +37,8 @@ section! {
         providers: IndexMap<String, Provider>,
         /// Stack configuration, by `NAMESPACE:KEY` or, for the project's own, by bare key.
         config: IndexMap<String, Value>,
+        /// The outputs of other stacks, by the name that a program's `StackReference` uses.
+        stacks: IndexMap<String, IndexMap<String, Value>>,
         /// The resources to register, by name.
         resources: IndexMap<String, Resource>,
         /// A real Pulumi program, instead of or beside `resources`.

@@ -89,7 +89,7 @@ impl Action {
 }
 
 /// What a step should bring about.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Stack {
     /// By package name.
     pub providers: IndexMap<String, ProviderSpec>,
@@ -98,6 +98,8 @@ pub struct Stack {
     pub program: Option<ProgramSpec>,
     /// Stack configuration, by `NAMESPACE:KEY` or, for the project's own, by bare key. Values may be secrets.
     pub config: Map<String, Value>,
+    /// The outputs of other stacks, by name.
+    pub others: IndexMap<String, IndexMap<String, Value>>,
 }
 
 /// A journal stores this, for a later release too.

@@ -19,7 +19,8 @@ pub fn stack(file: &mut File, manifests: &mut Manifests, reader: &mut Reader) ->
     let program = file.program.take().map(|keys| program(keys, reader));
     let config = file.config.take().into_iter().flatten().collect();
     let (declarations, resources) = declare::declare(file.resources.take().unwrap_or_default(), manifests, reader);
-    (Stack { providers, declarations, program, config }, resources)
+    let others = file.stacks.take().unwrap_or_default();
+    (Stack { providers, declarations, program, config, others }, resources)
 }
 
 /// Also those that nothing uses: they may have mistakes, and their invokes are called.

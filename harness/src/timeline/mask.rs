@@ -7,6 +7,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use pulumi_stress_proto::special;
 use serde_json::Value;
 
+use super::escapes;
+
 /// Masking a shorter secret, such as "1" or "on", would garble every message and so give it away.
 const SHORTEST: usize = 4;
 /// Of a longer secret, each piece of this length is masked by itself, so that an excerpt is caught too.
@@ -21,12 +23,13 @@ pub struct Masker {
 }
 
 impl Masker {
-    /// Masks `secret` as it is, line by line, escaped as in JSON, and in base64.
+    /// Masks `secret` as it is, line by line, however it is escaped, and in base64, alone or within a longer text.
     pub fn add(&mut self, secret: &str) {
         if secret.len() < SHORTEST || special::UNKNOWNS.contains(&secret) || self.patterns.contains(secret) {
             return;
         }
-        let forms = spellings(secret);
+        let forms = spellings(secret).into_iter().chain([secret.replace(' ', "+")]).chain(within_base64(secret));
+        let forms = Vec::from_iter(forms);
         for mut form in forms.iter().map(String::as_str).chain(secret.lines().map(str::trim)) {
             while form.len() >= SHORTEST {
                 let length = if form.len() < 2 * PIECE { form.len() } else { form.floor_char_boundary(PIECE) };
@@ -44,6 +47,7 @@ impl Masker {
             for value in special::descendants(&secret["value"]) {
                 match value {
                     Value::String(text) if !is_signature(text) => self.add(text),
+                    Value::Number(number) => self.add(&number.to_string()),
                     _ => {}
                 }
             }
@@ -58,15 +62,22 @@ impl Masker {
             let builder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.patterns);
             builder.expect("the patterns are short")
         });
-        if !matcher.is_match(text) {
+        let mut found: Vec<_> = matcher.find_iter(text).map(|found| (found.start(), found.end())).collect();
+        if text.contains(['%', '\\']) {
+            let (plain, offsets) = escapes::undone(text);
+            found.extend(matcher.find_iter(&plain).map(|found| (offsets[found.start()], offsets[found.end()])));
+            found.sort_unstable();
+        }
+        if found.is_empty() {
             return text.into();
         }
-        let mut masked = String::new();
-        matcher.replace_all_with(text, &mut masked, |_, _, masked| {
-            masked.push_str(if masked.ends_with(MASK) { "" } else { MASK });
-            true
-        });
-        masked.into()
+        let (mut masked, mut done) = (String::new(), 0);
+        for (start, end) in found {
+            masked += text.get(done..start).unwrap_or_default();
+            masked += if masked.ends_with(MASK) { "" } else { MASK };
+            done = done.max(text.ceil_char_boundary(end));
+        }
+        (masked + &text[done..]).into()
     }
 
     pub fn mask_in_place(&mut self, text: &mut String) {
@@ -83,7 +94,15 @@ impl Masker {
                 *value = MASK.into();
                 continue;
             }
+            // A manifest cannot mark these, as an SDK does.
+            if value["apiVersion"] == "v1" && value["kind"] == "Secret" {
+                for key in ["data", "stringData"] {
+                    let entries = value.get_mut(key).and_then(Value::as_object_mut);
+                    entries.into_iter().flat_map(|all| all.values_mut()).for_each(|entry| *entry = MASK.into());
+                }
+            }
             match value {
+                Value::Number(number) if self.mask(&number.to_string()) == MASK => *value = MASK.into(),
                 Value::String(text) => self.mask_in_place(text),
                 Value::Array(items) => pending.extend(items),
                 Value::Object(fields) => pending.extend(fields.values_mut()),
@@ -99,11 +118,21 @@ pub fn spellings(secret: &str) -> [String; 3] {
     [secret.into(), quoted[1..quoted.len() - 1].into(), BASE64_STANDARD.encode(secret)]
 }
 
-fn holds_secret(value: &Value) -> bool {
+/// The characters that depend on the secret alone, for each place that it can have in a group of three bytes.
+fn within_base64(secret: &str) -> impl Iterator<Item = String> {
+    let whole_groups = move |skipped: usize| {
+        let rest = &secret.as_bytes()[skipped..];
+        BASE64_STANDARD.encode(&rest[..rest.len() / 3 * 3])
+    };
+    // Fewer characters would turn up in other base64 by chance.
+    (0..3).map(whole_groups).filter(|encoded| encoded.len() >= 8)
+}
+
+pub fn holds_secret(value: &Value) -> bool {
     special::is_secret(value) || special::signature(value) == Some(special::OUTPUT) && value["secret"] == true
 }
 
-fn is_signature(text: &str) -> bool {
+pub fn is_signature(text: &str) -> bool {
     [special::SECRET, special::ASSET, special::ARCHIVE, special::REFERENCE, special::OUTPUT].contains(&text)
 }
 
@@ -121,6 +150,37 @@ mod tests {
         assert_eq!(masker.mask(r#"{"k":"first line\nsecond \"line\""}"#), r#"{"k":"[secret]"}"#);
         assert_eq!(masker.mask("> second \"line\""), "> [secret]");
         assert_eq!(masker.mask("Zmlyc3QgbGluZQpzZWNvbmQgImxpbmUi public"), "[secret] public");
+    }
+
+    #[test]
+    fn masks_a_secret_however_it_is_escaped_or_aligned_in_base64() {
+        let (secret, mut masker) = ("Tr0ub&3/é 😀-end", Masker::default());
+        masker.add(secret);
+        for escaped in [
+            r"Tr0ub\u00263/é 😀-end",
+            r"Tr0ub&3\/\u00e9 \ud83d\ude00-end",
+            r"Tr0ub&3/\xc3\xa9 \xf0\x9f\x98\x80-end",
+            "Tr0ub%263%2F%C3%A9%20%F0%9F%98%80-end",
+            "Tr0ub&3%2f%c3%a9+😀-end",
+        ] {
+            assert_eq!(masker.mask(&format!(r"5% é\u12 {escaped}%4")), r"5% é\u12 [secret]%4", "{escaped}");
+        }
+        for user in ["root:", "admin:", "nobody:"] {
+            let masked = masker.mask(&BASE64_STANDARD.encode(format!("{user}{secret}\nmore"))).into_owned();
+            // What is left of the secret is two bytes at either end, at most.
+            let (before, after) = masked.split_once(MASK).unwrap();
+            assert!(before.len() <= (user.len() + 2) / 3 * 4 && after.len() <= 12, "{masked}");
+        }
+    }
+
+    #[test]
+    fn masks_a_secret_number_and_the_data_of_a_kubernetes_secret() {
+        let object = |text| json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"key": text}});
+        let mut tree = json!([special::secret(json!(918273)), 918273, "pin=918273", object("hush")]);
+        let mut masker = Masker::default();
+        masker.add_from(&tree);
+        masker.mask_tree(&mut tree);
+        assert_eq!(tree, json!([MASK, MASK, "pin=[secret]", object(MASK)]));
     }
 
     #[test]

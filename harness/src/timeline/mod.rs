@@ -1,5 +1,6 @@
 //! Everything that a run observes, as events: recorded as they happen, and folded into a [`History`] for the checks.
 
+mod escapes;
 mod event;
 mod fold;
 mod history;
@@ -18,7 +19,7 @@ pub use history::{Halt, History, ProcessRecord, StepRecord};
 pub use launches::Launches;
 pub use load::*;
 pub use log::{EVENTS_FILE, read_events};
-pub use mask::{MASK, Masker, spellings};
+pub use mask::{MASK, Masker, holds_secret, is_signature, spellings};
 pub use recorder::{Measured, Recorder};
 pub use stats::{Latency, MethodStats, Record, Traffic};
 

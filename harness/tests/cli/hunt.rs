@@ -19,7 +19,8 @@ fn sweep_names_a_quadratic_cost_and_holds_it_against_the_scenarios_limit() {
     let ran = bench.cli(&["sweep", "s.yaml", "--var", "n=16,2,4,8", "--out", "out"]).exits(1);
     let result = ran.result();
     assert_eq!(result["growth"], "quadratic", "{}", ran.stdout);
-    assert_eq!(result["runs"].as_array().unwrap().last().unwrap()["findings"][0]["kind"], "scaling");
+    let highest = result["runs"].as_array().unwrap().iter().rfind(|run| run["variables"]["n"] == 16).unwrap();
+    assert_eq!(highest["findings"][0]["kind"], "scaling");
     assert_has(&ran.stdout, "████");
 }
 
@@ -50,6 +51,9 @@ fn bisect_finds_the_version_that_broke_or_fixed_it_and_skips_what_is_missing() {
     assert_eq!(ran.result()["first_bad"].to_string().trim_matches('"'), "1.11");
     assert_has(&ran.stdout, "It may also be v=1.10, which could not be tested");
     assert_has(&bisect("1.12,1.11,1.9,1.8").exits(0).stdout, "Fixed in v=1.9");
+    bench.plugin("v1.7", "exit 1");
+    assert_has(&bisect("1.7,1.8,1.9,1.11").exits(0).stdout, "First bad: v=1.11");
+    assert_has(&bisect("1.7,1.8,1.9").exits(0).stdout, "Fixed in v=1.8");
     assert_eq!(bisect("1.8,1.9").exits(1).result()["first_bad"], Value::Null);
 }
 

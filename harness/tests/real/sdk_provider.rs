@@ -60,6 +60,13 @@ fn a_node_provider_that_exits_is_a_crash_with_its_last_words() {
 }
 
 #[test]
+fn an_exception_that_a_node_provider_outlives_is_a_warning() {
+    let found = run(&Bench::new(), "memory", "uncaught", "").exits(0).only("error");
+    assert_has(&found["message"], "Error: nobody catches this");
+    assert_has(&found["message"], "throwLater");
+}
+
+#[test]
 fn a_go_providers_spin_names_the_function() {
     assert_has(&finding("gomemory", "spin", "spin: 2s", "spin")["message"], "spinForever");
 }

@@ -86,6 +86,12 @@ fn build(packages: &Packages, folder: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
+impl Node {
+    fn search_path(&self) -> Option<(&'static str, OsString)> {
+        self.mirror.as_ref().map(|mirror| ("NODE_PATH", mirror.packages.clone().into()))
+    }
+}
+
 impl Mirror {
     fn new(project: &Path, packages: PathBuf) -> io::Result<Self> {
         let holder = tempfile::Builder::new().prefix(".pulumi-stress-").tempdir()?;
@@ -121,6 +127,12 @@ fn copy_sources(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 impl Host for Node {
+    fn dynamic_provider(&self, package: &str) -> Option<Command> {
+        let args = vec![self.runner.parent()?.with_file_name("dynamic-provider").into()];
+        let env = Vec::from_iter(self.search_path());
+        (package == "pulumi-nodejs").then(|| Command { program: self.node.clone(), args, env, ..Command::default() })
+    }
+
     fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {
         let sources = self.mirror.as_ref().map_or(&project.root, |mirror| &mirror.root);
         let probe = Probe::install(hosting, Runtime::Nodejs, sources.clone(), &LAUNCHER)?;
@@ -151,7 +163,7 @@ impl Host for Node {
             ("PULUMI_NODEJS_TYPESCRIPT", project.options.typescript.unwrap_or(true).to_string().into()),
         ];
         env.extend(project.options.tsconfig.as_ref().map(|path| ("PULUMI_NODEJS_TSCONFIG_PATH", path.into())));
-        env.extend(self.mirror.as_ref().map(|mirror| ("NODE_PATH", mirror.packages.clone().into())));
+        env.extend(self.search_path());
         Ok(Command { program: self.node.clone(), args, env, probe: Some(probe), ..Command::default() })
     }
 }

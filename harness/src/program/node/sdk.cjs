@@ -18,6 +18,7 @@ const promises = new Map();
 const registrations = new Map();
 let registering;
 let hasReturned = false;
+let pendingApplies = 0;
 let allowance = 0;
 let onProgress = () => {};
 
@@ -65,9 +66,29 @@ function watchProgram(exports) {
     exports.runInPulumiStack = (...args) => original(...args).finally(() => (hasReturned = true));
 }
 
+/** Nor that of an `apply` whose result nobody uses, although it may yet declare resources. */
+function watchApplies({ prototype }) {
+    const { apply } = prototype;
+    const settle = () => pendingApplies--;
+    const watched = (callback) => (value) => {
+        const result = callback(value);
+        if (util.types.isPromise(result)) {
+            pendingApplies++;
+            result.then(settle, settle);
+        }
+        return result;
+    };
+    prototype.apply = function (callback, ...rest) {
+        return apply.call(this, watched(callback), ...rest);
+    };
+}
+
 const load = Module.prototype.load;
 Module.prototype.load = function (file) {
     load.call(this, file);
+    if (file.endsWith("/@pulumi/pulumi/output.js") && this.exports.Output?.prototype?.apply) {
+        watchApplies(this.exports.Output);
+    }
     if (path.basename(path.dirname(file)) !== "runtime" || !fs.existsSync(path.join(file, "../debuggable.js"))) {
         return;
     }
@@ -174,7 +195,7 @@ exports.onProgress = (listener) => (onProgress = listener);
 
 exports.hasLeaks = () => promises.size > 0;
 
-exports.isSettled = () => hasReturned && promises.size === 0;
+exports.isSettled = () => hasReturned && promises.size === 0 && pendingApplies === 0;
 
 exports.unsettled = () => {
     const byLabel = new Map([...registrations.values()].map((one) => [labelOf(one), one]));

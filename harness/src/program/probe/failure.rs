@@ -1,5 +1,7 @@
 //! The exception that ended a program.
 
+use regex_lite::Regex;
+
 use super::{
     Account,
     report::Failure,
@@ -24,7 +26,11 @@ pub fn from_log(logged: &str) -> Failure {
 
 pub fn account(failure: &Failure, logged: Option<&str>, sources: &Sources) -> Account {
     let stack = sources.stack(&failure.stack);
-    let summary = failure.summary.replace(&format!("{}/", sources.program.display()), "");
+    // TypeScript gives the way there from the working directory.
+    let last_folders = Vec::from_iter(sources.program.iter().rev().take(2).map(|name| name.to_string_lossy()));
+    let folder = last_folders.iter().rev().map(|name| regex_lite::escape(name) + "/").collect::<String>();
+    let relative = Regex::new(&format!(r"(\.\./)+(\S*/)?{folder}")).expect("the names are escaped");
+    let summary = relative.replace_all(&failure.summary, "").replace(&format!("{}/", sources.program.display()), "");
     let mut message = summary.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned);
     let user = stack.nearest(Author::User);
     let at = user.map(|user| format!(" ({})", user.place())).unwrap_or_default();

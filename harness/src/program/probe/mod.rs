@@ -168,7 +168,7 @@ impl Probe {
         }
         let name = format!("program-{title}.txt");
         let file = (!whole.is_empty()).then(|| self.recorder.save_evidence(&name, &printable(&whole))).flatten();
-        let lines = lines.iter().map(|line| clipped(&printable(line), LINE_CHARS)).collect();
+        let lines = lines.iter().map(|line| clipped(&printable(&self.recorder.mask(line)), LINE_CHARS)).collect();
         self.recorder.record(What::Evidence(Evidence {
             process: self.id,
             title: title.into(),

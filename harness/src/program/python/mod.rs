@@ -128,6 +128,11 @@ fn imports_the_sdk(python: &Path) -> anyhow::Result<()> {
 }
 
 impl Host for Python {
+    fn dynamic_provider(&self, package: &str) -> Option<Command> {
+        let args = ["-u", "-B", "-m", "pulumi.dynamic"].map(Into::into).into();
+        (package == "pulumi-python").then(|| Command { program: self.0.clone(), args, ..Command::default() })
+    }
+
     fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {
         let settings = json!({
             "entry": project.entry.to_string_lossy(),

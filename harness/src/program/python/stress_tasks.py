@@ -92,8 +92,9 @@ class Tasks:
             code = frame.f_code
             whose = author(code.co_filename)
             if whose == "user":
-                return Origin((*places, place(frame)), registration)
-            if whose and not places:
+                if not (registration and constructs(frame, registration.resource)):
+                    return Origin((*places, place(frame)), registration)
+            elif whose and not places:
                 # A resource's own class says nothing of who made it.
                 own_class = own_class or (code.co_filename if registration and code.co_name in CONSTRUCTORS else None)
                 places = () if code.co_filename == own_class else (place(frame),)
@@ -119,7 +120,7 @@ class Tasks:
         """The unfinished registrations, and the other pending tasks, each with what it waits for."""
         give_up = time.monotonic() + SECONDS_FOR_WAITS
         pending = [(task, origin) for task, origin in self.known() if not task.done()]
-        unfinished = {own: places for task, (places, own) in pending if own and own.task is task}
+        unfinished = {own: places for task, (places, own) in pending if own and own.task is task and not has_urn(own)}
         index = {registration: at for at, registration in enumerate(unfinished)}
         owners = {
             future: (registration, name)
@@ -191,6 +192,19 @@ class Tasks:
             "resource": resource_in(frames) or (origin.registration.label if origin.registration else None),
             "subject": subject(summary, frames),
         }
+
+
+def constructs(frame: FrameType, resource: Any) -> bool:
+    code = frame.f_code
+    return code.co_name == "__init__" and code.co_argcount > 0 and frame.f_locals.get(code.co_varnames[0]) is resource
+
+
+def has_urn(registration: Registration) -> bool:
+    """The engine has answered, although a blocked event loop may keep the task from ending."""
+    urn = registration.outputs.get("urn")
+    parts = vars(urn).values() if isinstance(urn, pulumi.Output) else ()
+    futures = [part for part in parts if isinstance(part, asyncio.Future)]
+    return bool(futures) and all(future.done() for future in futures)
 
 
 def describe(future: Any, frames: List[FrameType]) -> str:

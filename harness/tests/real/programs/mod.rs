@@ -57,6 +57,15 @@ impl Sdk {
         finding
     }
 
+    /// `source` makes one dynamic resource, whose ID is the output `vpc` of the stack `acme/network/prod`.
+    #[track_caller]
+    fn hosts_a_dynamic_resource(&self, source: &str) {
+        let stacks = "stacks: {acme/network/prod: {vpc: vpc-1, token: {fn::secret: not-a-real-token}}}";
+        let run = self.run_in(&Bench::new(), source, &format!("{stacks}\nsteps: [up, refresh, up]")).quiet().first();
+        assert_eq!((&run["left_behind"][0]["id"], &run["methods"]["Create"]["calls"]), (&"vpc-1".into(), &1.into()));
+        assert_has(&self.run_in(&Bench::new(), source, "").exits(3).first()["reason"], "give its outputs");
+    }
+
     /// `source` makes 1,000 resources, each of which depends on an earlier one, and exports from the last.
     #[track_caller]
     fn hosts_a_thousand(&self, bench: Bench, source: &str, facts: &[(&str, &str)]) {

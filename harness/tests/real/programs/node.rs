@@ -36,7 +36,8 @@ new pulumi.ComponentResource('test:index:Group', 'one').urn.apply(() => settle({
 
 #[test]
 fn a_type_error_is_an_error() {
-    TYPESCRIPT.finds("export const size: number = 'large';", "", "error", &["index.ts(1,14)", "TS2322"]);
+    let found = TYPESCRIPT.finds("export const size: number = 'large';", "", "error", &["index.ts(1,14)", "TS2322"]);
+    assert!(!found["message"].as_str().unwrap().contains("../"), "{found}");
 }
 
 #[test]
@@ -86,6 +87,34 @@ const finish = () => new pulumi.CustomResource('test:index:Thing', 'late', {}).i
 setTimeout(() => require('child_process').exec('sleep 3', finish), 3000);
 ";
     assert_eq!(NODE.run_in(&Bench::new(), source, "limits: {exit: 2s}").quiet().first()["resources"], 1);
+}
+
+#[test]
+fn an_apply_that_still_polls_is_no_keep_alive() {
+    let source = "
+const pulumi = require('@pulumi/pulumi');
+new pulumi.CustomResource('test:index:Thing', 'first').id.apply(async () => {
+    await new Promise((resolve) => {
+        const polling = setInterval(() => resolve(clearInterval(polling)), 4000);
+    });
+    new pulumi.CustomResource('test:index:Thing', 'second');
+});
+";
+    for sdk in [NODE, OLDEST_NODE] {
+        assert_eq!(sdk.run_in(&Bench::new(), source, EXIT).quiet().first()["resources"], 2);
+    }
+}
+
+#[test]
+fn a_dynamic_provider_gets_another_stacks_output() {
+    NODE.hosts_a_dynamic_resource(
+        "
+const pulumi = require('@pulumi/pulumi');
+const provider = { create: async (inputs) => ({ id: inputs.vpc, outs: inputs }) };
+const vpc = new pulumi.StackReference('acme/network/prod').requireOutput('vpc');
+new (class extends pulumi.dynamic.Resource {})(provider, 'own', { vpc });
+",
+    );
 }
 
 #[test]

@@ -80,6 +80,35 @@ pulumi.CustomResource('test:index:Thing', 'behind', {'value': gate.id})
 }
 
 #[test]
+fn a_resource_is_placed_where_it_is_declared_and_is_not_missed_once_it_has_registered() {
+    let source = "
+import pulumi, threading
+class Thing(pulumi.CustomResource):
+    def __init__(self, name, value):
+        super().__init__('test:index:Thing', name, {'value': value})
+first = Thing('first', 1)
+Thing('second', first.id.apply(lambda _: threading.Event().wait()))
+";
+    PYTHON.finds(source, STALL, "blocked", &["1 resource never registered", r#""second" (__main__.py:6)"#]);
+}
+
+#[test]
+fn a_dynamic_provider_gets_another_stacks_output() {
+    PYTHON.hosts_a_dynamic_resource(
+        "
+import pulumi
+from pulumi import dynamic
+class Provider(dynamic.ResourceProvider):
+    def create(self, inputs):
+        return dynamic.CreateResult(inputs['vpc'], inputs)
+class Own(dynamic.Resource):
+    pass
+Own(Provider(), 'own', {'vpc': pulumi.StackReference('acme/network/prod').require_output('vpc')})
+",
+    );
+}
+
+#[test]
 fn a_blocking_call_is_named_even_if_it_holds_the_gil() {
     for call in ["import time; time.sleep(600)", "import ctypes; ctypes.PyDLL(None).sleep(600)"] {
         let finding =

@@ -15,6 +15,8 @@ resources:
   thing:
     type: released:index:Thing
     properties: {code: {fn::remoteArchive: "https://example.com/code.zip"}}
+stacks:
+  acme/network/prod: {vpc: vpc-1}
 program:
   runtime: python
   dir: .
