@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Deployment, Failed, audit::Audit, locate, marshal, services::Services};
 use crate::{
-    process::{Launch, Process},
+    process::{Launch, Process, faulthandler},
     rpc::{Connection, Line, Peer, Rpc, Unanswered, methods},
     scenario::{ProviderSource, ProviderSpec},
     terms::{Finding, Kind, Role, Severity},
@@ -111,6 +111,7 @@ impl Deployment {
         let mut env = engine.sandbox.environment(owner.map_or(&spec.environment, |program| &program.environment));
         let config = self.provider_config(package).into_iter().map(|(key, value)| (key, marshal::config_text(&value)));
         let config = serde_json::to_string(&config.collect::<BTreeMap<_, _>>())?;
+        env.entry(faulthandler::SWITCH.0.into()).or_insert_with(|| faulthandler::SWITCH.1.into());
         env.entry("PULUMI_PROJECT".into()).or_insert_with(|| engine.project.as_str().into());
         // Linux refuses to start a process with a variable over 128 KiB. The provider gets it all in Configure anyway.
         env.entry("PULUMI_CONFIG".into())

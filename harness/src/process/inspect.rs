@@ -8,10 +8,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Member, Process, binary, goroutines::Dump, last_words, system};
+use super::{Member, Process, binary, faulthandler, goroutines::Dump, last_words, system};
 use crate::{
     terms::Kind,
-    text::clipped,
+    text::{clipped, printable},
     timeline::{Direction, Evidence, What},
 };
 
@@ -33,10 +33,11 @@ pub async fn inspect(process: Process, kind: Kind) {
     let before = count_evidence();
     match &process.0.inspector {
         Some(inspector) => _ = timeout(INSPECTOR_PATIENCE, inspector.inspect(process.clone(), kind)).await,
-        None => record_goroutines(&process, &members, kind).await,
+        None if members.iter().any(is_go) => record_goroutines(&process, &members, kind).await,
+        None => _ = record_python_stack(&process, &members).await,
     }
-    let is_go_child = process.0.inspector.is_none() && members.len() > 1;
-    if !threads.is_empty() && (count_evidence() == before || is_go_child) {
+    let has_others = process.0.inspector.is_none() && members.len() > 1;
+    if !threads.is_empty() && (count_evidence() == before || has_others) {
         recorder.record(What::Evidence(Evidence {
             process: process.id(),
             title: "threads".into(),
@@ -79,12 +80,30 @@ async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
     _ = spawn_blocking(record).await;
 }
 
+async fn record_python_stack(process: &Process, members: &[Member]) -> Option<()> {
+    let target = members.iter().find(|member| is_python(member))?;
+    // A core file would land in the user's folder, with the provider's credentials in it.
+    system::forbid_core_dump(target.pid);
+    let (text, _) = dump(process, target, Signal::SIGABRT, DUMP_PATIENCE).await;
+    let recorder = &process.0.recorder;
+    let (lines, site) = faulthandler::excerpt(&printable(&recorder.mask(&text)))?;
+    let file = recorder.save_evidence(&format!("{}-stacks.txt", process.0.name), &text);
+    let evidence = Evidence { process: process.id(), title: "stack".into(), lines, site, method: None, file };
+    recorder.record(What::Evidence(evidence));
+    Some(())
+}
+
 /// Makes the first Go process among `members` print its goroutines, which ends it. Also tells whether it finished
 /// printing. None if there is no such process.
 pub(super) async fn dump_first(process: &Process, members: &[Member], patience: Duration) -> Option<(String, bool)> {
     let target = members.iter().find(|member| is_go(member))?;
+    Some(dump(process, target, Signal::SIGQUIT, patience).await)
+}
+
+/// What `target` prints as it dies of `signal`, and whether it has finished.
+async fn dump(process: &Process, target: &Member, signal: Signal, patience: Duration) -> (String, bool) {
     process.0.output.lock().start_capture();
-    target.signal(Signal::SIGQUIT);
+    target.signal(signal);
     target.signal(Signal::SIGCONT);
     let (began, mut captured, mut has_ended) = (Instant::now(), None, false);
     while began.elapsed() < patience {
@@ -97,7 +116,12 @@ pub(super) async fn dump_first(process: &Process, members: &[Member], patience: 
         captured = now;
     }
     let bytes = process.0.output.lock().end_capture();
-    Some((String::from_utf8_lossy(&bytes).into_owned(), has_ended))
+    (String::from_utf8_lossy(&bytes).into_owned(), has_ended)
+}
+
+fn is_python(member: &Member) -> bool {
+    let name = system::executable(member.pid).and_then(|path| Some(path.file_name()?.to_str()?.to_lowercase()));
+    name.is_some_and(|name| name.starts_with("python"))
 }
 
 pub(super) fn is_go(member: &Member) -> bool {

@@ -14,6 +14,7 @@ use crate::{
 const LINES_SHOWN: usize = 6;
 const FRAMES_SHOWN: usize = 3;
 const LINE_CHARS: usize = 300;
+pub const PYTHON_LIBRARIES: [&str; 2] = ["/lib/python", "<frozen "];
 
 /// Records why a process died, as far as it said.
 pub fn record(process: &Process) {
@@ -102,7 +103,7 @@ fn python(lines: &[&str]) -> Option<Excerpt> {
     let rest = (lines[0] == "Traceback (most recent call last):").then(|| &lines[1..])?;
     let depth = rest.iter().position(|line| !line.starts_with(' '))?;
     let frames = rest[..depth].iter().rev().filter_map(|line| frames::python(line));
-    Some(trace(rest[depth], frames.collect(), &["/lib/python", "<frozen "]))
+    Some(trace(rest[depth], frames.collect(), &PYTHON_LIBRARIES))
 }
 
 /// Recognises the first frame of a stack, at `at`.
@@ -115,15 +116,20 @@ fn node(lines: &[&str], at: usize) -> Option<Excerpt> {
     Some(trace(message.unwrap_or(&lines[at - 1]), frames.collect(), &["node:", "/node_modules/"]))
 }
 
-/// A message and its innermost frames, without those in `libraries` if there are others.
-fn trace(message: &str, mut frames: Vec<Frame>, libraries: &[&str]) -> Excerpt {
+fn trace(message: &str, frames: Vec<Frame>, libraries: &[&str]) -> Excerpt {
+    let (shown, site) = innermost(frames, libraries);
+    ([message.to_owned()].into_iter().chain(shown.iter().map(|line| format!("  {line}"))).collect(), site)
+}
+
+/// The first few frames, without those in `libraries` if there are others.
+pub fn innermost(mut frames: Vec<Frame>, libraries: &[&str]) -> Excerpt {
     let is_own = |frame: &Frame| !libraries.iter().any(|library| frame.file.contains(library));
     if frames.iter().any(is_own) {
         frames.retain(is_own);
     }
     let place = |frame: &Frame| format!("{}:{}", frame.file, frame.line);
-    let shown = frames.iter().take(FRAMES_SHOWN).map(|frame| format!("  {} at {}", frame.function, place(frame)));
-    ([message.to_owned()].into_iter().chain(shown).collect(), frames.first().map(place))
+    let shown = frames.iter().take(FRAMES_SHOWN).map(|frame| format!("{} at {}", frame.function, place(frame)));
+    (shown.collect(), frames.first().map(place))
 }
 
 fn without_column(place: &str) -> Option<String> {

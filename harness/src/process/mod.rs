@@ -6,6 +6,7 @@
 
 pub mod binary;
 pub mod emulation;
+pub mod faulthandler;
 pub mod frames;
 pub mod goroutines;
 mod handle;

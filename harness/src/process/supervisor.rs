@@ -84,7 +84,7 @@ impl Supervisor {
         }
     }
 
-    /// Records evidence of what a stuck process is doing, within 3 s. A Go process does not survive that.
+    /// Records evidence of what a stuck process is doing, within 3 s. A Go or Python provider does not survive that.
     pub async fn inspect(&self, id: ProcessId, kind: Kind) {
         if let Some(process) = self.get(id) {
             inspect::inspect(process, kind).await;

@@ -77,6 +77,12 @@ pub fn executable(pid: i32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
 }
 
+pub fn forbid_core_dump(pid: i32) {
+    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the new limit outlives the call, and the old one is not asked for.
+    unsafe { libc::prlimit(pid, libc::RLIMIT_CORE, &none, ptr::null_mut()) };
+}
+
 /// What the threads are doing, and how many do each, the commonest first.
 pub fn thread_states(pid: i32) -> Vec<(String, usize)> {
     let mut counts = HashMap::new();

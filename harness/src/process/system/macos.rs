@@ -112,6 +112,9 @@ pub fn executable(pid: i32) -> Option<PathBuf> {
     Some(OsString::from_vec(path).into())
 }
 
+/// Another process's limits cannot be set here, but a core dump takes an entitlement that interpreters lack.
+pub fn forbid_core_dump(_pid: i32) {}
+
 /// What the threads are doing, and how many do each.
 pub fn thread_states(pid: i32) -> Vec<(String, usize)> {
     let Some((task, status)) = task(pid).zip(status(pid)) else { return Vec::new() };

@@ -109,6 +109,27 @@ Own(Provider(), 'own', {'vpc': pulumi.StackReference('acme/network/prod').requir
 }
 
 #[test]
+fn a_stuck_python_provider_is_named_by_its_line() {
+    for (stuck, limits, kind) in [("while True: pass", SPIN, "spin"), ("threading.Event().wait()", STALL, "blocked")] {
+        let source = format!(
+            "
+import threading
+from pulumi import dynamic
+class Provider(dynamic.ResourceProvider):
+    def create(self, inputs):
+        {stuck}
+class Own(dynamic.Resource):
+    pass
+Own(Provider(), 'own', {{}})
+"
+        );
+        let finding = PYTHON.run_in(&Bench::new(), &source, limits).exits(1).only(kind);
+        assert_eq!(finding["method"], "Create");
+        assert_has(&finding["site"], "__main__.py:5");
+    }
+}
+
+#[test]
 fn a_blocking_call_is_named_even_if_it_holds_the_gil() {
     for call in ["import time; time.sleep(600)", "import ctypes; ctypes.PyDLL(None).sleep(600)"] {
         let finding =
