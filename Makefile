@@ -1,6 +1,8 @@
 # Everyday tasks. `make help` lists them.
 
 CARGO ?= cargo
+# With the benchmarks in the build, prost would lose the recursion limit that it has in a release.
+PRODUCT = --workspace --exclude pulumi-stress-benches
 TOOLS_BIN = $(shell tools/build.sh --folder)
 WITH_TOOLS = PATH="$(TOOLS_BIN):$$PATH"
 
@@ -21,20 +23,20 @@ demo: ## Pass a CRD set, then catch a spin and a keep-alive (needs only Rust)
 	$(CARGO) run --locked --quiet --bin pulumi-stress -- demo
 
 test: ## Run the tests that need only Rust; TEST=TEXT picks some by name
-	$(CARGO) test --locked --no-fail-fast -- $(TEST)
+	$(CARGO) test --locked $(PRODUCT) --no-fail-fast -- $(TEST)
 
 test-aarch64: ## Run those tests for aarch64 Linux: natively on Arm, and elsewhere under qemu-user
 	tools/cross.sh test -- $(TEST)
 
 test-emulated: ## Take the real Kubernetes provider's arm64 build through cert-manager (needs Go and qemu-user)
 	GOARCH=arm64 tools/build.sh pulumi-resource-kubernetes
-	$(CARGO) test --locked --test real -- --ignored arm64_build
+	$(CARGO) test --locked $(PRODUCT) --test real -- --ignored arm64_build
 
 check-macos: ## Check that everything compiles for Apple silicon
 	tools/cross.sh check-macos
 
 test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CLI; TEST=TEXT picks some
-	$(WITH_TOOLS) $(CARGO) test --locked --test real -- $(TEST)
+	$(WITH_TOOLS) $(CARGO) test --locked $(PRODUCT) --test real -- $(TEST)
 
 test-install: ## Install the last commit from git and from its packages, and try each copy
 	tools/test-install.sh
@@ -67,8 +69,7 @@ lint: ## Check the format of every source file, and lint it; LINT=rust picks a l
 	tools/lint.sh $(LINT)
 
 bench: ## Measure property bags, manifests, the engine and a round trip; BENCH=TEXT picks some by name
-	$(CARGO) build --locked --release --bin pulumi-stress
-	$(CARGO) bench --locked --package pulumi-stress-benches -- $(BENCH)
+	$(CARGO) bench --locked -- $(BENCH)
 
 bench-peers: tools ## Compare our cost with ghz, bare tonic and the Pulumi CLI; ROUNDS=N, PARTS=NAMES
 	$(CARGO) build --locked --release --workspace --bins

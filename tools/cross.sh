@@ -29,8 +29,9 @@ need_std() {
 
 test_aarch64() {
   local target=aarch64-unknown-linux-gnu folder
+  set -- --locked --no-fail-fast --workspace --exclude pulumi-stress-benches "$@"
   if [[ $(uname -m) == aarch64 || $(uname -m) == arm64 ]]; then
-    exec cargo test --locked --no-fail-fast "$@"
+    exec cargo test "$@"
   fi
   need aarch64-linux-gnu-gcc "install the packages gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"
   need qemu-aarch64 "install the package qemu-user"
@@ -50,7 +51,7 @@ test_aarch64() {
 
   [[ " $* " == *" -- "* ]] || set -- "$@" --
   # qemu-user refuses to let a process adopt orphans. And what is foreign to these tests is native to the machine.
-  exec cargo test --locked --no-fail-fast --target "$target" "$@" --skip cannot_hide --skip a_foreign_provider
+  exec cargo test --target "$target" "$@" --skip cannot_hide --skip a_foreign_provider
 }
 
 check_macos() {
@@ -60,7 +61,7 @@ check_macos() {
     # A check links nothing, so the C code of the TLS library need not be compiled.
     export CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true
   fi
-  exec cargo check --locked --all-targets --target "$target"
+  exec cargo check --locked --workspace --exclude pulumi-stress-benches --all-targets --target "$target"
 }
 
 case ${1:-} in

@@ -3,11 +3,11 @@
 //! The last two run whole scenarios on `echo`, and count the harness's own CPU time, which a busy machine changes less
 //! than the clock.
 
-use std::{fs, hint::black_box, time::Duration};
+use std::{env, fs, hint::black_box, process::ExitCode, time::Duration};
 
-use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use pulumi_stress::{Role, Run, bench};
-use pulumi_stress_benches::{CERT_MANAGER_V1_8_0, executable};
+use criterion::{Criterion, SamplingMode, Throughput, criterion_group};
+use pulumi_stress::{Role, Run, bench, cli};
+use pulumi_stress_benches::CERT_MANAGER_V1_8_0;
 use serde_json::{Value, json};
 
 const RESOURCES: u64 = 2_000;
@@ -35,7 +35,7 @@ fn scenarios(criterion: &mut Criterion, group: &str, elements: u64, cases: [(&st
         let scenario = json!({ "version": 1, "providers": providers, "resources": resources, "steps": steps });
         fs::write(&file, scenario.to_string()).unwrap();
         let own_cpu = |_| {
-            let results = Run::new(&file).executable(executable().unwrap()).execute().unwrap();
+            let results = Run::new(&file).executable(env::current_exe().unwrap()).execute().unwrap();
             assert!(results.passed(), "{results}");
             let own = results.runs[0].processes.iter().find(|process| process.role == Role::Harness);
             Duration::from_secs_f64(own.and_then(|own| own.cpu_seconds).unwrap())
@@ -57,4 +57,13 @@ fn round_trips(criterion: &mut Criterion) {
 }
 
 criterion_group!(benches, manifests, resources, round_trips);
-criterion_main!(benches);
+
+fn main() -> ExitCode {
+    // `cargo bench` builds no other executable, so this one is `echo` too.
+    if env::args().nth(1).is_some_and(|command| command == "provider") {
+        return cli::main();
+    }
+    benches();
+    Criterion::default().configure_from_args().final_summary();
+    ExitCode::SUCCESS
+}

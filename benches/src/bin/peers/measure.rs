@@ -1,6 +1,6 @@
 //! Runs a contender, and tells what it cost.
 
-use std::{fs, process::Command, time::Instant};
+use std::{env, fs, process::Command, time::Instant};
 
 use anyhow::{Context, ensure};
 use nix::sys::{
@@ -44,7 +44,7 @@ pub fn ours(scenario: &Value, files: &[(&str, &Value)]) -> anyhow::Result<Ours> 
     for (name, contents) in files.iter().chain([&("peers.json", scenario)]) {
         fs::write(folder.path().join(name), contents.to_string())?;
     }
-    let mut harness = Command::new(pulumi_stress_benches::executable()?);
+    let mut harness = Command::new(env::current_exe()?.with_file_name("pulumi-stress"));
     let (Cost { wall, .. }, _) = command(harness.args(["run", "peers.json", "--out", "out"]).current_dir(&folder))?;
     let run = serde_json::from_slice::<Value>(&fs::read(folder.path().join("out/result.json"))?)?["runs"][0].take();
     let own = run["processes"].as_array().into_iter().flatten().find(|process| process["role"] == "harness");
