@@ -169,7 +169,7 @@ mod tests {
             let masked = masker.mask(&BASE64_STANDARD.encode(format!("{user}{secret}\nmore"))).into_owned();
             // What is left of the secret is two bytes at either end, at most.
             let (before, after) = masked.split_once(MASK).unwrap();
-            assert!(before.len() <= (user.len() + 2) / 3 * 4 && after.len() <= 12, "{masked}");
+            assert!(before.len() <= user.len().div_ceil(3) * 4 && after.len() <= 12, "{masked}");
         }
     }
 
