@@ -50,10 +50,10 @@ pub fn account(samples: &[Stack], report: &Report, sources: &Sources) -> Account
         let own = stack.0.iter().filter(|frame| frame.author != Author::Runtime).map(|frame| &frame.file);
         own.filter(move |file| seen.insert(*file))
     });
-    let under: Vec<_> =
-        tally(files).into_iter().take(3).map(|(file, n)| format!("{file} {}", percent(n).trim())).collect();
+    let files = tally(files);
+    let under: Vec<_> = files.iter().take(3).map(|(file, n)| format!("{file} {}", percent(*n).trim())).collect();
     let of_samples = counted(samples.len() as u64, "stack sample");
-    lines.push(if under.is_empty() || hottest[0].1 * 2 > samples.len() {
+    lines.push(if files.iter().all(|(file, _)| **file == hottest[0].0.file) {
         format!("of {of_samples}")
     } else {
         format!("of {of_samples}, under: {}", under.join(", "))
@@ -111,5 +111,16 @@ Current thread 0x2 (most recent call first):
         let account = account(&samples(&dump.repeat(3), &sources()), &Report::default(), &sources());
         assert_eq!(account.lines, ["100% __main__.py:4 in churn", "of 3 stack samples"]);
         assert_eq!(account.site.unwrap(), "__main__.py:4");
+    }
+
+    #[test]
+    fn the_calling_files_are_named_even_when_one_function_takes_most_samples() {
+        let dump = r#"Current thread 0x1 (most recent call first):
+  File "/app/items.py", line 2 in allocate
+  File "/app/encode.py", line 8 in size
+"#;
+        let account = account(&samples(&dump.repeat(3), &sources()), &Report::default(), &sources());
+        assert_eq!(account.lines[0], "100% items.py:2 in allocate");
+        assert!(account.lines[1].contains("encode.py 100%"), "{:?}", account.lines);
     }
 }
