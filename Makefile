@@ -1,6 +1,8 @@
 # Everyday tasks. `make help` lists them.
 
 CARGO ?= cargo
+# make has a value of its own for this.
+LINT =
 # With the benchmarks in the build, prost would lose the recursion limit that it has in a release.
 PRODUCT = --workspace --exclude pulumi-stress-benches
 TOOLS_BIN = $(shell tools/build.sh --folder)
