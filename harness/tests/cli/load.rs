@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Bench, Ran, assert_has};
+use crate::support::{Bench, EMULATED, Ran, assert_has};
 
 /// Two Things on a reference provider with this `config`. `rest` has the steps.
 fn scenario(config: &str, rest: &str) -> String {
@@ -131,8 +131,10 @@ fn a_rate_that_cannot_be_met_ends_on_time_and_says_what_went_unsent() {
 
 #[test]
 fn each_kind_of_leak_is_one_finding_that_names_it() {
+    // A rise is judged against the first floor, which includes an emulator's own memory.
+    let leak_memory = if EMULATED { "leak-memory, bytes: 680KiB" } else { "leak-memory, bytes: 64KiB" };
     for (fault, grows) in [
-        ("leak-memory, bytes: 64KiB", "memory: +6"),
+        (leak_memory, "memory: +6"),
         ("leak-descriptor", "descriptors: +"),
         ("leak-thread", "threads: +"),
         ("leak-connection", "connections: +"),
@@ -153,8 +155,9 @@ fn a_cache_that_fills_up_is_no_leak() {
 
 #[test]
 fn calls_that_cost_ever_more_are_growth() {
-    let ran =
-        run(&Bench::new(), "{fault: slowing, method: Check, for: 11us}", "steps: [load: {calls: 512, concurrency: 4}]");
+    // Under emulation a call costs far more to begin with.
+    let fault = format!("{{fault: slowing, method: Check, for: {}us}}", if EMULATED { 200 } else { 11 });
+    let ran = run(&Bench::new(), &fault, "steps: [load: {calls: 512, concurrency: 4}]");
     assert_has(&ran.exits(1).only("growth")["message"], "CPU per call: +");
 }
 
