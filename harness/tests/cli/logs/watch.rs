@@ -14,7 +14,7 @@ use nix::{
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::{Bench, Ran, assert_has, wait_for};
+use crate::support::{Bench, EMULATED, Ran, assert_has, wait_for};
 
 /// Watches `script`, for which `log FILE` appends to the gRPC log. Its standard input stays open.
 fn watch(bench: &Bench, flags: &[&str], script: &str) -> Child {
@@ -132,5 +132,8 @@ fn a_command_outlives_a_terminated_watch_and_can_go_on_logging() {
 fn a_command_that_fails_is_an_error_and_one_that_is_missing_inconclusive() {
     let bench = Bench::new();
     assert_has(&finish(&bench, &mut watch(&bench, &[], "exit 7")).exits(1).only("error")["message"], "code 7");
-    assert_has(&bench.cli(&["watch", "--out", "out", "--", "./absent"]).exits(3).stderr, "cannot start ./absent");
+    // Under qemu-user, posix_spawn cannot report that exec failed.
+    if !EMULATED {
+        assert_has(&bench.cli(&["watch", "--out", "out", "--", "./absent"]).exits(3).stderr, "cannot start ./absent");
+    }
 }
