@@ -48,10 +48,10 @@ report() {
   return "$status"
 }
 
-# keep TARGET FOLDER makes a target's results the baseline in that folder.
+# keep TARGET FOLDER makes a target's results the baseline in that folder, without the place of the harness.
 keep() {
   mkdir -p "$2/$1"
-  cp "$out/$1/result.json" "$2/$1/"
+  sed -E 's#/[^ "]*/(pulumi-stress provider )#\1#g' "$out/$1/result.json" > "$2/$1/result.json"
 }
 
 merge() {
