@@ -1,19 +1,28 @@
 //! The stacks that Python's `faulthandler` prints on a fatal signal.
 
+use std::path::Path;
+
 use super::{frames, goroutines::Excerpt, last_words};
 
 /// In a process's environment, this makes SIGABRT print every thread's stack. It costs nothing until then.
 pub const SWITCH: (&str, &str) = ("PYTHONFAULTHANDLER", "1");
 
-/// A thread whose innermost frame is in one of these has nothing to do, unless gRPC has handed it a call.
-const IDLE_FILES: [&str; 6] =
-    ["/threading.py", "/selectors.py", "/queue.py", "/futures/thread.py", "/grpc/_server.py", "/grpc/_channel.py"];
+/// Each thread's stack follows this.
+pub const BEFORE_STACK: &str = "(most recent call first):";
+
+/// A thread whose innermost frame is in one of these is waiting.
+pub const IDLE_FILES: [&str; 5] =
+    ["threading.py", "selectors.py", "queue.py", "concurrent/futures/thread.py", "grpc/_channel.py"];
+/// A provider also has a thread that waits for calls.
+const SERVER_FILE: &str = "grpc/_server.py";
 
 /// The frames of the thread that says most: one at work, or else one that waits in the middle of a call.
 pub fn excerpt(dump: &str) -> Option<Excerpt> {
-    let stacks = dump.split("(most recent call first):").skip(1);
+    let stacks = dump.split(BEFORE_STACK).skip(1);
     let mut stacks: Vec<Vec<_>> = stacks.map(|stack| stack.lines().filter_map(frames::python).collect()).collect();
-    let is_idle = |frame: &frames::Frame| IDLE_FILES.iter().any(|file| frame.file.ends_with(file));
+    let is_idle = |frame: &frames::Frame| {
+        IDLE_FILES.iter().chain([&SERVER_FILE]).any(|file| Path::new(&frame.file).ends_with(file))
+    };
     let at_work = stacks.iter().position(|stack| stack.first().is_some_and(|frame| !is_idle(frame)));
     let in_call = || stacks.iter().position(|stack| stack.iter().any(|frame| frame.function == "_call_behavior"));
     let telling = at_work.or_else(in_call)?;

@@ -8,19 +8,19 @@ use super::{
     stack::{Author, Frame, Sources, Stack, listed, tally},
     waits,
 };
-use crate::units::counted;
+use crate::{
+    process::faulthandler::{BEFORE_STACK, IDLE_FILES},
+    units::counted,
+};
 
 const HOTTEST: usize = 4;
 const MOST_RESOURCES: usize = 4;
-/// A Python thread whose innermost frame is in one of these is waiting.
-const IDLE_FILES: [&str; 5] =
-    ["threading.py", "selectors.py", "queue.py", "concurrent/futures/thread.py", "grpc/_channel.py"];
 
 /// The stacks in a probe's `samples.txt`. Where a sample lists all threads, those that wait are left out.
 pub fn samples(text: &str, sources: &Sources) -> Vec<Stack> {
     let lists_all_threads = text.contains("Current thread 0x");
     let is_idle = |stack: &Stack| lists_all_threads && IDLE_FILES.contains(&stack.0[0].file.as_str());
-    let stacks = text.split("(most recent call first):").map(|sample| {
+    let stacks = text.split(BEFORE_STACK).map(|sample| {
         let mut stack = sources.stack(sample);
         // Node calls these for each promise, on behalf of the probe.
         stack.0.retain(|frame| frame.file != "node:internal/async_hooks");
