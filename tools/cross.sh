@@ -8,6 +8,8 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$repository"
 
+product=(--locked --workspace --exclude pulumi-stress-benches)
+
 has_std() {
   [[ -d $(rustc --print target-libdir --target "$1" 2> /dev/null) ]]
 }
@@ -29,7 +31,7 @@ need_std() {
 
 test_aarch64() {
   local target=aarch64-unknown-linux-gnu folder
-  set -- --locked --no-fail-fast --workspace --exclude pulumi-stress-benches "$@"
+  set -- "${product[@]}" --no-fail-fast "$@"
   if [[ $(uname -m) == aarch64 || $(uname -m) == arm64 ]]; then
     exec cargo test "$@"
   fi
@@ -61,7 +63,7 @@ check_macos() {
     # A check links nothing, so the C code of the TLS library need not be compiled.
     export CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true
   fi
-  exec cargo check --locked --workspace --exclude pulumi-stress-benches --all-targets --target "$target"
+  exec cargo check "${product[@]}" --all-targets --target "$target"
 }
 
 case ${1:-} in
