@@ -1,11 +1,16 @@
 //! `watch`, `diagnose`, `import` and `replay` on the real Pulumi CLI.
 
-use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+    process::{Command, Stdio},
+};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
-    support::{BINARY, Bench, Ran, assert_has},
+    support::{BINARY, Bench, Ran, assert_has, wait_for},
     tools,
 };
 
@@ -65,10 +70,6 @@ fn a_healthy_run_is_quiet_and_its_log_imports_and_replays() {
     assert_has(&watched.stdout, "created");
     let run = watched.first();
     assert_eq!((&run["resources"], &run["methods"]["Create"]["calls"]), (&json!(4), &json!(8)));
-    for name in ["pulumi", "pulumi-language-yaml", "reference"] {
-        let process = run["processes"].as_array().unwrap().iter().find(|process| process["name"] == name);
-        assert!(process.is_some_and(|process| process["peak_rss_bytes"].as_u64() > Some(0)), "{name} was not sampled");
-    }
     project.stress("watch --keep-log --out out -- pulumi destroy --yes").quiet();
 
     let steps = project.stress("diagnose out/grpc.log --out out").quiet().first()["steps"].take();
@@ -83,6 +84,35 @@ fn a_healthy_run_is_quiet_and_its_log_imports_and_replays() {
         assert!(!fs::read_to_string(project.0.path("imported/scenario.yaml")).unwrap().contains("canary"));
         let replayed = project.stress("replay imported/scenario.yaml --out out").quiet().first();
         assert_eq!((&replayed["resources"], &replayed["methods"]["Create"]["calls"]), (&json!(4), &json!(creates)));
+    }
+}
+
+/// The whole command can fit between two samples, so the provider holds it up until it has been seen.
+#[test]
+fn watch_samples_the_cli_the_language_host_and_the_provider() {
+    let project = Project::new();
+    project.program(PROGRAM);
+    let plugin = "bin/pulumi-resource-reference";
+    fs::rename(project.0.path(plugin), project.0.path("pulumi-resource-reference")).unwrap();
+    let script = "#!/bin/sh\nwhile [ -e ~/hold ]; do sleep 0.05; done\nexec ~/pulumi-resource-reference \"$@\"\n";
+    fs::set_permissions(project.0.write(plugin, script), fs::Permissions::from_mode(0o755)).unwrap();
+    let hold = project.0.write("hold", "");
+
+    let mut watch = project.command(Path::new(BINARY));
+    watch.args("watch --stall 5m --out out -- pulumi up --yes".split(' '));
+    let watch = watch.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_for("a sample of the provider", || {
+        let log = fs::read_to_string(project.0.path("out/runs/001-pulumi-up/events.jsonl")).ok()?;
+        let events: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let provider = &events.iter().find(|event| event["name"] == "reference")?["process"];
+        events.iter().any(|event| event["process"] == *provider && event["rss_bytes"].as_u64() > Some(0)).then_some(())
+    });
+    fs::remove_file(hold).unwrap();
+
+    let run = project.0.finish(watch.wait_with_output().unwrap()).quiet().first();
+    for name in ["pulumi", "pulumi-language-yaml", "reference"] {
+        let process = run["processes"].as_array().unwrap().iter().find(|process| process["name"] == name);
+        assert!(process.is_some_and(|process| process["peak_rss_bytes"].as_u64() > Some(0)), "{name} was not sampled");
     }
 }
 
