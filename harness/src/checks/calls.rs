@@ -2,6 +2,7 @@
 
 use super::grouped;
 use crate::{
+    process::last_words,
     rule::Rule,
     terms::{Finding, Kind, Severity},
     timeline::{Cause, CompletedCall, Direction, History},
@@ -35,7 +36,14 @@ fn failure(history: &History, call: &CompletedCall) -> Option<Finding> {
         Cause::TooLarge => (Kind::MessageSize, format!("{name} answered {method} with too much")),
         _ => (Kind::Error, format!("{name} failed {method} ({})", error.code)),
     };
-    let mut finding = Finding::new(kind, format!("{problem}: {}", error.message)).of(process).during(&call.start);
+    let finding = match last_words::python_exception(&error.message) {
+        // A traceback ends with its point.
+        Some((exception, site)) => {
+            Finding { site, ..Finding::new(kind, format!("{problem}: {exception}\n{}", error.message)) }
+        }
+        None => Finding::new(kind, format!("{problem}: {}", error.message)),
+    };
+    let mut finding = finding.of(process).during(&call.start);
     let request = format!("{method} request");
     finding.evidence.extend(
         process

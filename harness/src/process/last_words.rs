@@ -14,6 +14,7 @@ use crate::{
 const LINES_SHOWN: usize = 6;
 const FRAMES_SHOWN: usize = 3;
 const LINE_CHARS: usize = 300;
+const TRACEBACK: &str = "Traceback (most recent call last):";
 pub const PYTHON_LIBRARIES: [&str; 2] = ["/lib/python", "<frozen "];
 
 /// Records why a process died, as far as it said.
@@ -92,6 +93,13 @@ fn latest_trace(text: &str) -> Option<Excerpt> {
         .find_map(|at| rust(&lines[at..]).or_else(|| python(&lines[at..])).or_else(|| node(&lines, at)))
 }
 
+/// The exception and its place, if `text` begins with a Python traceback. Of a chain, the last.
+pub fn python_exception(text: &str) -> Option<(String, Option<String>)> {
+    let lines: Vec<_> = text.starts_with(TRACEBACK).then(|| text.lines().collect())?;
+    let (shown, site) = (0..lines.len()).rev().find_map(|at| python(&lines[at..]))?;
+    Some((shown.into_iter().next()?, site))
+}
+
 fn rust(lines: &[&str]) -> Option<Excerpt> {
     let (_, place) = lines[0].strip_prefix("thread '")?.split_once(" panicked at ")?;
     let is_message = |line: &&&str| !line.starts_with("note: ") && !line.starts_with("stack backtrace:");
@@ -100,7 +108,7 @@ fn rust(lines: &[&str]) -> Option<Excerpt> {
 }
 
 fn python(lines: &[&str]) -> Option<Excerpt> {
-    let rest = (lines[0] == "Traceback (most recent call last):").then(|| &lines[1..])?;
+    let rest = (lines[0] == TRACEBACK).then(|| &lines[1..])?;
     let depth = rest.iter().position(|line| !line.starts_with(' '))?;
     let frames = rest[..depth].iter().rev().filter_map(|line| frames::python(line));
     Some(trace(rest[depth], frames.collect(), &PYTHON_LIBRARIES))

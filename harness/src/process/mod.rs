@@ -12,7 +12,7 @@ pub mod goroutines;
 mod handle;
 mod inspect;
 mod keeper;
-mod last_words;
+pub mod last_words;
 mod monitor;
 mod output;
 mod sandbox;

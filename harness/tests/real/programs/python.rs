@@ -130,6 +130,24 @@ Own(Provider(), 'own', {{}})
 }
 
 #[test]
+fn a_python_providers_exception_leads_with_its_last_line() {
+    let source = "
+from pulumi import dynamic
+class Provider(dynamic.ResourceProvider):
+    def create(self, inputs):
+        try: inputs['zone']
+        except KeyError: raise ValueError('no zone given')
+class Own(dynamic.Resource):
+    pass
+Own(Provider(), 'own', {})
+";
+    let finding = PYTHON.run_in(&Bench::new(), source, "").exits(1).only("error");
+    assert_eq!(first_line(&finding), "pulumi-python failed Create (Unknown): ValueError: no zone given");
+    assert_has(&finding["site"], "__main__.py:5");
+    assert_has(&finding["message"], "KeyError: 'zone'");
+}
+
+#[test]
 fn a_blocking_call_is_named_even_if_it_holds_the_gil() {
     for call in ["import time; time.sleep(600)", "import ctypes; ctypes.PyDLL(None).sleep(600)"] {
         let finding =
