@@ -116,7 +116,29 @@ Module.prototype.load = function (file) {
     }
 };
 
-process.on("exit", quietly(() => sdk.hasLeaks() && report("exit.json", sdk.unsettled())));
+/** Only the top level: what lies deeper is often a whole request, with its credentials. */
+function fieldsOf(thrown) {
+    const fields = Object.entries(thrown).filter(([, value]) => /^(string|number|boolean)$/.test(typeof value));
+    return fields.map(([key, value]) => `${key}: ${value}`);
+}
+
+// The SDK logs a plain object as "[object Object]". A listener of ours would keep the program from dying of it.
+const { emit } = process;
+let failure;
+let hasFailed = false;
+process.emit = function (event, thrown) {
+    if (!hasFailed && (event === "uncaughtException" || event === "unhandledRejection")) {
+        hasFailed = true;
+        quietly(() => {
+            if (!thrown.stack && !thrown.message && thrown.toString === Object.prototype.toString) {
+                failure = { summary: `it threw an object, not an Error: {${fieldsOf(thrown).join(", ")}}`, stack: "" };
+            }
+        })();
+    }
+    return emit.apply(this, arguments);
+};
+
+process.on("exit", quietly(() => report("exit.json", { ...(sdk.hasLeaks() && sdk.unsettled()), failure })));
 
 process.argv.splice(1, 1);
 report("facts.json", facts(process.argv[1]));

@@ -162,6 +162,25 @@ new pulumi.CustomResource('test:index:Thing', 'one', {}).id.apply((id) => {
 }
 
 #[test]
+fn a_thrown_object_is_shown_by_its_plain_fields_with_secrets_masked() {
+    for how in ["return Promise.reject(refusal)", "setImmediate(() => { throw refusal; })"] {
+        let source = format!(
+            "
+new (require('@pulumi/pulumi').Config)().requireSecret('token').apply((token) => {{
+    const refusal = {{ code: 403, token, request: {{ password: 'hidden' }} }};
+    {how};
+}});
+"
+        );
+        for sdk in [NODE, OLDEST_NODE] {
+            let finding = sdk.finds(&source, "config: {token: {fn::secret: hunter2hunter2}}", "error", &[]);
+            let shown = "the program failed: it threw an object, not an Error: {code: 403, token: [secret]}";
+            assert_eq!(finding["message"], shown);
+        }
+    }
+}
+
+#[test]
 fn an_es_module_finds_the_pinned_packages_and_its_folder_is_not_written_to() {
     let bench = Bench::new();
     bench.write("app/package.json", r#"{"type": "module"}"#);
