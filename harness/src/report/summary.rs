@@ -201,6 +201,11 @@ pub fn kinds(run: &RunResult) -> Vec<String> {
     kinds
 }
 
+/// A step's resources are counted when it ends, which in a killed run it may not have.
+pub(super) fn resources(run: &RunResult) -> String {
+    if run.unfinished && run.resources == 0 { "cut short".into() } else { units::counted(run.resources, "resource") }
+}
+
 /// One line.
 pub fn verdict(run: &RunResult) -> String {
     let word = match run.verdict {
@@ -211,7 +216,7 @@ pub fn verdict(run: &RunResult) -> String {
     let kinds = kinds(run);
     let found = if kinds.is_empty() { "no findings".into() } else { kinds.join(", ") };
     let emulated = if run.emulated { format!(", {} emulated", run.target) } else { String::new() };
-    let (resources, time) = (units::counted(run.resources, "resource"), milliseconds(run.seconds * 1e3));
+    let (resources, time) = (resources(run), milliseconds(run.seconds * 1e3));
     let is_timed = run.methods.is_empty() || run.methods.values().any(|method| method.latency_ms.is_measured());
     let time = if is_timed { format!(" in {time}") } else { String::new() };
     format!("{} {}: {found}; {resources}{time}{emulated}", word.bold(), title(run))

@@ -12,7 +12,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::support::{BINARY, Bench, EMULATED, wait_for};
+use crate::support::{BINARY, Bench, EMULATED, assert_has, wait_for};
 
 /// Deaf to polite signals, with one child in its group and, where there is `setsid`, one that hides.
 const PROVIDER: &str = r#"
@@ -109,6 +109,17 @@ fn nothing_survives_sigkill_of_the_harness() {
     let stuck = Stuck::new();
     assert!(stuck.survivors().len() >= 2 && stuck.home().exists());
     kill(stuck.pid(), Signal::SIGKILL).unwrap();
+    stuck.leaves_nothing();
+}
+
+#[test]
+fn a_killed_run_is_reported_without_a_count_that_was_never_taken() {
+    let mut stuck = Stuck::new();
+    stuck.harness.kill().unwrap();
+    stuck.harness.wait().unwrap();
+    let report = stuck.bench.cli(&["report", "out", "--format", "html"]).stdout;
+    ["during Create", "cut short"].iter().for_each(|part| assert_has(&report, part));
+    assert!(!report.contains("0 resources"), "{report}");
     stuck.leaves_nothing();
 }
 

@@ -31,7 +31,7 @@ pub fn view(run: &RunResult, saved: &Saved, is_charted: bool) -> Value {
         title => summary::title(run),
         verdict => run.verdict,
         kinds => summary::kinds(run),
-        resources => units::counted(run.resources, "resource"),
+        resources => summary::resources(run),
         findings => Vec::from_iter(run.findings.iter().map(|one| finding(one, folder.as_deref()))),
         remarks => Vec::from_iter(summary::remarks(run).iter().map(|line| line.trim().to_owned())),
         tables => summary::tables(run),
