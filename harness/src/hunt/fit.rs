@@ -21,12 +21,15 @@ pub struct Verdict {
     pub evidence: String,
 }
 
+pub const FEWEST_POINTS: usize = 3;
 /// A shape fits if it misses the points by no more than this many times their noise, as a root mean square.
 const FITS: f64 = 1.5;
 /// One shape beats another by this much chi-square, which makes it about seven times as likely.
 const BEATS: f64 = 4.0;
 /// Above this power, no sweep of a practical range can tell a polynomial from an exponential.
 const HIGHEST_POWER: u8 = 5;
+/// Where the highest value is less than this many times the lowest, one curve looks much like another.
+const WIDE: f64 = 4.0;
 
 struct Fit {
     growth: Growth,
@@ -80,7 +83,7 @@ fn fits(points: &[Point], name: &str) -> [Fit; 5] {
 
 /// `points` ascend in `x`, which `name` names.
 pub fn judge(points: &[Point], name: &str) -> Verdict {
-    if points.len() < 3 {
+    if points.len() < FEWEST_POINTS {
         return unclear(None, "it takes three values that run to their end".into());
     }
     // With more noise more shapes fit, but one must still be clearly the best.
@@ -108,8 +111,8 @@ fn shape(points: &[Point], name: &str) -> Option<Verdict> {
             miss(rival)
         ),
     };
+    let (first, last) = (points[0], points[points.len() - 1]);
     if miss(constant) <= FITS {
-        let (first, last) = (points[0], points[points.len() - 1]);
         if last.x < 2.0 * first.x {
             return Some(unclear(None, format!("the cost does not move, but {name} does not even double")));
         }
@@ -123,6 +126,9 @@ fn shape(points: &[Point], name: &str) -> Option<Verdict> {
         // The exponential has a parameter more, so it must be far better to unseat a low power that fits.
         if miss(winner) > FITS || winner.chi_square > steepest + 2.0 * BEATS {
             continue;
+        }
+        if winner.growth == Growth::Quadratic && last.x < WIDE * first.x && steepest - winner.chi_square < BEATS {
+            return Some(unclear(None, "quadratic and steeper shapes fit equally well; try a wider range".into()));
         }
         if loser.chi_square - winner.chi_square >= BEATS {
             return Some(named(winner, loser));
@@ -176,6 +182,13 @@ mod tests {
         let doubling = [2.0, 4.0, 8.0, 16.0, 32.0];
         assert_eq!(growth(&doubling, |x| [1.15, 2.3, 2.7, 4.9, 7.5][x.log2() as usize - 1]), Growth::Linear);
         assert_eq!(growth(&doubling, |x| x.min(8.0) + x / 10.0), Growth::Linear);
+    }
+
+    #[test]
+    fn the_start_of_an_exponential_is_not_taken_for_a_square() {
+        let measured = [(8.0, 0.40, 0.04), (10.0, 0.59, 0.1), (12.0, 0.59, 0.2), (14.0, 1.2, 0.1), (15.0, 1.7, 1.1)];
+        let verdict = judge(&measured.map(|(x, y, noise)| Point { x, y, noise }), "depth");
+        assert_eq!((verdict.growth, verdict.at_most), (Growth::Unclear, None), "{}", verdict.evidence);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 pub mod bisect;
 mod fit;
 pub mod fuzz;
+mod repeats;
 pub mod shrink;
 pub mod sweep;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::fit::{self, Point};
+use super::{fit, repeats};
 use crate::{
     Error,
     result::{RunResult, Series, Sweep},
@@ -11,12 +11,6 @@ use crate::{
     terms::{Finding, Growth, Kind, Role, Severity},
 };
 
-/// A value is run again while its runs have taken less than this, up to `MOST_RUNS`.
-const SECONDS_PER_VALUE: f64 = 4.0;
-const MOST_RUNS: usize = 5;
-/// Even repeated, CPU time is taken to be off by this much, and by this share of itself: caches and clock speed vary.
-const NOISE_SECONDS: f64 = 0.01;
-const NOISE_SHARE: f64 = 0.06;
 /// A process whose cost rises by less than this share of another's has no say in the overall answer.
 const MINOR_SHARE: f64 = 0.1;
 
@@ -42,12 +36,16 @@ pub fn sweep(
     let mut measured: Vec<Vec<RunResult>> = vec![Vec::new(); values.len()];
     let (mut stopped_at, mut highest) = (None, (0, 0));
     // Round by round, so that a spell of noise does not fall on one value alone.
-    for _ in 0..MOST_RUNS {
+    let mut has_run = true;
+    while std::mem::take(&mut has_run) {
+        let is_in_doubt = measured.len() >= fit::FEWEST_POINTS
+            && repeats::is_in_doubt(|caution| overall(&all_series(request, &measured, caution)).0);
         for (at, (value, _)) in values.iter().enumerate() {
             let Some(runs) = measured.get_mut(at).filter(|_| !runner.interrupts.happened()) else { break };
-            if runs.iter().map(|run| run.seconds).sum::<f64>() >= SECONDS_PER_VALUE {
+            if !repeats::is_due(runs.len(), runs.iter().map(|run| run.seconds).sum(), is_in_doubt) {
                 continue;
             }
+            has_run = true;
             runner.run(scenario, &with(value), *seed)?;
             highest = highest.max((at, runner.folder.results.runs.len() - 1));
             let run = runner.folder.results.runs.last_mut().expect("it has just been added");
@@ -66,10 +64,7 @@ pub fn sweep(
         }
     }
 
-    let observed =
-        measured.iter().flatten().flat_map(|run| &run.processes).filter(|process| process.role != Role::Harness);
-    let names: indexmap::IndexSet<_> = observed.map(|process| &process.name).collect();
-    let series: Vec<_> = names.into_iter().map(|name| series(name, request, &measured)).collect();
+    let series = all_series(request, &measured, 1.0);
     let (growth, at_most) = overall(&series);
     let asked = scenario.check(&with(&values[0].0))?;
     if let (Some(allowed), Some(run)) = (asked.scaling, runner.folder.results.runs.get_mut(highest.1)) {
@@ -94,21 +89,27 @@ pub fn sweep(
     Ok(())
 }
 
-fn series(process: &str, request: &Request, measured: &[Vec<RunResult>]) -> Series {
+/// One for each provider and the program, with the noise multiplied by `caution`.
+fn all_series(request: &Request, measured: &[Vec<RunResult>], caution: f64) -> Vec<Series> {
+    let observed =
+        measured.iter().flatten().flat_map(|run| &run.processes).filter(|process| process.role != Role::Harness);
+    let names: indexmap::IndexSet<_> = observed.map(|process| &process.name).collect();
+    names.into_iter().map(|name| series(name, request, measured, caution)).collect()
+}
+
+fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], caution: f64) -> Series {
     let cost = |run: &RunResult| {
         let usage = run.processes.iter().find(|usage| usage.name == process)?;
         Some((usage.cpu_seconds? - usage.startup_cpu_seconds.unwrap_or(0.0)).max(0.0))
     };
-    let point = |((value, x), runs): (&(Value, f64), &Vec<RunResult>)| {
-        let mut costs: Vec<_> = runs.iter().filter_map(cost).collect();
-        costs.sort_by(f64::total_cmp);
-        // Interference only ever adds, so the least is the best guess, and the next says how good a guess.
-        let y = *costs.first()?;
-        let spread = costs.get(1).map_or(0.0, |next| next - y);
-        Some(((value.clone(), y), Point { x: *x, y, noise: (NOISE_SECONDS + NOISE_SHARE * y).max(spread) }))
+    let costs = |((value, x), runs): (&(Value, f64), &Vec<RunResult>)| {
+        let costs: Vec<_> = runs.iter().filter_map(cost).collect();
+        (!costs.is_empty()).then(|| (value.clone(), (*x, costs)))
     };
-    let (points, fitted): (Vec<_>, Vec<_>) = request.values.iter().zip(measured).filter_map(point).unzip();
+    let (values, costs): (Vec<_>, Vec<_>) = request.values.iter().zip(measured).filter_map(costs).unzip();
+    let fitted = repeats::points(&costs, caution);
     let fit::Verdict { growth, at_most, evidence } = fit::judge(&fitted, &request.variable);
+    let points = values.into_iter().zip(fitted.iter().map(|point| point.y)).collect();
     Series { process: process.to_owned(), growth, at_most, evidence, points }
 }
 

@@ -14,9 +14,9 @@ fn sweep_says_that_the_cert_manager_spin_comes_from_depth_and_not_from_bytes() {
     let sweep = |values: &str| {
         bench.cli(&["sweep", &reported("cert-manager-spin/sweep.yaml"), "--var", values, "--out", "out"]).exits(0)
     };
-    let ran = sweep("depth=8,10,12,14,15");
+    let ran = sweep("depth=8,12,14,16,17");
     assert_eq!(ran.result()["growth"], "exponential", "{}", ran.stdout);
-    let ran = sweep("bytes=2KiB,4KiB,8KiB,16KiB,32KiB");
+    let ran = sweep("bytes=1KiB,2KiB,4KiB,8KiB,16KiB,32KiB");
     assert!(["constant", "linear"].contains(&ran.result()["growth"].as_str().unwrap()), "{}", ran.stdout);
 }
 
