@@ -39,7 +39,10 @@ use nix::sys::signal::Signal;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use self::{report::Report, stack::Sources};
+use self::{
+    report::Report,
+    stack::{Sources, Stack},
+};
 use super::Hosting;
 use crate::{
     process::{Inspector, LineListener, Process, Stream},
@@ -208,6 +211,8 @@ impl Probe {
     async fn explain(self, process: Process, kind: Kind) {
         let (report, samples) = self.question(&process, kind).await;
         let samples = spin::samples(&samples, &self.sources);
+        // The signal that takes a sample may also end the call that held Python up. The answer is then of what came next.
+        let was_held_up = self.runtime == Runtime::Python && samples.last().and_then(Stack::caller).is_some();
         match report {
             report if kind == Kind::Spin && !samples.is_empty() => {
                 let mut account = spin::account(&samples, &report.unwrap_or_default(), &self.sources);
@@ -221,6 +226,7 @@ impl Probe {
             }
             // Something else in its tree is spinning, which the supervisor can name.
             _ if kind == Kind::Spin => {}
+            _ if was_held_up => self.record("waiting", waits::unresponsive(&samples)),
             Some(report) if kind == Kind::KeepAlive => self.record("held by", waits::holders(&report, &self.sources)),
             Some(report) => self.record("waiting", waits::account(&report, &self.sources)),
             None => self.record("waiting", waits::unresponsive(&samples)),

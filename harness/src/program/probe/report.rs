@@ -11,6 +11,8 @@ pub struct Report {
     pub resources: Vec<Unregistered>,
     /// Python's pending tasks, other than those of `resources`: what each waits for.
     pub tasks: Vec<Item>,
+    /// Some of Python's tasks that wait for nothing but their turn.
+    pub ready: Vec<Item>,
     /// The unsettled promises that Node's SDK tracks, by its own labels.
     pub promises: Vec<Item>,
     pub threads: Vec<Item>,

@@ -34,6 +34,18 @@ pub fn is_in_protobuf(samples: &[Stack]) -> bool {
         > samples.len()
 }
 
+fn beyond_runtime(stack: &Stack) -> Option<&Frame> {
+    stack.0.iter().find(|frame| frame.author != Author::Runtime)
+}
+
+/// A task that does little but yield is in few samples or none: they show the event loop that it keeps turning.
+fn pollers(samples: &[Stack], report: &Report, sources: &Sources) -> Vec<Stack> {
+    let is_loop_alone =
+        |stack: &&Stack| beyond_runtime(stack).is_none() && stack.0.iter().any(|frame| frame.function == "run_forever");
+    let is_turning = samples.iter().filter(is_loop_alone).count() * 2 > samples.len();
+    report.ready.iter().filter(|_| is_turning).map(|task| sources.stack(&task.stack)).collect()
+}
+
 pub fn account(samples: &[Stack], report: &Report, sources: &Sources) -> Account {
     let percent = |count: usize| format!("{:>3}%", (count * 100 + samples.len() / 2) / samples.len());
     let innermost = || samples.iter().map(|stack| &stack.0[0]);
@@ -69,9 +81,17 @@ pub fn account(samples: &[Stack], report: &Report, sources: &Sources) -> Account
         let in_most = in_samples.filter(|(_, count)| count * 10 >= samples.len()).map(|(frame, _)| frame);
         in_most.or_else(|| busy.iter().find_map(|(_, stack)| stack.nearest(author)))
     };
-    let (user, sdk) = (commonest(Author::User), commonest(Author::Sdk));
+    let pollers = pollers(samples, report, sources);
+    let polling_user = pollers.iter().find_map(|stack| stack.nearest(Author::User));
+    let (user, sdk) = (commonest(Author::User).or(polling_user), commonest(Author::Sdk));
     let through = user.or(sdk).filter(|frame| hottest.iter().take(HOTTEST).all(|(hot, _)| hot != frame));
-    lines.extend(through.map(|frame| format!("called from {frame}")));
+    let polling = tally(pollers.iter().filter_map(beyond_runtime));
+    if polling.is_empty() {
+        lines.extend(through.map(|frame| format!("called from {frame}")));
+    } else {
+        lines.push("the event loop is never idle, as these tasks are ready to run:".into());
+        lines.extend(listed(polling.iter().map(|(frame, _)| frame.to_string()), HOTTEST));
+    }
 
     let declared =
         |resource| report.resources.iter().find(|one| one.resource == resource).map(|one| sources.stack(&one.stack));
@@ -111,6 +131,20 @@ Current thread 0x2 (most recent call first):
         let account = account(&samples(&dump.repeat(3), &sources()), &Report::default(), &sources());
         assert_eq!(account.lines, ["100% __main__.py:4 in churn", "of 3 stack samples"]);
         assert_eq!(account.site.unwrap(), "__main__.py:4");
+    }
+
+    #[test]
+    fn a_task_that_keeps_the_loop_turning_is_named_although_no_sample_has_it() {
+        let dump = r#"Stack (most recent call first):
+  File "/usr/lib/python3.9/selectors.py", line 7 in select
+  File "/usr/lib/python3.9/asyncio/base_events.py", line 9 in run_forever
+"#;
+        let ready =
+            serde_json::json!({"ready": [{"what": "ready", "stack": "File \"/app/wait.py\", line 5, in poll"}]});
+        let report = serde_json::from_value(ready).unwrap();
+        let account = account(&samples(&dump.repeat(3), &sources()), &report, &sources());
+        assert_eq!(account.lines.last().unwrap().trim(), "wait.py:5 in poll");
+        assert_eq!(account.site.unwrap(), "wait.py:5");
     }
 
     #[test]

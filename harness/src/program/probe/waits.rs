@@ -163,6 +163,7 @@ pub fn whole(report: &Report, sources: &Sources) -> String {
     });
     let lists = [
         ("Task", &report.tasks),
+        ("Task", &report.ready),
         ("Promise", &report.promises),
         ("Thread", &report.threads),
         ("Holder", &report.holders),

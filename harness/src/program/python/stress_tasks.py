@@ -25,6 +25,8 @@ CONSTRUCTORS = ("__init__", "_internal_init")
 TASKS_PER_RESOURCE = 200
 MOST_CAUSES = 8
 MOST_FAILURES = 1000
+MOST_READY = 20
+TRIES_FOR_A_PAUSE = 10
 SECONDS_FOR_WAITS = 1.0
 
 current_task = getattr(asyncio, "current_task", None) or getattr(asyncio.Task, "current_task")  # noqa: B009
@@ -151,7 +153,9 @@ class Tasks:
             if origin.registration not in unfinished
             for why, on, stack in causes(task)[:1]
         ]
-        return {"resources": resources, "tasks": tasks}
+        ready = [task for task, _ in pending if task._fut_waiter is None][:MOST_READY]
+        stacks = [paused_at(task._coro) for task in ready if time.monotonic() < give_up]
+        return {"resources": resources, "tasks": tasks, "ready": [{"what": "ready", "stack": one} for one in stacks]}
 
     def causes(self, task: Any, owners: Dict[Any, Tuple[Registration, str]]) -> List[Cause]:
         found: List[Cause] = []
@@ -192,6 +196,15 @@ class Tasks:
             "resource": resource_in(frames) or (origin.registration.label if origin.registration else None),
             "subject": subject(summary, frames),
         }
+
+
+def paused_at(coroutine: Any) -> str:
+    """Empty if it will not pause: while a coroutine runs, it does not tell which others it has entered."""
+    for _ in range(TRIES_FOR_A_PAUSE):
+        if not getattr(coroutine, "cr_running", False):
+            return text(map(place, suspended(coroutine)))
+        time.sleep(0.001)
+    return ""
 
 
 def constructs(frame: FrameType, resource: Any) -> bool:

@@ -130,6 +130,18 @@ Own(Provider(), 'own', {{}})
 }
 
 #[test]
+fn a_task_that_polls_is_named_although_the_event_loop_takes_the_time() {
+    let source = "
+import asyncio, pulumi
+async def poll(_):
+    while True: await asyncio.sleep(0)
+pulumi.export('never', pulumi.Output.from_input(1).apply(poll))
+";
+    let finding = PYTHON.finds(source, SPIN, "spin", &["never idle", "__main__.py:3 in poll"]);
+    assert_eq!(finding["site"], "__main__.py:3");
+}
+
+#[test]
 fn a_python_providers_exception_leads_with_its_last_line() {
     let source = "
 from pulumi import dynamic
@@ -150,8 +162,9 @@ Own(Provider(), 'own', {})
 #[test]
 fn a_blocking_call_is_named_even_if_it_holds_the_gil() {
     for call in ["import time; time.sleep(600)", "import ctypes; ctypes.PyDLL(None).sleep(600)"] {
-        let finding =
-            PYTHON.finds(&format!("def nap():\n    {call}\nnap()"), STALL, "blocked", &["__main__.py:2 in nap"]);
+        // A signal ends C's sleep, and the wait that follows is not the fault.
+        let source = format!("def nap():\n    {call}\nnap()\nimport time; time.sleep(600)");
+        let finding = PYTHON.finds(&source, STALL, "blocked", &["__main__.py:2 in nap"]);
         assert_eq!(finding["site"], "__main__.py:2");
     }
 }
