@@ -2,7 +2,7 @@
 
 use super::grouped;
 use crate::{
-    process::last_words,
+    process::traces,
     rule::Rule,
     terms::{Finding, Kind, Severity},
     timeline::{Cause, CompletedCall, Direction, History},
@@ -36,7 +36,7 @@ fn failure(history: &History, call: &CompletedCall) -> Option<Finding> {
         Cause::TooLarge => (Kind::MessageSize, format!("{name} answered {method} with too much")),
         _ => (Kind::Error, format!("{name} failed {method} ({})", error.code)),
     };
-    let finding = match last_words::python_exception(&error.message) {
+    let finding = match traces::python_exception(&error.message) {
         // A traceback ends with its point.
         Some((exception, site)) => {
             Finding { site, ..Finding::new(kind, format!("{problem}: {exception}\n{}", error.message)) }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{frames, goroutines::Excerpt, last_words};
+use super::{frames, goroutines::Excerpt, traces};
 
 /// In a process's environment, this makes SIGABRT print every thread's stack. It costs nothing until then.
 pub const SWITCH: (&str, &str) = ("PYTHONFAULTHANDLER", "1");
@@ -26,7 +26,7 @@ pub fn excerpt(dump: &str) -> Option<Excerpt> {
     let at_work = stacks.iter().position(|stack| stack.first().is_some_and(|frame| !is_idle(frame)));
     let in_call = || stacks.iter().position(|stack| stack.iter().any(|frame| frame.function == "_call_behavior"));
     let telling = at_work.or_else(in_call)?;
-    Some(last_words::innermost(stacks.swap_remove(telling), &last_words::PYTHON_LIBRARIES))
+    Some(traces::innermost(stacks.swap_remove(telling), &traces::PYTHON_LIBRARIES))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ pub mod goroutines;
 mod handle;
 mod inspect;
 mod keeper;
-pub mod last_words;
+mod last_words;
 mod monitor;
 mod output;
 mod sandbox;
@@ -21,6 +21,7 @@ mod system;
 mod target;
 #[cfg(test)]
 mod tests;
+pub mod traces;
 mod tree;
 
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};

@@ -41,7 +41,7 @@ pub fn account(failure: &Failure, logged: Option<&str>, sources: &Sources) -> Ac
         object => format!("`{}` is a field of {object}", subject.field),
     }));
     lines.extend(failure.resource.iter().map(|resource| format!("while registering {resource}")));
-    let raiser = stack.0.iter().find(|frame| frame.author != Author::Runtime).filter(|frame| Some(*frame) != user);
+    let raiser = stack.beyond_runtime().filter(|frame| Some(*frame) != user);
     lines.extend(raiser.map(|frame| format!("raised at {frame}")));
     Account { lines, site: stack.site(), whole: logged.unwrap_or(&failure.stack).to_owned() }
 }

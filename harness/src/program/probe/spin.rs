@@ -34,14 +34,11 @@ pub fn is_in_protobuf(samples: &[Stack]) -> bool {
         > samples.len()
 }
 
-fn beyond_runtime(stack: &Stack) -> Option<&Frame> {
-    stack.0.iter().find(|frame| frame.author != Author::Runtime)
-}
-
 /// A task that does little but yield is in few samples or none: they show the event loop that it keeps turning.
 fn pollers(samples: &[Stack], report: &Report, sources: &Sources) -> Vec<Stack> {
-    let is_loop_alone =
-        |stack: &&Stack| beyond_runtime(stack).is_none() && stack.0.iter().any(|frame| frame.function == "run_forever");
+    let is_loop_alone = |stack: &&Stack| {
+        stack.beyond_runtime().is_none() && stack.0.iter().any(|frame| frame.function == "run_forever")
+    };
     let is_turning = samples.iter().filter(is_loop_alone).count() * 2 > samples.len();
     report.ready.iter().filter(|_| is_turning).map(|task| sources.stack(&task.stack)).collect()
 }
@@ -85,7 +82,7 @@ pub fn account(samples: &[Stack], report: &Report, sources: &Sources) -> Account
     let polling_user = pollers.iter().find_map(|stack| stack.nearest(Author::User));
     let (user, sdk) = (commonest(Author::User).or(polling_user), commonest(Author::Sdk));
     let through = user.or(sdk).filter(|frame| hottest.iter().take(HOTTEST).all(|(hot, _)| hot != frame));
-    let polling = tally(pollers.iter().filter_map(beyond_runtime));
+    let polling = tally(pollers.iter().filter_map(Stack::beyond_runtime));
     if polling.is_empty() {
         lines.extend(through.map(|frame| format!("called from {frame}")));
     } else {

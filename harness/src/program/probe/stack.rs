@@ -114,6 +114,11 @@ impl Stack {
         self.0.iter().find(|frame| frame.author == author)
     }
 
+    /// The innermost frame that is not the runtime's.
+    pub fn beyond_runtime(&self) -> Option<&Frame> {
+        self.0.iter().find(|frame| frame.author != Author::Runtime)
+    }
+
     /// The innermost frame that is neither the SDK's nor the runtime's.
     pub fn caller(&self) -> Option<&Frame> {
         self.0.iter().find(|frame| matches!(frame.author, Author::User | Author::Library))
