@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
     sync::{Arc, Mutex},
 };
 
@@ -117,9 +116,8 @@ fn a_foreign_provider_goes_through_qemu_with_longer_limits() {
     let bench = Bench::new();
     let header = [&b"\x7fELF\x02\x01"[..], &[0; 12], &[machine, 0]].concat();
     let qemu = format!("#!/bin/sh\necho \"$@\" > emulated\nfor last; do :; done\nexec '{BINARY}' provider \"$last\"\n");
-    for file in [bench.write("bin/foreign", header), bench.write(&format!("bin/qemu-{arch}"), qemu)] {
-        fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
-    }
+    bench.write_executable("bin/foreign", header);
+    bench.write_executable(&format!("bin/qemu-{arch}"), qemu);
     bench.write("scenario.yaml", ONE_THING.replace("SOURCE", "command: [foreign, --flag]"));
     let path = format!("{}:{}", bench.path("bin").display(), std::env::var("PATH").unwrap());
     let output = bench.command(&["run", "scenario.yaml", "--out", "out"]).env("PATH", path).output();

@@ -88,8 +88,7 @@ fn run(bench: &Bench, provider: Value) -> Ran {
 }
 
 fn install(bench: &Bench, folder: &str, contents: impl AsRef<[u8]>) {
-    let path = bench.write(&format!("{folder}/{EXECUTABLE}"), contents);
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    bench.write_executable(&format!("{folder}/{EXECUTABLE}"), contents);
 }
 
 #[track_caller]

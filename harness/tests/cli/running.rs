@@ -103,8 +103,9 @@ limits: {exit: 3s, stall: 5m}",
     );
     let harness = bench.command(&["run", "scenario.yaml", "--out", "out"]).stdout(Stdio::piped()).spawn().unwrap();
     wait_for("the Create of b", || {
-        let events = fs::read_to_string(bench.path("out/runs/001-scenario/events.jsonl")).ok()?;
-        events.lines().any(|line| line.contains(r#""Create""#) && line.contains("::b\"")).then_some(())
+        let is_of_b = |urn: &str| urn.ends_with("::b");
+        let mut events = bench.events_so_far().into_iter();
+        events.find(|event| event["method"] == "Create" && event["urn"].as_str().is_some_and(is_of_b))
     });
     kill(Pid::from_raw(harness.id() as i32), Signal::SIGINT).unwrap();
     let run = bench.finish(harness.wait_with_output().unwrap()).exits(130).first();

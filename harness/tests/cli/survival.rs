@@ -53,11 +53,7 @@ impl Stuck {
         bench.write("scenario.yaml", scenario.to_string());
         let mut command = bench.command(&["run", "scenario.yaml", "--out", "out"]);
         let harness = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let events = format!("{}/**/events.jsonl", glob::Pattern::escape(bench.path("out").to_str().unwrap()));
-        wait_for("the Create", || {
-            let log = fs::read_to_string(glob::glob(&events).ok()?.next()?.ok()?).ok()?;
-            log.contains(r#""method":"Create""#).then_some(())
-        });
+        wait_for("the Create", || bench.events_so_far().into_iter().find(|event| event["method"] == "Create"));
         Self { bench, harness }
     }
 

@@ -2,12 +2,12 @@
 
 use std::{
     fs,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::symlink,
     path::Path,
     process::{Command, Stdio},
 };
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     support::{BINARY, Bench, Ran, assert_has, wait_for},
@@ -95,15 +95,14 @@ fn watch_samples_the_cli_the_language_host_and_the_provider() {
     let plugin = "bin/pulumi-resource-reference";
     fs::rename(project.0.path(plugin), project.0.path("pulumi-resource-reference")).unwrap();
     let script = "#!/bin/sh\nwhile [ -e ~/hold ]; do sleep 0.05; done\nexec ~/pulumi-resource-reference \"$@\"\n";
-    fs::set_permissions(project.0.write(plugin, script), fs::Permissions::from_mode(0o755)).unwrap();
+    project.0.write_executable(plugin, script);
     let hold = project.0.write("hold", "");
 
     let mut watch = project.command(Path::new(BINARY));
     watch.args("watch --stall 5m --out out -- pulumi up --yes".split(' '));
     let watch = watch.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     wait_for("a sample of the provider", || {
-        let log = fs::read_to_string(project.0.path("out/runs/001-pulumi-up/events.jsonl")).ok()?;
-        let events: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let events = project.0.events_so_far();
         let provider = &events.iter().find(|event| event["name"] == "reference")?["process"];
         events.iter().any(|event| event["process"] == *provider && event["rss_bytes"].as_u64() > Some(0)).then_some(())
     });

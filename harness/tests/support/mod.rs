@@ -4,6 +4,7 @@
 
 use std::{
     fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Output},
     sync::Arc,
@@ -55,6 +56,17 @@ impl Bench {
         path
     }
 
+    pub fn write_executable(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::set_permissions(self.write(name, contents), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// The whole events that the first run into `out` has written so far.
+    pub fn events_so_far(&self) -> Vec<Value> {
+        let run = fs::read_dir(self.path("out/runs")).into_iter().flatten().flatten().map(|run| run.path()).min();
+        let log = run.and_then(|run| fs::read_to_string(run.join("events.jsonl")).ok()).unwrap_or_default();
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
     /// The binary, ready to run in this folder.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
@@ -66,8 +78,7 @@ impl Bench {
     pub fn plugin(&self, name: &str, first: &str) {
         let serve = self.command(&["provider"]);
         let words = [serve.get_program()].into_iter().chain(serve.get_args()).map(|word| word.to_str().unwrap());
-        let script = self.write(name, format!("#!/bin/sh\n{first}\nexec {} \"$@\"\n", shlex::try_join(words).unwrap()));
-        fs::set_permissions(script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        self.write_executable(name, format!("#!/bin/sh\n{first}\nexec {} \"$@\"\n", shlex::try_join(words).unwrap()));
     }
 
     pub fn finish(&self, output: Output) -> Ran {

@@ -61,11 +61,7 @@ fn a_prompt_is_no_stall_and_the_log_is_private_and_then_gone() {
     let mut child = watch(&bench, &["--kill"], script);
     let raw = wait_for("the prompt", || read(&bench, "where").strip_suffix('\n').map(str::to_owned));
     assert_eq!(fs::metadata(&raw).unwrap().permissions().mode() & 0o777, 0o600);
-    let has_looked_for_long =
-        |line: &str| serde_json::from_str::<Value>(line).is_ok_and(|event| event["at"].as_u64() > Some(2_500_000));
-    wait_for("a long pause", || {
-        read(&bench, "out/runs/001-sh/events.jsonl").lines().any(has_looked_for_long).then_some(())
-    });
+    wait_for("a long pause", || bench.events_so_far().into_iter().find(|event| event["at"].as_u64() > Some(2_500_000)));
     writeln!(child.stdin.as_ref().unwrap(), "yes").unwrap();
     let ran = finish(&bench, &mut child).quiet();
     assert_eq!((&*ran.stdout, &ran.first()["methods"]["Create"]["calls"]), ("got yes\n", &json!(1)));
