@@ -21,7 +21,7 @@ const LEAST_SHARE_OF_MEMORY: f64 = 1.0 / 3.0;
 const LEAST_HANDLES: f64 = 32.0;
 /// The kernel counts CPU time in ticks of 10 ms, so a window must hold many.
 const LEAST_WINDOW_CPU_US: f64 = 100_000.0;
-/// Other work on the machine alone can make a call cost half as much again.
+/// Other work on the machine can make a call cost half as much again for long. Its bursts cost more, but are not steady.
 const LEAST_SLOWDOWN: f64 = 1.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -172,6 +172,18 @@ mod tests {
         let spent =
             |power| growing(move |done: f64| Point { cpu_us: (done.powi(power) * 1e7) as u64, ..Point::default() });
         assert_eq!((spent(1), spent(2)), (vec![], vec![Measure::CpuPerCall]));
+    }
+
+    #[test]
+    fn a_burst_of_other_work_is_no_climb() {
+        // Microseconds for a call of a healthy provider in each window, measured beside a compiler.
+        for costs in [[286, 339, 469, 755, 679], [694, 694, 1111, 1389, 1375], [286, 260, 339, 339, 741]] {
+            let spent = |windows: usize| costs[..windows].iter().sum::<u64>() * 1000;
+            let points: Vec<_> =
+                (0..=WINDOWS).map(|n| Point { calls: n as u64 * 1000, cpu_us: spent(n), ..Point::default() }).collect();
+            let trend = of_cost(&Vec::from_iter(points.windows(2))).unwrap();
+            assert!(trend.to > trend.from * LEAST_SLOWDOWN && !trend.grows, "{costs:?}");
+        }
     }
 
     #[test]

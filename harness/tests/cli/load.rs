@@ -155,8 +155,8 @@ fn a_cache_that_fills_up_is_no_leak() {
 
 #[test]
 fn calls_that_cost_ever_more_are_growth() {
-    // Under emulation a call costs far more to begin with.
-    let fault = format!("{{fault: slowing, method: Check, for: {}us}}", if EMULATED { 200 } else { 11 });
+    // Each window costs 7 ms a call more than the last. A busy machine adds up to 4 ms to any one, and an emulator more.
+    let fault = format!("{{fault: slowing, method: Check, for: {}us}}", if EMULATED { 200 } else { 100 });
     let ran = run(&Bench::new(), &fault, "steps: [load: {calls: 512, concurrency: 4}]");
     assert_has(&ran.exits(1).only("growth")["message"], "CPU per call: +");
 }
