@@ -18,6 +18,8 @@ const SLOW_MS: f64 = 1000.0;
 const LIFE_CYCLE: [&str; 9] =
     ["GetSchema", "Configure", "RegisterResource", "Check", "Diff", "Create", "Read", "Update", "Delete"];
 const LISTED_LEFTOVERS: usize = 10;
+/// A log that was appended to for months has thousands of steps. The table has this many from each end.
+const STEPS_AT_AN_END: usize = 20;
 const LONGEST_LINE: usize = 400;
 const MOST_LINES: usize = 60;
 
@@ -75,7 +77,17 @@ fn steps(steps: &[StepResult]) -> Table {
             if step.seconds > 0.0 { milliseconds(step.seconds * 1e3) } else { "-".into() },
         ]
     };
-    Table::new(&["step", "resources", "time"], steps.iter().map(row), 2)
+    let rows: Vec<_> = match steps.len().checked_sub(2 * STEPS_AT_AN_END).filter(|hidden| *hidden > 1) {
+        None => steps.iter().map(row).collect(),
+        Some(hidden) => {
+            let (first, rest) = steps.split_at(STEPS_AT_AN_END);
+            let (middle, last) = rest.split_at(hidden);
+            let stopped = units::grouped(middle.iter().filter(|step| step.failed).count() as u64);
+            let gap = format!("{} more in result.json, of which {stopped} stopped", units::grouped(hidden as u64));
+            first.iter().map(row).chain([vec!["…".into(), gap, String::new()]]).chain(last.iter().map(row)).collect()
+        }
+    };
+    Table::new(&["step", "resources", "time"], rows.into_iter(), 2)
 }
 
 /// Housekeeping gets a row only if it failed or was slow.

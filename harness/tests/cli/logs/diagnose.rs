@@ -37,6 +37,18 @@ fn a_healthy_log_of_either_generation_is_quiet_and_shows_its_operations() {
 }
 
 #[test]
+fn a_log_of_many_operations_has_a_short_table_and_a_whole_result() {
+    let mut log = Log::new();
+    for _ in 0..100 {
+        log.begin(true).finish(true);
+    }
+    let ran = diagnose(&log.text(), &[]).0.quiet();
+    assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("  preview")).count(), 40);
+    assert_has(&ran.stdout, "60 more in result.json, of which 0 stopped");
+    assert_eq!(ran.first()["steps"].as_array().unwrap().len(), 100);
+}
+
+#[test]
 fn names_the_call_that_never_returned_also_when_another_operation_follows() {
     let mut log = Log::new();
     log.until_create();
