@@ -174,6 +174,9 @@ impl Deployment {
         for id in self.engine.recorder.with_history(|history| history.still_starting().collect::<Vec<_>>()) {
             self.engine.supervisor.get(id).inspect(|process| process.kill());
         }
+        for attached in plugins.iter().filter(|plugin| plugin.process.is_none()) {
+            self.engine.supervisor.detach(attached.peer.line.process);
+        }
         join_all(plugins.iter().map(|plugin| plugin.shut_down())).await;
         self.engine.supervisor.all_gone().await;
     }

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Deployment, Failed, audit::Audit, locate, marshal, services::Services};
 use crate::{
-    process::{Launch, Process, faulthandler},
+    process::{Launch, Measured, Process, faulthandler, node_inspector},
     rpc::{Connection, Line, Peer, Rpc, Unanswered, methods},
     scenario::{ProviderSource, ProviderSpec},
     terms::{Finding, Kind, Role, Severity},
@@ -37,6 +37,8 @@ pub struct Plugin {
     pub peer: Peer,
     /// None for one that we attached to, which we never signal.
     pub process: Option<Process>,
+    /// None for an attached one whose process cannot be seen.
+    pub measured: Option<Arc<dyn Measured>>,
     pub services: Services,
     pub audit: Arc<Audit>,
 }
@@ -51,13 +53,9 @@ impl Deployment {
         let recorder = &self.engine.recorder;
         let line = Line::new(recorder, &self.engine.answers);
         let services = Services::start(self, &line).await?;
+        let measured: Option<Arc<dyn Measured>>;
         let (process, port, folder) = if let ProviderSource::Attach(port) = spec.source {
-            recorder.record(What::ProcessStarted {
-                process: line.process,
-                name: package.into(),
-                role: Role::Provider,
-                pid: None,
-            });
+            measured = self.engine.supervisor.attach(line.process, package, port).map(|found| Arc::new(found) as _);
             (None, port, None)
         } else {
             let launch =
@@ -68,15 +66,24 @@ impl Deployment {
                 process.with_context(|| format!("cannot start the provider {package}, {}", program.display()));
             let process = process.map_err(|error| self.inconclusive(error))?;
             let port = self.read_port(package, &process).await?;
+            measured = Some(Arc::new(process.clone()));
             (Some(process), port, program.parent().map(|folder| folder.display().to_string()))
         };
         let connection = self.dial(package, port, process.as_ref()).await?;
+        if measured.is_none() {
+            let text = format!(
+                "the CPU time and memory of {package} are not measured, and a spin would look like a wait: port \
+                 {port} is not held by a separate process that you can see"
+            );
+            recorder.record(What::Note { text });
+        }
         self.engine.supervisor.sample();
         recorder.record(What::ProcessReady { process: line.process });
         let plugin = Arc::new(Plugin {
             package: package.into(),
             peer: Peer { line, connection },
             process,
+            measured,
             services,
             audit: self.engine.audit.clone(),
         });
@@ -143,6 +150,7 @@ impl Deployment {
                 None => (locate::provider(package, spec)?, Vec::new()),
             },
         };
+        node_inspector::prepare(&mut env);
         args.push(address.into());
         let cwd = if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { self.program_dir() };
         let (id, name, cwd) = (line.process, package.to_owned(), cwd.to_owned());

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
-    Inspector, Member, Tree,
+    Inspector, Measured, Member, Tree,
     keeper::{self, Order},
     output::Output,
 };
@@ -94,16 +94,6 @@ impl Process {
         if self.is_gone() { Vec::new() } else { self.0.tree.lock().members() }
     }
 
-    /// How its tree stands now. Nothing is recorded.
-    pub fn sample(&self) -> Option<Sample> {
-        if self.has_exited() { None } else { self.0.tree.lock().sample(self.id()) }
-    }
-
-    /// The same, without whether it waits for a CPU, which takes two files for each thread.
-    pub fn holdings(&self) -> Option<Sample> {
-        if self.has_exited() { None } else { self.0.tree.lock().sample_with(self.id(), false) }
-    }
-
     pub(super) fn is_gone(&self) -> bool {
         self.0.life.borrow().gone
     }
@@ -128,5 +118,19 @@ impl Process {
             // The sender lives as long as `self`.
             _ = life.changed().await;
         }
+    }
+}
+
+impl Measured for Process {
+    fn id(&self) -> ProcessId {
+        self.0.id
+    }
+
+    fn sample(&self) -> Option<Sample> {
+        if self.has_exited() { None } else { self.0.tree.lock().sample(self.0.id) }
+    }
+
+    fn holdings(&self) -> Option<Sample> {
+        if self.has_exited() { None } else { self.0.tree.lock().sample_with(self.0.id, false) }
     }
 }

@@ -8,11 +8,15 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Member, Process, binary, faulthandler, goroutines::Dump, last_words, system};
+use super::{
+    Attached, Measured, Member, Process, binary, faulthandler,
+    goroutines::{Dump, Excerpt},
+    last_words, node_inspector, system,
+};
 use crate::{
     terms::Kind,
     text::{clipped, printable},
-    timeline::{Direction, Evidence, What},
+    timeline::{Direction, Evidence, ProcessId, Recorder, What},
 };
 
 const INSPECTOR_PATIENCE: Duration = Duration::from_millis(2800);
@@ -25,35 +29,68 @@ pub async fn inspect(process: Process, kind: Kind) {
     let recorder = &process.0.recorder;
     let count_evidence = || recorder.with_history(|h| h.processes.get(&process.id()).map(|p| p.evidence.len()));
     // These two are taken first, because asking for stacks changes them, and recorded last, because they say less.
-    let (output, mut members) = (last_words::last_output(&process), process.members());
-    if kind == Kind::Spin {
-        members.sort_by_key(|member| std::cmp::Reverse(member.cpu_us));
-    }
-    let threads: Vec<_> = members.iter().take(PROCESSES_SAVED).map(|m| describe(&process, m)).collect();
+    let (output, members) = (last_words::last_output(&process), likeliest_first(process.members(), kind));
+    let threads = describe(recorder, &members);
     let before = count_evidence();
     match &process.0.inspector {
         Some(inspector) => _ = timeout(INSPECTOR_PATIENCE, inspector.inspect(process.clone(), kind)).await,
+        // One that waits has an empty stack.
+        None if kind == Kind::Spin && members.first().is_some_and(|busiest| runs(busiest, "node")) => {
+            let stack = node_inspector::stack(&process, &members[0], DUMP_PATIENCE).await;
+            record_stack(&process, &stack.unwrap_or_default(), node_inspector::excerpt);
+        }
         None if members.iter().any(is_go) => record_goroutines(&process, &members, kind).await,
-        None => _ = record_python_stack(&process, &members).await,
+        None => {
+            if let Some(python) = members.iter().find(|member| runs(member, "python")) {
+                // A core file would land in the user's folder, with the provider's credentials in it.
+                system::forbid_core_dump(python.pid);
+                let (stacks, _) = dump(&process, python, Signal::SIGABRT, DUMP_PATIENCE).await;
+                record_stack(&process, &stacks, faulthandler::excerpt);
+            }
+        }
     }
     let has_others = process.0.inspector.is_none() && members.len() > 1;
-    if !threads.is_empty() && (count_evidence() == before || has_others) {
-        recorder.record(What::Evidence(Evidence {
-            process: process.id(),
-            title: "threads".into(),
-            file: recorder.save_evidence(&format!("{}-threads.txt", process.0.name), &(threads.join("\n") + "\n")),
-            lines: threads.into_iter().take(PROCESSES_SHOWN).collect(),
-            site: None,
-            method: None,
-        }));
+    if count_evidence() == before || has_others {
+        record_threads(recorder, process.id(), threads);
     }
     output.into_iter().for_each(|evidence| recorder.record(What::Evidence(evidence)));
 }
 
-fn describe(process: &Process, member: &Member) -> String {
-    let states = system::thread_states(member.pid).into_iter().map(|(state, count)| format!("{count} {state}"));
-    let command = process.0.recorder.mask(&member.arguments().join(" "));
-    format!("{} (pid {}): {}", clipped(&command, 80), member.pid, states.collect::<Vec<_>>().join(", "))
+/// Records what can be seen without a signal.
+pub fn look_at(recorder: &Recorder, attached: &Attached, kind: Kind) {
+    record_threads(recorder, attached.id(), describe(recorder, &likeliest_first(attached.members(), kind)));
+}
+
+fn likeliest_first(mut members: Vec<Member>, kind: Kind) -> Vec<Member> {
+    if kind == Kind::Spin {
+        members.sort_by_key(|member| std::cmp::Reverse(member.cpu_us));
+    }
+    members
+}
+
+/// A line for each.
+fn describe(recorder: &Recorder, members: &[Member]) -> Vec<String> {
+    let line = |member: &Member| {
+        let states = system::thread_states(member.pid).into_iter().map(|(state, count)| format!("{count} {state}"));
+        let command = recorder.mask(&member.arguments().join(" "));
+        format!("{} (pid {}): {}", clipped(&command, 80), member.pid, states.collect::<Vec<_>>().join(", "))
+    };
+    members.iter().take(PROCESSES_SAVED).map(line).collect()
+}
+
+fn record_threads(recorder: &Recorder, process: ProcessId, threads: Vec<String>) {
+    if threads.is_empty() {
+        return;
+    }
+    let name = recorder.with_history(|history| format!("{}-threads.txt", history.name_of(process)));
+    recorder.record(What::Evidence(Evidence {
+        process,
+        title: "threads".into(),
+        file: recorder.save_evidence(&name, &(threads.join("\n") + "\n")),
+        lines: threads.into_iter().take(PROCESSES_SHOWN).collect(),
+        site: None,
+        method: None,
+    }));
 }
 
 async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
@@ -80,17 +117,12 @@ async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
     _ = spawn_blocking(record).await;
 }
 
-async fn record_python_stack(process: &Process, members: &[Member]) -> Option<()> {
-    let target = members.iter().find(|member| is_python(member))?;
-    // A core file would land in the user's folder, with the provider's credentials in it.
-    system::forbid_core_dump(target.pid);
-    let (text, _) = dump(process, target, Signal::SIGABRT, DUMP_PATIENCE).await;
+fn record_stack(process: &Process, text: &str, excerpt: fn(&str) -> Option<Excerpt>) {
     let recorder = &process.0.recorder;
-    let (lines, site) = faulthandler::excerpt(&printable(&recorder.mask(&text)))?;
-    let file = recorder.save_evidence(&format!("{}-stacks.txt", process.0.name), &text);
+    let Some((lines, site)) = excerpt(&printable(&recorder.mask(text))) else { return };
+    let file = recorder.save_evidence(&format!("{}-stacks.txt", process.0.name), text);
     let evidence = Evidence { process: process.id(), title: "stack".into(), lines, site, method: None, file };
     recorder.record(What::Evidence(evidence));
-    Some(())
 }
 
 /// Makes the first Go process among `members` print its goroutines, which ends it. Also tells whether it finished
@@ -109,7 +141,7 @@ async fn dump(process: &Process, target: &Member, signal: Signal, patience: Dura
     while began.elapsed() < patience {
         has_ended = system::status(target.pid).is_none_or(|status| status.dead);
         sleep(Duration::from_millis(20)).await;
-        let now = process.0.output.lock().captured_bytes();
+        let now = process.0.output.lock().captured().map(<[u8]>::len);
         if has_ended && now == captured && (now > Some(0) || process.has_exited() || began.elapsed() > DUMP_PATIENCE) {
             break;
         }
@@ -119,9 +151,10 @@ async fn dump(process: &Process, target: &Member, signal: Signal, patience: Dura
     (String::from_utf8_lossy(&bytes).into_owned(), has_ended)
 }
 
-fn is_python(member: &Member) -> bool {
+/// Whether its executable is that interpreter, under a name such as `python3.11` or `nodejs`.
+fn runs(member: &Member, interpreter: &str) -> bool {
     let name = system::executable(member.pid).and_then(|path| Some(path.file_name()?.to_str()?.to_lowercase()));
-    name.is_some_and(|name| name.starts_with("python"))
+    name.is_some_and(|name| name.starts_with(interpreter))
 }
 
 pub(super) fn is_go(member: &Member) -> bool {

@@ -4,6 +4,7 @@
 //! whole tree. A [`monitor`] thread listens to the keeper and drains the child's output, so nothing here needs a turn on
 //! the engine's runtime.
 
+mod attached;
 pub mod binary;
 pub mod emulation;
 pub mod faulthandler;
@@ -14,6 +15,7 @@ mod inspect;
 mod keeper;
 mod last_words;
 mod monitor;
+pub mod node_inspector;
 mod output;
 mod sandbox;
 mod supervisor;
@@ -28,6 +30,7 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
+pub use attached::Attached;
 pub use emulation::Platform;
 pub use handle::Process;
 pub use sandbox::Sandbox;
@@ -38,7 +41,7 @@ pub use tree::{Member, Tree};
 
 use crate::{
     terms::{Kind, Role},
-    timeline::ProcessId,
+    timeline::{ProcessId, Sample},
 };
 
 /// What to start.
@@ -63,6 +66,17 @@ pub type LineListener = Box<dyn FnMut(Stream, &str) + Send>;
 pub enum Stream {
     Out,
     Err,
+}
+
+/// A process with its descendants, whoever started it.
+pub trait Measured: Send + Sync {
+    fn id(&self) -> ProcessId;
+
+    /// How it stands now. Nothing is recorded.
+    fn sample(&self) -> Option<Sample>;
+
+    /// The same, without whether it waits for a CPU, which takes two files for each thread.
+    fn holdings(&self) -> Option<Sample>;
 }
 
 /// Knows how to ask a runtime what it is doing, and records the answer as evidence.

@@ -93,7 +93,7 @@ impl Monitor {
         let is_closed = bytes.is_empty();
         let mut output = self.process.0.output.lock();
         output.add(stream, bytes);
-        let is_trickle = output.captured_bytes().is_some() && bytes.len() < READ_BYTES / 8;
+        let is_trickle = output.captured().is_some() && bytes.len() < READ_BYTES / 8;
         drop(output);
         if let Some(on_line) = &mut self.on_line {
             let each = |line: &str| on_line(stream, line);

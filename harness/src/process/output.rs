@@ -57,8 +57,8 @@ impl Output {
         self.capture = Some(Vec::new());
     }
 
-    pub fn captured_bytes(&self) -> Option<usize> {
-        self.capture.as_ref().map(Vec::len)
+    pub fn captured(&self) -> Option<&[u8]> {
+        self.capture.as_deref()
     }
 
     pub fn end_capture(&mut self) -> Vec<u8> {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, sync::Arc, thread};
 use parking_lot::Mutex;
 
 use super::{
-    Launch, Process, Tree, emulation,
+    Attached, Launch, Measured, Process, Tree, emulation,
     handle::Shared,
     inspect,
     keeper::{Brief, Keeper},
@@ -13,7 +13,7 @@ use super::{
     sandbox,
 };
 use crate::{
-    terms::Kind,
+    terms::{Kind, Role},
     timeline::{ProcessId, Recorder, What},
 };
 
@@ -24,11 +24,12 @@ pub struct Supervisor(Arc<Charges>);
 struct Charges {
     recorder: Recorder,
     processes: Mutex<BTreeMap<ProcessId, Process>>,
+    attached: Mutex<BTreeMap<ProcessId, Attached>>,
 }
 
 impl Supervisor {
     pub fn new(recorder: Recorder) -> Self {
-        Self(Arc::new(Charges { recorder, processes: Mutex::default() }))
+        Self(Arc::new(Charges { recorder, processes: Mutex::default(), attached: Mutex::default() }))
     }
 
     /// Starts a process in a group of its own, and records that.
@@ -72,22 +73,39 @@ impl Supervisor {
         Ok(process)
     }
 
+    /// Records that a provider is already running on `port`, and measures it until [`Self::detach`], if it can be seen.
+    pub fn attach(&self, id: ProcessId, name: &str, port: u16) -> Option<Attached> {
+        let (recorder, attached) = (&self.0.recorder, Attached::find(id, port));
+        let pid = attached.as_ref().map(|attached| attached.pid);
+        recorder.record(What::ProcessStarted { process: id, name: name.into(), role: Role::Provider, pid });
+        let attached = attached?;
+        recorder.record(What::Facts { process: id, facts: [("attached to".into(), attached.name.clone())].into() });
+        self.0.attached.lock().insert(id, attached.clone());
+        Some(attached)
+    }
+
+    pub fn detach(&self, id: ProcessId) {
+        self.0.attached.lock().remove(&id);
+        self.0.recorder.record(What::ProcessDetached { process: id });
+    }
+
     pub fn get(&self, id: ProcessId) -> Option<Process> {
         self.0.processes.lock().get(&id).cloned()
     }
 
     /// Records a sample of each running process's tree.
     pub fn sample(&self) {
-        for process in self.0.remaining().iter().filter(|process| !process.has_exited()) {
-            let sample = process.0.tree.lock().sample(process.id());
-            sample.into_iter().for_each(|sample| self.0.recorder.record(What::Sample(sample)));
-        }
+        let mut samples: Vec<_> = self.0.remaining().iter().filter_map(Process::sample).collect();
+        samples.extend(self.0.attached.lock().values().filter_map(Attached::sample));
+        samples.into_iter().for_each(|sample| self.0.recorder.record(What::Sample(sample)));
     }
 
-    /// Records evidence of what a stuck process is doing, within 3 s. A Go or Python provider does not survive that.
+    /// Records evidence of what a stuck process is doing, within 3 s. A provider that we started may not survive that.
     pub async fn inspect(&self, id: ProcessId, kind: Kind) {
         if let Some(process) = self.get(id) {
             inspect::inspect(process, kind).await;
+        } else if let Some(attached) = self.0.attached.lock().get(&id) {
+            inspect::look_at(&self.0.recorder, attached, kind);
         }
     }
 

@@ -10,6 +10,7 @@ const MESSAGE_LINES: usize = 6;
 const FRAMES_SHOWN: usize = 3;
 const TRACEBACK: &str = "Traceback (most recent call last):";
 pub(super) const PYTHON_LIBRARIES: [&str; 2] = ["/lib/python", "<frozen "];
+pub(super) const NODE_LIBRARIES: [&str; 2] = ["node:", "/node_modules/"];
 
 /// The last panic or fatal error, and the goroutine that had it.
 pub(super) fn go(text: &str) -> Option<(Excerpt, Group)> {
@@ -58,7 +59,7 @@ fn node(lines: &[&str], at: usize) -> Option<Excerpt> {
     // The message may have several lines, of which the first names the error.
     let message = lines[..at].iter().rev().take(MESSAGE_LINES).find(|line| line.contains("Error"));
     let frames = lines[at..].iter().take_while(|line| is_frame(line)).filter_map(|line| frames::node(line));
-    Some(trace(message.unwrap_or(&lines[at - 1]), frames.collect(), &["node:", "/node_modules/"]))
+    Some(trace(message.unwrap_or(&lines[at - 1]), frames.collect(), &NODE_LIBRARIES))
 }
 
 fn trace(message: &str, frames: Vec<Frame>, libraries: &[&str]) -> Excerpt {

@@ -71,6 +71,10 @@ pub enum What {
         process: ProcessId,
     },
     ProcessExited(ProcessExit),
+    /// We have let go of a process that somebody else started.
+    ProcessDetached {
+        process: ProcessId,
+    },
     /// A descendant was still alive after its process had gone.
     Orphan {
         process: ProcessId,

@@ -56,6 +56,7 @@ pub struct ProcessRecord {
     pub startup_cpu_us: Option<Micros>,
     pub finished: Option<Micros>,
     pub killed: Option<Micros>,
+    detached: bool,
     /// It was sent Cancel, or its engine went away.
     pub cancelled: bool,
     pub exit: Option<(Micros, ProcessExit)>,
@@ -94,6 +95,7 @@ impl ProcessRecord {
             startup_cpu_us: None,
             finished: None,
             killed: None,
+            detached: false,
             cancelled: false,
             exit: None,
             progress: at,
@@ -108,9 +110,9 @@ impl ProcessRecord {
         }
     }
 
-    /// Running, and not by our leave about to die.
+    /// Running, still part of the run, and not by our leave about to die.
     pub fn is_live(&self) -> bool {
-        self.exit.is_none() && self.killed.is_none()
+        self.exit.is_none() && self.killed.is_none() && !self.detached
     }
 
     pub fn cpu_us(&self) -> Option<Micros> {
@@ -184,6 +186,7 @@ impl History {
             What::ProcessReady { process } => self.note_progress(process, at),
             What::ProcessFinished { process } => self.update(process, |p| _ = p.finished.get_or_insert(at)),
             What::ProcessKilled { process } => self.update(process, |p| _ = p.killed.get_or_insert(at)),
+            What::ProcessDetached { process } => self.update(process, |p| p.detached = true),
             What::ProcessExited(exit) => {
                 self.update(exit.process, |record| record.exit = Some((at, exit)));
                 self.progress = at;

@@ -1,5 +1,6 @@
 //! Tests through the real binary that need nothing else installed.
 
+mod attached;
 mod builtin;
 mod cleanup;
 mod compare;

@@ -13,7 +13,7 @@ use pulumi_stress_proto::rpc::{
 use sha2::{Digest, Sha256};
 use tonic::{Request, Response, Result, transport::server::TcpIncoming};
 
-use crate::support::{BINARY, Bench, EMULATED};
+use crate::support::{BINARY, Bench, EMULATED, assert_has};
 
 /// Accepts everything, and keeps each Check and Create request.
 #[derive(Clone, Default)]
@@ -78,7 +78,10 @@ fn digest_of_requests(seed: &str) -> String {
     bench.write("scenario.yaml", SEEDED.replace("PORT", &incoming.local_addr().unwrap().port().to_string()));
     let service = ResourceProviderServer::new(listener.clone());
     runtime.spawn(tonic::transport::Server::builder().serve_with_incoming(service, incoming));
-    bench.cli(&["run", "scenario.yaml", "--seed", seed, "--out", "out"]).quiet();
+    let run = bench.cli(&["run", "scenario.yaml", "--seed", seed, "--out", "out"]).quiet().first();
+    // The provider is in the process that started the harness, whose other work is not the provider's.
+    assert!(run["processes"][0]["cpu_seconds"].is_null());
+    assert_has(&run["notes"][0], "not measured");
     let mut requests = listener.0.lock().unwrap().clone();
     assert_eq!(requests.len(), 6);
     // They are sent in parallel.

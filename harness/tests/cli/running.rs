@@ -1,10 +1,6 @@
 //! `run` and `demo` as commands: their flags, exit codes, files and surroundings.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader},
-    process::Stdio,
-};
+use std::{fs, process::Stdio};
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -72,19 +68,6 @@ fn a_provider_is_found_in_the_plugin_folder_and_a_missing_one_is_inconclusive() 
     assert_has(&ran.stdout, "pulumi-resource-reference");
     bench.plugin("home/plugins/resource-reference-v1.2.3/pulumi-resource-reference", "");
     run().quiet();
-}
-
-#[test]
-fn an_attached_provider_serves_every_step_and_is_left_running() {
-    let bench = Bench::new();
-    let mut provider = bench.command(&["provider"]).env("HOME", bench.path("")).stdout(Stdio::piped()).spawn().unwrap();
-    let port = BufReader::new(provider.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let ran = bench.run(&format!("version: 1\nproviders: {{reference: {{attach: {port}}}}}\n{ONE_THING}"));
-    let is_running = provider.try_wait().unwrap().is_none();
-    provider.kill().unwrap();
-    provider.wait().unwrap();
-    assert_eq!(ran.quiet().first()["methods"]["Attach"]["calls"], 2);
-    assert!(is_running);
 }
 
 #[test]

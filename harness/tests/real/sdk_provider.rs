@@ -45,8 +45,10 @@ fn healthy_sdk_providers_are_quiet() {
 }
 
 #[test]
-fn a_node_provider_that_loops_is_a_spin() {
-    finding("memory", "spin", "spin: 2s", "spin");
+fn a_node_providers_spin_names_the_function() {
+    let found = finding("memory", "spin", "spin: 2s", "spin");
+    assert_has(&found["message"], "spinForever");
+    assert_has(&found["site"], "index.js:");
 }
 
 #[test]

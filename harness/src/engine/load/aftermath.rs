@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     engine::{Deployment, plugin::Plugin},
-    process::{Process, goroutines},
+    process::{Measured, goroutines},
     terms::{Finding, Kind, Severity},
     timeline::{GoroutineGroup, Goroutines, LoadEvent, Sample, What, micros},
     units,
@@ -22,11 +22,11 @@ const GROUPS_KEPT: usize = 8;
 impl Deployment {
     /// Waits until the providers stop using the CPU. One that wants all of it meanwhile is the watchdog's to end.
     pub(super) async fn await_rest(&self, plugins: &[Arc<Plugin>]) {
-        let watching = plugins.iter().filter_map(|plugin| Some(self.watch(plugin, plugin.process.as_ref()?)));
+        let watching = plugins.iter().filter_map(|plugin| Some(self.watch(plugin, plugin.measured.as_deref()?)));
         self.stopped.run_until_cancelled(join_all(watching)).await;
     }
 
-    async fn watch(&self, plugin: &Plugin, process: &Process) -> Option<()> {
+    async fn watch(&self, plugin: &Plugin, process: &dyn Measured) -> Option<()> {
         let wanted = |sample: &Sample| sample.cpu_us + sample.queued_us.unwrap_or(0);
         let (began, first) = (Instant::now(), process.sample()?);
         let (mut then, mut before) = (began, first);

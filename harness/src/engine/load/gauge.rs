@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     engine::plugin::Plugin,
-    process::Process,
+    process::Measured,
     timeline::{Point, Sample, Series},
 };
 
@@ -16,7 +16,7 @@ const LONGEST_FIRST_STRIDE: u64 = 32;
 const FIRST_STRIDE_BY_TIME: u64 = 16;
 
 pub struct Gauge {
-    watched: Vec<(Process, Series)>,
+    watched: Vec<(Arc<dyn Measured>, Series)>,
     stride: u64,
     has_seen_refusal: bool,
 }
@@ -24,11 +24,11 @@ pub struct Gauge {
 impl Gauge {
     /// Takes the first point.
     pub fn start(plugins: &[Arc<Plugin>], expected_calls: Option<u64>) -> Self {
-        let watch = |process: Process| {
+        let watch = |process: Arc<dyn Measured>| {
             let series = Series { process: process.id(), points: Vec::new(), before_refusal: Vec::new() };
             (process, series)
         };
-        let watched = plugins.iter().filter_map(|plugin| plugin.process.clone()).map(watch).collect();
+        let watched = plugins.iter().filter_map(|plugin| plugin.measured.clone()).map(watch).collect();
         let stride = expected_calls.map_or(FIRST_STRIDE_BY_TIME, |calls| calls.div_ceil(MOST_POINTS as u64 - 2));
         let mut gauge = Self { watched, stride: stride.clamp(8, LONGEST_FIRST_STRIDE), has_seen_refusal: false };
         gauge.measure(0, 0);
