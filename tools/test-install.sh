@@ -25,12 +25,15 @@ cargo install --quiet --locked --debug --root "$scratch/git" \
 try "$scratch/git"
 
 echo "== cargo package"
-(cd "$checkout" && cargo package --quiet --locked --no-verify --package pulumi-stress-proto --package pulumi-stress)
+(cd "$checkout" && cargo package --quiet --locked --no-verify --workspace --exclude pulumi-stress-benches)
 version=$("$scratch/git/bin/pulumi-stress" --version | cut -d ' ' -f 2)
-for crate in pulumi-stress-proto pulumi-stress; do
+tar -xzf "$CARGO_TARGET_DIR/package/pulumi-stress-$version.crate" -C "$scratch"
+# Our libraries are in no registry yet, so their packages stand in.
+patches=()
+for folder in "$checkout/proto" "$checkout"/crates/*; do
+  crate=pulumi-stress-$(basename "$folder")
   tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$scratch"
+  patches+=(--config "patch.crates-io.$crate.path='$scratch/$crate-$version'")
 done
-# The protocol crate is in no registry yet, so its package stands in.
-cargo install --quiet --debug --root "$scratch/package" --path "$scratch/pulumi-stress-$version" \
-  --config "patch.crates-io.pulumi-stress-proto.path='$scratch/pulumi-stress-proto-$version'"
+cargo install --quiet --debug --root "$scratch/package" --path "$scratch/pulumi-stress-$version" "${patches[@]}"
 try "$scratch/package"

@@ -1,8 +1,8 @@
 //! Inputs for the benchmarks in this repository. Not part of the library's interface.
 
+use cache::download;
+use scenario::generate::Shape;
 use serde_json::Value;
-
-use crate::{download, scenario::generate::Shape, yaml};
 
 /// What `fn::generate` makes for the shape `crd`.
 pub fn generated_crd(index: usize, depth: usize, bytes: usize) -> Value {

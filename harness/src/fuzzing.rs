@@ -2,17 +2,13 @@
 
 use std::{fs, sync::LazyLock};
 
+use model::{Error, Limits, large_stack};
 use pulumi_stress_proto::{Bag, Malformed};
+use scenario::{Scenario, Variables, template};
 use serde_json::Value;
+use stacks::goroutines::Dump;
 
-use crate::{
-    Error, deep, grpc_log, import,
-    process::goroutines::Dump,
-    run::ResultsFolder,
-    scenario::{Scenario, Variables, template},
-    terms::Limits,
-    yaml,
-};
+use crate::{analyses::import, sources::grpc_log, store::ResultsFolder};
 
 /// Stays empty, so that a scenario finds no file.
 static NOWHERE: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
@@ -45,7 +41,7 @@ pub fn interpolation(bytes: &[u8]) {
 
 /// The objects of a manifest are the same once written and read again.
 pub fn manifest(bytes: &[u8]) {
-    deep::run(|| {
+    large_stack::run(|| {
         for object in yaml::manifest_objects(&String::from_utf8_lossy(bytes)).unwrap_or_default() {
             let written = yaml::to_string(&object);
             assert_eq!(yaml::manifest_objects(&written), Ok(vec![object]), "{written}");
@@ -56,7 +52,7 @@ pub fn manifest(bytes: &[u8]) {
 /// A scenario is sound, or is refused as bad input.
 pub fn scenario(bytes: &[u8]) {
     let names_a_place = |document: Value| ["/", ".."].iter().any(|part| document.to_string().contains(part));
-    deep::run(|| {
+    large_stack::run(|| {
         let Ok(scenario) = Scenario::parse("fuzz.yaml", &String::from_utf8_lossy(bytes), NOWHERE.path()) else {
             return;
         };
@@ -73,7 +69,7 @@ pub fn log(bytes: &[u8]) {
     let log = scratch.path().join("grpc.log");
     fs::write(&log, bytes).unwrap();
     let folder = |name: &'static str| ResultsFolder::open(&scratch.path().join(name));
-    deep::run(|| {
+    large_stack::run(|| {
         if grpc_log::diagnose(&log, Limits::default(), || folder("diagnosed")).is_ok() {
             let options = import::Options { anonymize: bytes.len().is_multiple_of(2), keep_config: false, apply: true };
             _ = import::import(&log, options, || folder("imported"));

@@ -14,46 +14,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod analyses;
 #[doc(hidden)]
 pub mod bench;
-mod builtin;
-mod cache;
-mod checks;
 #[doc(hidden)]
 pub mod cli;
-mod compare;
-mod deep;
-mod download;
 mod engine;
-mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod grpc_log;
-mod hunt;
-mod import;
 mod library;
-mod machine;
-mod package;
-mod process;
-mod program;
 mod report;
-mod result;
 mod rpc;
-mod rule;
-mod run;
-mod saved;
-mod scenario;
-mod seed;
-mod shard;
-mod terms;
-mod text;
-mod timeline;
-mod tree;
-mod units;
-mod watch;
-mod yaml;
+mod sources;
+mod store;
 
-pub use error::Error;
 pub use library::Run;
-pub use result::{MethodResult, Percentiles, ProcessResult, Results, RunResult, Sizes};
-pub use terms::{Finding, Kind, Role, Severity, Verdict};
+pub use model::{
+    Error, Finding, Kind, Role, Severity, Verdict,
+    result::{MethodResult, Percentiles, ProcessResult, RunResult, Sizes},
+};
+pub use store::Results;

@@ -3,12 +3,14 @@
 use std::{fmt, path::PathBuf};
 
 use anyhow::Context;
+use model::{Error, large_stack};
+use scenario::{Scenario, Variables};
 
 use crate::{
-    Error, Results, deep,
+    Results,
     report::summary,
-    run::{Interrupts, ResultsFolder, Runner},
-    scenario::{self, Scenario, Variables},
+    sources::run::{Interrupts, Runner},
+    store::ResultsFolder,
 };
 
 /// A scenario file to run, as `pulumi-stress run` would. It prints nothing, and leaves signals alone.
@@ -50,7 +52,7 @@ impl Run {
 
     /// Runs each combination of the scenario's matrix, and blocks until all are done. A finding is no error.
     pub fn execute(self) -> Result<Results, Error> {
-        deep::run(|| {
+        large_stack::run(|| {
             let scenario = Scenario::load(&self.scenario)?;
             if let Some(name) = self.overrides.keys().find(|name| !scenario.declares(name)) {
                 return Err(Error::BadInput(format!("{} has no variable {name}", self.scenario.display())));

@@ -2,6 +2,13 @@
 
 use std::path::PathBuf;
 
+use model::{
+    Error,
+    result::{Comparison, Outcome, RunResult},
+    text::one_line,
+    units,
+};
+use scenario::Variables;
 use serde_json::Value;
 
 use super::{
@@ -12,14 +19,10 @@ use super::{
     shared::Out,
 };
 use crate::{
-    Error, compare,
+    analyses::compare,
     report::summary,
-    result::{Comparison, Outcome, RunResult},
-    run::{ResultsFolder, Runner},
-    saved,
-    scenario::{self, Variables},
-    text::one_line,
-    units,
+    sources::run::Runner,
+    store::{ResultsFolder, saved},
 };
 
 #[derive(clap::Args)]
@@ -111,7 +114,10 @@ impl Baseline {
         let run = runner.run(cell.scenario, &cell.variables, seed)?;
         let other = if before.is_some() { before } else { self.run_rival(runner, cell, &rival, seed)? };
         // With this cell's variables it pairs with this cell, whatever other cells there are.
-        self.runs.extend(other.map(|other| RunResult { variables: run.variables.clone(), ..other }));
+        if let Some(mut other) = other {
+            other.variables = run.variables.clone();
+            self.runs.push(other);
+        }
         Ok(run)
     }
 

@@ -7,6 +7,8 @@ use std::{
 };
 
 use anyhow::Context;
+use model::{Error, text::printable, units};
+use scenario::{Action, Plan, Stack, Step, Variables};
 use serde_json::json;
 
 use super::{
@@ -15,13 +17,9 @@ use super::{
     subject,
 };
 use crate::{
-    Error,
     engine::journal::{Header, Saved},
     report::summary,
-    run::Runner,
-    scenario::{Action, Plan, Stack, Step, Variables},
-    text::printable,
-    units,
+    sources::run::Runner,
 };
 
 #[derive(clap::Args)]

@@ -6,16 +6,19 @@ use std::{
 };
 
 use anyhow::Context;
+use model::{
+    Error, Kind, Verdict,
+    result::{Outcome, RunResult},
+};
 
 use super::{Status, print, shared::Out};
 use crate::{
-    Error,
-    compare::{self, Policy},
+    analyses::compare::{self, Policy},
     report::{comparison, summary},
-    result::{Outcome, RESULT_FILE, Results, RunResult},
-    run::ResultsFolder,
-    saved::{self, Saved},
-    terms::{Kind, Verdict},
+    store::{
+        RESULT_FILE, Results, ResultsFolder,
+        saved::{self, Saved},
+    },
 };
 
 #[derive(clap::Args)]
@@ -116,7 +119,8 @@ fn gather(new: &[Saved], folder: &mut ResultsFolder) -> Result<(), Error> {
     }
     for saved in new {
         for run in &saved.results.runs {
-            let mut copy = RunResult { folder: None, ..run.clone() };
+            let mut copy = run.clone();
+            copy.folder = None;
             if let Some(from) = saved.folder_of(run) {
                 let name = folder.make_run_folder(&run.scenario)?;
                 copy_files(&from, &folder.path().join(&name))

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use model::{Error, Seed, text::printable, units};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -10,15 +11,9 @@ use super::{
     shared::{Out, conclude},
     subject::{self, Conduct, Known, Subject},
 };
-use crate::{
-    Error,
-    package::{
-        self,
-        sample::{Fill, REVISION},
-    },
-    seed::Seed,
-    text::printable,
-    units, yaml,
+use crate::analyses::provider_schema::{
+    self,
+    sample::{Fill, REVISION},
 };
 
 /// Unless `--type` names them.
@@ -85,7 +80,7 @@ fn resources(known: &Known, options: &Value, seed: Seed) -> Map<String, Value> {
                 seen.push(outline);
                 let name = format!("{name}{suffix}");
                 let mut inputs = known.package.sample(resource, fill, seed.with(&name));
-                package::merge(&mut inputs, &known.inputs);
+                provider_schema::merge(&mut inputs, &known.inputs);
                 resources.insert(name, json!({"type": token, "properties": inputs, "options": options}));
             }
         }

@@ -3,13 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
+use model::{Error, text, units};
+use scenario::{Scenario, Summary, Variables};
 
 use super::{Status, print};
-use crate::{
-    Error,
-    scenario::{self, Scenario, Summary, Variables},
-    text, units,
-};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
+use model::{Error, Limits};
+use scenario::parse_bytes;
+
 use super::{Status, print, shared::Out};
-use crate::{Error, grpc_log, report::summary, result::RESULT_FILE, scenario::parse_bytes, terms::Limits};
+use crate::{report::summary, sources::grpc_log, store::RESULT_FILE};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  PULUMI_DEBUG_GRPC=grpc.log pulumi up\n  pulumi-stress diagnose grpc.log")]

@@ -3,6 +3,14 @@
 use std::time::Duration;
 
 use console::style;
+use model::{
+    Error, Finding,
+    result::{Leftover, RunResult},
+    text::printable,
+    timeline::{EventKind, RunInfo},
+    units,
+};
+use scenario::Variables;
 
 use super::{
     Status, print,
@@ -10,16 +18,9 @@ use super::{
     subject::{self, Conduct, Subject},
 };
 use crate::{
-    Error,
-    hunt::fuzz::{self, Fault, Outcome, Request},
+    analyses::fuzz::{self, Fault, Outcome, Request},
     report::summary,
-    result::{Leftover, RunResult},
-    run::{Runner, run_info},
-    scenario::Variables,
-    terms::Finding,
-    text::printable,
-    timeline::{RunInfo, What},
-    units, yaml,
+    sources::run::{Runner, run_info},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -76,18 +77,18 @@ pub fn run(Args { subject, conduct, time, cases, keep_going, out }: Args) -> Res
 
     // The search is a run of its own, so that even a kill leaves a result.
     let recorder = runner.folder.begin(RunInfo { seed: subject.seed, ..run_info(&name) })?;
-    recorder.record(What::StepStarted { name: "fuzz".into() });
+    recorder.record(EventKind::StepStarted { name: "fuzz".into() });
     let mut outcome = fuzz::fuzz(&runner, &request, &|line| _ = print(&format!("{}\n", printable(line))))?;
     let (search, faults) = (runner.folder.results.runs.pop(), outcome.faults.len() as u64);
     for (number, fault) in std::mem::take(&mut outcome.faults).into_iter().enumerate() {
         if let Some(finding) = show(&mut runner, &request, fault, number + 1)? {
-            recorder.record(What::Fault(Box::new(finding)));
+            recorder.record(EventKind::Fault(Box::new(finding)));
         }
     }
     runner.folder.results.runs.extend(search);
     events(outcome, &request, faults > 0).into_iter().for_each(|what| recorder.record(what));
     if runner.interrupts.happened() {
-        recorder.record(What::Interrupted);
+        recorder.record(EventKind::Interrupted);
     }
     let search = runner.folder.end(&recorder)?;
     let mut text = summary::render(&search, runner.path());
@@ -128,21 +129,21 @@ fn show(runner: &mut Runner, request: &Request, fault: Fault, number: usize) -> 
 }
 
 /// What the search did, for its run.
-fn events(outcome: Outcome, request: &Request, has_faults: bool) -> Vec<What> {
+fn events(outcome: Outcome, request: &Request, has_faults: bool) -> Vec<EventKind> {
     let Outcome { cases, accepted, created, types, calls, left_behind, refusal, obstacle, .. } = outcome;
     let changes = [("accepted".into(), accepted), ("refused".into(), cases - accepted)].into();
     let coverage = format!("tried {} of {}", types.len(), units::counted(request.types.len() as u64, "type"));
     let mut events = vec![
-        What::Calls(Box::new(calls)),
-        What::StepEnded { resources: cases, changes, failed: false },
-        What::Note { text: coverage },
+        EventKind::Calls(Box::new(calls)),
+        EventKind::StepEnded { resources: cases, changes, failed: false },
+        EventKind::Note { text: coverage },
     ];
     if created == 0 {
-        events.push(What::Note { text: "not tested: all that needs a resource, since none was created".into() });
+        events.push(EventKind::Note { text: "not tested: all that needs a resource, since none was created".into() });
     }
-    events.extend(left_behind.into_iter().map(|Leftover { urn, id }| What::LeftBehind { urn, id }));
+    events.extend(left_behind.into_iter().map(|Leftover { urn, id }| EventKind::LeftBehind { urn, id }));
     let untested = || format!("nothing was tested: the provider accepted no resource\n{}", refusal.unwrap_or_default());
     let reason = obstacle.or_else(|| (accepted == 0 && !has_faults).then(untested));
-    events.extend(reason.map(|reason| What::Inconclusive { reason }));
+    events.extend(reason.map(|reason| EventKind::Inconclusive { reason }));
     events
 }

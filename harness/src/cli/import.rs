@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
+use model::{Error, text::printable, units};
+use scenario::Scenario;
+
 use super::{
     Status, print,
     shared::{Out, Settings, conclude},
 };
-use crate::{Error, import, report::summary, scenario::Scenario, text::printable, units};
+use crate::{analyses::import, report::summary};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress import grpc.log --anonymize --out report")]

@@ -1,5 +1,9 @@
 //! `init`.
 
+use model::{
+    Error, Seed,
+    text::{clipped, printable},
+};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -7,15 +11,9 @@ use super::{
     shared::{Out, conclude},
     subject::{self, Known, Subject},
 };
-use crate::{
-    Error,
-    package::{
-        self, Properties,
-        sample::{Fill, REVISION},
-    },
-    seed::Seed,
-    text::{clipped, printable},
-    yaml,
+use crate::analyses::provider_schema::{
+    self, Properties,
+    sample::{Fill, REVISION},
 };
 
 /// Unless `--type` names them.
@@ -78,7 +76,7 @@ fn scenario(known: &Known, seed: Seed) -> String {
     for token in known.chosen(MOST_TYPES) {
         let (resource, name) = (&package.resources[token], Known::resource_name(token, &names));
         let mut inputs = package.sample(resource, Fill::Typical, seed.with(&name));
-        package::merge(&mut inputs, &known.inputs);
+        provider_schema::merge(&mut inputs, &known.inputs);
         text += &comment(&resource.description, 2);
         text += &heading(&name, 2);
         text += &entries(&json!({"type": token, "count": "${copies}"}), 4);

@@ -8,9 +8,9 @@ mod demo;
 mod describe;
 mod diagnose;
 mod fuzz;
-mod hunt;
 mod import;
 mod init;
+mod narrow;
 mod provider;
 mod report;
 mod run;
@@ -21,8 +21,7 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::{Error, text};
+use model::{Error, text};
 
 /// Plays Pulumi's engine for real providers and programs, and says who is stuck, where and why.
 #[derive(Parser)]
@@ -60,11 +59,11 @@ enum Command {
     #[command(after_help = "Example:\n  pulumi-stress schema > scenario.schema.json")]
     Schema,
     /// Run a scenario at rising values of a variable, and name how its cost grows
-    Sweep(hunt::SweepArgs),
+    Sweep(narrow::SweepArgs),
     /// Write the smallest scenario that has the same finding
-    Shrink(hunt::ShrinkArgs),
+    Shrink(narrow::ShrinkArgs),
     /// Find the first value of a variable, usually a version, that has a finding
-    Bisect(hunt::BisectArgs),
+    Bisect(narrow::BisectArgs),
     /// Observe a real `pulumi` command, and say who spins or waits when it stalls
     Watch(watch::Args),
     /// Explain a PULUMI_DEBUG_GRPC log
@@ -108,9 +107,9 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Validate(args) => describe::validate(args),
         Command::List(args) => describe::list(args),
         Command::Schema => describe::schema(),
-        Command::Sweep(args) => hunt::sweep(args),
-        Command::Shrink(args) => hunt::shrink(args),
-        Command::Bisect(args) => hunt::bisect(args),
+        Command::Sweep(args) => narrow::sweep(args),
+        Command::Shrink(args) => narrow::shrink(args),
+        Command::Bisect(args) => narrow::bisect(args),
         Command::Watch(args) => watch::run(args),
         Command::Diagnose(args) => diagnose::run(args),
         Command::Import(args) => import::run(args),
@@ -146,7 +145,8 @@ pub fn main() -> ExitCode {
         console::set_colors_enabled(false);
     }
     let command = Cli::parse_from(provider::arguments()).command;
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| crate::deep::run(|| dispatch(command))));
+    let outcome =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| model::large_stack::run(|| dispatch(command))));
     ExitCode::from(match outcome {
         Ok(Ok(Status::Pass)) => 0,
         Ok(Ok(Status::Fail)) => 1,

@@ -2,8 +2,9 @@
 
 use std::{env, ffi::OsString, path::PathBuf};
 
+use model::Error;
+
 use super::Status;
-use crate::{Error, builtin};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use model::Error;
+
 use super::{Status, print};
 use crate::{
-    Error,
     report::{html, junit, markdown, overview::Overview},
-    saved::Saved,
+    store::saved::Saved,
 };
 
 #[derive(clap::Args)]

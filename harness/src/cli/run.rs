@@ -3,6 +3,14 @@
 use std::path::PathBuf;
 
 use console::style;
+use model::{
+    Error, Verdict,
+    result::{Comparison, RunResult},
+    shard::Shard,
+    text::{plain, printable},
+    units,
+};
+use scenario::{Scenario, Variables};
 
 use super::{
     Status,
@@ -10,17 +18,7 @@ use super::{
     print,
     shared::{Out, Settings, conclude},
 };
-use crate::{
-    Error,
-    report::summary,
-    result::{Comparison, RunResult},
-    run::Runner,
-    scenario::{self, Scenario, Variables},
-    shard::Shard,
-    terms::Verdict,
-    text::{plain, printable},
-    units,
-};
+use crate::{report::summary, sources::run::Runner};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress run scenarios/kubernetes/cert-manager-crds.yaml --out results/today")]

@@ -5,16 +5,15 @@ use std::{
     time::SystemTime,
 };
 
+use model::{Error, Verdict};
+use scenario::{Scenario, Variables};
 use serde_json::Value;
 
 use super::{Status, print};
 use crate::{
-    Error,
     report::progress::Progress,
-    result::RESULT_FILE,
-    run::{Interrupts, ResultsFolder, Runner},
-    scenario::{self, Scenario, Variables},
-    terms::Verdict,
+    sources::run::{Interrupts, Runner},
+    store::{RESULT_FILE, ResultsFolder},
 };
 
 #[derive(clap::Args)]

@@ -9,17 +9,16 @@ use std::{
 };
 
 use anyhow::Context;
+use host::plugin::locate;
+use model::{Error, Rule, spec::ProviderSpec};
+use scenario::{Action, Plan, Scenario, Variables};
 use serde_json::{Map, Value, json};
 
 use super::print;
 use crate::{
-    Error, engine,
-    package::{self, Package},
+    analyses::provider_schema::{self, Package},
     report::summary,
-    rule::Rule,
-    run::Runner,
-    scenario::{self, Action, Plan, ProviderSpec, Scenario, Variables},
-    yaml,
+    sources::run::Runner,
 };
 
 #[derive(clap::Args)]
@@ -102,7 +101,7 @@ fn waiver(text: &str) -> Result<Value, String> {
     let (rule, reason) = pair.ok_or("expected RULE=REASON")?;
     let rule: Rule =
         serde_json::from_value(rule.into()).map_err(|error| error.to_string().replace("variant", "rule"))?;
-    Ok(json!({"rule": rule, "reason": package::literal(&reason.into())}))
+    Ok(json!({"rule": rule, "reason": provider_schema::literal(&reason.into())}))
 }
 
 pub fn positive_time(text: &str) -> Result<Duration, String> {
@@ -135,11 +134,11 @@ impl Subject {
         let is_builtin = self.command.is_empty() && self.provider == "reference";
         let keys = [
             ("builtin", if is_builtin { "reference".into() } else { Value::Null }),
-            ("command", package::literal(&self.command.iter().enumerate().map(anchored).collect())),
+            ("command", provider_schema::literal(&self.command.iter().enumerate().map(anchored).collect())),
             ("version", self.provider_version.clone().into()),
-            ("parameters", package::literal(&self.parameter.clone().into())),
+            ("parameters", provider_schema::literal(&self.parameter.clone().into())),
             ("config", self.config.iter().cloned().collect()),
-            ("env", package::literal(&self.env.iter().cloned().collect())),
+            ("env", provider_schema::literal(&self.env.iter().cloned().collect())),
             ("inherit_env", self.inherit_env.clone().into()),
         ];
         keys.into_iter().filter(|(_, value)| ![Value::Null, json!([]), json!({})].contains(value)).collect()
@@ -168,8 +167,8 @@ impl Subject {
         let served = types[0].split(':').next().unwrap_or(name).to_owned();
         if served != *name && keys["command"].is_null() && keys["builtin"].is_null() {
             let spec = ProviderSpec { version: self.provider_version.clone(), ..ProviderSpec::default() };
-            let executable = engine::locate::provider(name, &spec)?;
-            keys["command"] = package::literal(&json!([executable]));
+            let executable = locate::provider(name, &spec)?;
+            keys["command"] = provider_schema::literal(&json!([executable]));
         }
         let config = keys.get_mut("config").and_then(Value::as_object_mut).into_iter().flatten();
         for (_, value) in config.filter(|(key, _)| package.config.variables.get(*key).is_some_and(|it| it.secret)) {
@@ -217,7 +216,7 @@ impl Known {
         let name = token.rsplit(':').next().unwrap_or_default().to_lowercase();
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "");
         let mut numbered = (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}{number}") });
-        let is_reserved = |name: &str| ["", "index", "tmp", "dir", package::sample::REVISION].contains(&name);
+        let is_reserved = |name: &str| ["", "index", "tmp", "dir", provider_schema::sample::REVISION].contains(&name);
         numbered.find(|name| !taken.contains_key(name) && !is_reserved(name)).unwrap_or_default()
     }
 }

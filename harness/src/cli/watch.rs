@@ -7,15 +7,15 @@ use std::{
     time::Duration,
 };
 
+use model::{Error, Finding, Verdict};
+use scenario::parse_duration;
+
 use super::{Status, shared::Out};
 use crate::{
-    Error,
     report::summary,
-    result::RESULT_FILE,
     rpc,
-    scenario::parse_duration,
-    terms::{Finding, Verdict},
-    watch::{Watch, Watched},
+    sources::watch::{Watch, Watched},
+    store::RESULT_FILE,
 };
 
 #[derive(clap::Args)]

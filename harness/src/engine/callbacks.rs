@@ -2,11 +2,12 @@
 
 use std::{collections::HashMap, net::ToSocketAddrs, sync::Arc};
 
+use model::urn::Urn;
 use parking_lot::Mutex;
 use prost::Message;
 use pulumi_stress_proto::rpc::{Callback, CallbackInvokeRequest};
 
-use super::{Failed, state::State, urn::Urn};
+use super::{Failed, state::State};
 use crate::rpc::{Connection, Line, Peer, methods};
 
 /// A function, with the process that holds it.

@@ -6,16 +6,14 @@ use std::{
     time::Duration,
 };
 
-use pulumi_stress_proto::{Bag, rpc::*};
-
-use super::{
-    Deployment, Failed, ORGANIZATION, STACK,
-    marshal::Keep,
-    state::Goal,
+use model::{
+    Rule,
     urn::{self, Urn},
 };
+use pulumi_stress_proto::{Bag, rpc::*};
+
+use super::{Deployment, Failed, ORGANIZATION, STACK, marshal::Keep, state::Goal};
 use crate::rpc::methods;
-use crate::rule::Rule;
 
 pub struct Constructed {
     pub urn: Urn,

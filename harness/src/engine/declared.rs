@@ -3,14 +3,14 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use model::urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn};
 use pulumi_stress_proto::special;
+use scenario::{Declaration, Invoke, Member, Outcome, Resource, Stack};
 
 use super::{
     Deployment, Failed, STACK,
     state::{Goal, Links, Options, ProviderChoice},
-    urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn},
 };
-use crate::scenario::{Declaration, Invoke, Member, Outcome, Resource, Stack};
 
 /// Registrations in flight for each worker: enough to keep the planner and the pool busy, and few enough to be cheap.
 const AHEAD: usize = 4;

@@ -6,14 +6,13 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use model::{timeline::EventKind, urn::Urn};
 
 use super::{
     Deployment, Failed,
     hooks::Operation,
     state::{Origin, State},
-    urn::Urn,
 };
-use crate::timeline::What;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Doomed {
@@ -87,7 +86,7 @@ impl Deployment {
         doomed.retain(|state| which != Doomed::Created || state.origin != Origin::Imported);
         if doomed.iter().any(|state| state.options.protect && state.is_managed()) {
             // Pulumi would fail here. Nobody who hands over a program as it is wants that, nor their protection undone.
-            self.engine.recorder.record(What::Note { text: "protected resources were not deleted".into() });
+            self.engine.recorder.record(EventKind::Note { text: "protected resources were not deleted".into() });
             doomed.retain(|state| !(state.options.protect && state.is_managed()));
         }
         doomed

@@ -6,31 +6,23 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use host::program::Prepared;
 use indexmap::IndexMap;
+use model::{
+    Finding, Kind, Seed,
+    timeline::EventKind,
+    urn::{self, Urn},
+};
 use parking_lot::Mutex;
 use pulumi_stress_proto::special;
+use scenario::{Action, Stack};
 use serde_json::{Map, Value};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Engine, Failed, STACK,
-    callbacks::Callbacks,
-    delete::Doomed,
-    hosting::Hosted,
-    load::Survey,
-    marshal,
-    plugin::Plugin,
-    registry::Registry,
-    state::State,
-    urn::{self, Urn},
-};
-use crate::{
-    program::Prepared,
-    scenario::{Action, Stack},
-    seed::Seed,
-    terms::{Finding, Kind},
-    timeline::What,
+    Engine, Failed, STACK, callbacks::Callbacks, delete::Doomed, hosting::Hosted, load::Survey, marshal,
+    plugin::Plugin, registry::Registry, state::State,
 };
 
 pub struct Deployment {
@@ -182,7 +174,7 @@ impl Deployment {
     }
 
     /// The event that ends the step.
-    pub fn summary(&self, failed: bool) -> What {
+    pub fn summary(&self, failed: bool) -> EventKind {
         let ledger = self.ledger.lock();
         let changes = ledger.changes.iter().map(|(change, count)| (change.to_string(), *count)).collect();
         let resources = if ledger.registered.is_empty() {
@@ -190,7 +182,7 @@ impl Deployment {
         } else {
             ledger.registered.values().flatten().filter(|state| state.provider.is_some()).count() as u64
         };
-        What::StepEnded { resources, changes, failed }
+        EventKind::StepEnded { resources, changes, failed }
     }
 
     /// Does `work` even if nobody waits for it any more, until the step is closed.
@@ -229,7 +221,7 @@ impl Deployment {
     pub(super) fn settle<T>(&self, urn: Option<&str>, done: Result<T, Failed>) -> Result<T, Failed> {
         done.map_err(|failed| match failed {
             Failed::Invalid(problem) if !self.stopped.is_cancelled() => {
-                self.fault(Finding { urn: urn.map(Into::into), ..Finding::new(Kind::Error, problem) })
+                self.fault(Finding::new(Kind::Error, problem).with_urn(urn.map(Into::into)))
             }
             Failed::Excused(_) if self.engine.audit.is_lenient() => failed,
             failed => self.fail(failed.to_string()),
@@ -244,13 +236,13 @@ impl Deployment {
 
     pub(super) fn fault(&self, finding: Finding) -> Failed {
         let failed = self.fail(finding.message.clone());
-        self.engine.recorder.record(What::Fault(Box::new(finding)));
+        self.engine.recorder.record(EventKind::Fault(Box::new(finding)));
         failed
     }
 
     pub(super) fn inconclusive(&self, error: anyhow::Error) -> Failed {
         let reason = format!("{error:#}");
-        self.engine.recorder.record(What::Inconclusive { reason: reason.clone() });
+        self.engine.recorder.record(EventKind::Inconclusive { reason: reason.clone() });
         self.fail(reason)
     }
 

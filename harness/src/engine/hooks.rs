@@ -1,9 +1,9 @@
 //! Runs a program's hooks around Create, Update and Delete.
 
+use model::{timeline::EventKind, urn};
 use pulumi_stress_proto::rpc::*;
 
-use super::{Deployment, Failed, state::State, urn};
-use crate::timeline::What;
+use super::{Deployment, Failed, state::State};
 
 /// Pulumi's limit on attempts, however often an error hook asks for another.
 const MOST_ATTEMPTS: usize = 100;
@@ -36,7 +36,7 @@ impl Deployment {
         for name in names {
             let Some(hook) = self.callbacks.hooks.lock().get(name).cloned() else {
                 let text = format!("the hook {name} was skipped: no running program has registered it");
-                self.engine.recorder.record(What::Note { text });
+                self.engine.recorder.record(EventKind::Note { text });
                 continue;
             };
             if self.preview && !hook.on_dry_run {
@@ -57,7 +57,7 @@ impl Deployment {
             let text = format!("the hook {name} failed: {error}");
             match (error.is_empty(), hook.ignore_errors) {
                 (true, _) => {}
-                (false, true) => self.engine.recorder.record(What::Note { text }),
+                (false, true) => self.engine.recorder.record(EventKind::Note { text }),
                 (false, false) => return Err(Failed::Invalid(text)),
             }
         }

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use host::{process::Process, program::Hosting};
 use tokio_util::sync::CancellationToken;
 
 use super::{Deployment, Failed, ORGANIZATION, STACK, services::Services};
-use crate::{process::Process, program::Hosting, rpc::Line};
+use crate::rpc::Line;
 
 #[derive(Default)]
 pub struct Hosted {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use model::urn;
 use pulumi_stress_proto::{Bag, rpc::*, special};
 use serde_json::json;
 
-use super::{Deployment, Failed, ORGANIZATION, STACK, marshal::Keep, state::ProviderChoice, urn};
+use super::{Deployment, Failed, ORGANIZATION, STACK, marshal::Keep, state::ProviderChoice};
 use crate::rpc::methods;
 
 /// The engine's own function, with which SDKs turn a reference back into a resource.

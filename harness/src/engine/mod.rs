@@ -16,7 +16,6 @@ mod hosting;
 mod invoke;
 pub mod journal;
 mod load;
-pub mod locate;
 mod marshal;
 mod paths;
 mod plugin;
@@ -24,30 +23,28 @@ mod provider;
 mod read;
 mod register;
 mod registry;
-mod release;
 mod replace;
 mod schema;
 mod services;
 mod state;
 mod transforms;
-pub mod urn;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 pub use deployment::Deployment;
+use host::process::{Sandbox, Supervisor};
+use model::{
+    Limits, Seed,
+    timeline::{Cause, EventKind},
+};
 use parking_lot::Mutex;
 use pulumi_stress_proto::Malformed;
+use recorder::Recorder;
+use scenario::Plan;
 use state::{Origin, Snapshot};
 
-use crate::{
-    process::{Sandbox, Supervisor},
-    rpc::{Answers, Unanswered},
-    scenario::Plan,
-    seed::Seed,
-    terms::Limits,
-    timeline::{Cause, Recorder, What},
-};
+use crate::rpc::{Answers, Unanswered};
 
 const STACK: &str = "stress";
 const ORGANIZATION: &str = "organization";
@@ -159,7 +156,7 @@ impl Engine {
         for (urn, id) in
             made.map(|state| (&state.urn, state.id.clone())).chain(snapshot.uncertain.iter().map(|urn| (urn, None)))
         {
-            self.recorder.record(What::LeftBehind { urn: urn.to_string(), id });
+            self.recorder.record(EventKind::LeftBehind { urn: urn.to_string(), id });
         }
     }
 }

@@ -10,18 +10,21 @@ use std::{
 };
 
 use anyhow::Context;
+use host::{
+    plugin::locate,
+    process::{Launch, Measured, Process, faulthandler, node_inspector},
+};
+use model::{
+    Finding, Kind, Role, Severity,
+    spec::{ProviderSource, ProviderSpec},
+    text,
+    timeline::{Cause, EventKind, Evidence},
+};
 use pulumi_stress_proto::{Carrier, rpc::*};
 use tokio::time::{sleep, timeout};
 
-use super::{Deployment, Failed, audit::Audit, locate, marshal, services::Services};
-use crate::{
-    process::{Launch, Measured, Process, faulthandler, node_inspector},
-    rpc::{Connection, Line, Peer, Rpc, Unanswered, methods},
-    scenario::{ProviderSource, ProviderSpec},
-    terms::{Finding, Kind, Role, Severity},
-    text,
-    timeline::{Cause, Evidence, What},
-};
+use super::{Deployment, Failed, audit::Audit, marshal, services::Services};
+use crate::rpc::{Connection, Line, Peer, Rpc, Unanswered, methods};
 
 /// Pulumi's patience with a port that nobody listens on yet.
 const DIAL: Duration = Duration::from_secs(10);
@@ -75,10 +78,10 @@ impl Deployment {
                 "the CPU time and memory of {package} are not measured, and a spin would look like a wait: port \
                  {port} is not held by a separate process that you can see"
             );
-            recorder.record(What::Note { text });
+            recorder.record(EventKind::Note { text });
         }
         self.engine.supervisor.sample();
-        recorder.record(What::ProcessReady { process: line.process });
+        recorder.record(EventKind::ProcessReady { process: line.process });
         let plugin = Arc::new(Plugin {
             package: package.into(),
             peer: Peer { line, connection },
@@ -105,7 +108,7 @@ impl Deployment {
                 "{package} says that it is version {found}, not the {wanted} that the scenario names. \
                  A provider on PATH comes first, unless PULUMI_IGNORE_AMBIENT_PLUGINS=true"
             );
-            recorder.record(What::Note { text });
+            recorder.record(EventKind::Note { text });
         })
     }
 
@@ -217,10 +220,7 @@ impl Deployment {
             return self.fail(format!("{package} exited before it served"));
         }
         process.kill();
-        self.fault(Finding {
-            process: Some(package.into()),
-            ..Finding::new(Kind::Error, format!("{package} {problem}"))
-        })
+        self.fault(Finding::new(Kind::Error, format!("{package} {problem}")).with_process(Some(package.into())))
     }
 }
 
@@ -288,7 +288,7 @@ impl Plugin {
         if !version.is_empty() {
             let line = &self.peer.line;
             let facts = [("version".to_owned(), text::clipped(&version, 100))].into();
-            line.recorder.record(What::Facts { process: line.process, facts });
+            line.recorder.record(EventKind::Facts { process: line.process, facts });
         }
         Ok(handshake)
     }
@@ -308,9 +308,11 @@ impl Plugin {
             let message =
                 format!("{} did not answer Cancel within the {} s that Pulumi waits", self.package, CANCEL.as_secs());
             let (process, method) = (Some(self.package.clone()), Some(methods::CANCEL.name.into()));
-            let finding =
-                Finding { severity: Severity::Warning, process, method, ..Finding::new(Kind::CancelIgnored, message) };
-            self.peer.line.recorder.record(What::Fault(Box::new(finding)));
+            let finding = Finding::new(Kind::CancelIgnored, message)
+                .with_severity(Severity::Warning)
+                .with_process(process)
+                .with_method(method);
+            self.peer.line.recorder.record(EventKind::Fault(Box::new(finding)));
         }
     }
 
@@ -323,7 +325,7 @@ impl Plugin {
         }
         self.peer.connection.close();
         if self.is_serving() {
-            self.peer.line.recorder.record(What::ProcessFinished { process: process.id() });
+            self.peer.line.recorder.record(EventKind::ProcessFinished { process: process.id() });
             process.interrupt();
         }
         process.gone().await;
@@ -331,9 +333,9 @@ impl Plugin {
             let message =
                 format!("{} had an uncaught exception, and went on serving\n{}", self.package, lines.join("\n"));
             let (process, evidence) = (Some(self.package.clone()), Vec::from_iter(file));
-            let finding = Finding { process, site, evidence, ..Finding::new(Kind::Error, message) };
-            let finding = Finding { severity: Severity::Warning, ..finding };
-            self.peer.line.recorder.record(What::Fault(Box::new(finding)));
+            let finding = Finding::new(Kind::Error, message).with_process(process).with_site(site).with_files(evidence);
+            let finding = finding.with_severity(Severity::Warning);
+            self.peer.line.recorder.record(EventKind::Fault(Box::new(finding)));
         }
     }
 }

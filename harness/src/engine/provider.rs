@@ -3,6 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use model::{
+    Finding, Kind, Rule, Seed,
+    timeline::{Cause, EventKind},
+    urn::{self, Urn},
+};
 use pulumi_stress_proto::{Bag, detail, rpc::*};
 
 use super::{
@@ -10,15 +15,8 @@ use super::{
     marshal::{self, Keep},
     plugin::Plugin,
     state::State,
-    urn::{self, Urn},
 };
-use crate::{
-    rpc::{Unanswered, methods},
-    rule::Rule,
-    seed::Seed,
-    terms::{Finding, Kind},
-    timeline::{Cause, What},
-};
+use crate::rpc::{Unanswered, methods};
 
 pub struct Provider {
     pub plugin: Arc<Plugin>,
@@ -374,8 +372,9 @@ impl Plugin {
     fn fault(&self, kind: Kind, method: &str, urn: &str, path: Option<String>, problem: &str) -> Failed {
         let message = format!("{} {problem}", self.package);
         let (process, method, urn) = (Some(self.package.clone()), Some(method.into()), Some(urn.into()));
-        let finding = Finding { process, method, urn, path, ..Finding::new(kind, &message) };
-        self.peer.line.recorder.record(What::Fault(Box::new(finding)));
+        let finding =
+            Finding::new(kind, &message).with_process(process).with_method(method).with_urn(urn).with_path(path);
+        self.peer.line.recorder.record(EventKind::Fault(Box::new(finding)));
         Failed::Recorded(message)
     }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use model::urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn};
 use pulumi_stress_proto::Bag;
+use scenario::asset;
 
 use super::{
     Deployment, Failed,
@@ -12,9 +14,7 @@ use super::{
     marshal::{self, Keep},
     provider::{Made, Provider, Unmade},
     state::{Goal, Origin, State},
-    urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn},
 };
-use crate::scenario::asset;
 
 /// What Check and Diff decided.
 enum Step {

@@ -2,6 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use model::{
+    Rule,
+    spec::ProviderSpec,
+    urn::{self, PROVIDER_PREFIX, Urn},
+};
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, rpc::*, special};
 use serde_json::Value;
@@ -13,9 +18,8 @@ use super::{
     plugin::Plugin,
     provider::Provider,
     state::{Goal, ProviderChoice, State},
-    urn::{self, PROVIDER_PREFIX, Urn},
 };
-use crate::{rpc::methods, rule::Rule, scenario::ProviderSpec};
+use crate::rpc::methods;
 
 /// CheckConfig and DiffConfig come before a provider has said what it accepts, so they get everything plain.
 pub const PLAIN: Keep = Keep { secrets: false, references: false, ..Keep::STATE };
@@ -299,7 +303,7 @@ fn unlisted(package: &str) -> ProviderSpec {
     let port =
         attached.split(',').find_map(|entry| entry.trim().strip_prefix(package)?.strip_prefix(':')?.parse().ok());
     ProviderSpec {
-        source: port.map(crate::scenario::ProviderSource::Attach).unwrap_or_default(),
+        source: port.map(model::spec::ProviderSource::Attach).unwrap_or_default(),
         ..ProviderSpec::default()
     }
 }

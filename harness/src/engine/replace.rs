@@ -2,9 +2,10 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use model::urn;
 use pulumi_stress_proto::special;
 
-use super::{Deployment, Failed, diff, marshal, state::State, urn};
+use super::{Deployment, Failed, diff, marshal, state::State};
 
 impl Deployment {
     /// Finds the dependents that would be replaced along with `root`. Gives them in order of deletion, and `root` last.

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use model::timeline::Cause;
 use pulumi_stress_proto::{Bag, rpc::GetSchemaRequest, special};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -11,7 +12,7 @@ use super::{
     marshal::{self, Keep},
     provider::Provider,
 };
-use crate::{rpc::methods, timeline::Cause};
+use crate::rpc::methods;
 
 /// Package and version.
 pub type Key = (String, Option<String>);

@@ -6,14 +6,11 @@ use std::{
 };
 
 use indexmap::IndexMap;
+use model::urn::{self, Urn};
 use pulumi_stress_proto::{Bag, rpc::HookNames};
+use scenario::Timeouts;
 
-use super::{
-    audit::Asked,
-    journal::Journal,
-    urn::{self, Urn},
-};
-use crate::scenario::Timeouts;
+use super::{audit::Asked, journal::Journal};
 
 /// A resource as a program registers it.
 #[derive(Clone, Debug, Default)]

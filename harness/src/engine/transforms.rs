@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use model::urn::Urn;
 use pulumi_stress_proto::{Bag, rpc::*, special};
 use serde_json::Value;
 
-use super::{Deployment, Failed, callbacks::Function, marshal, urn::Urn};
+use super::{Deployment, Failed, callbacks::Function, marshal};
 use crate::rpc::Line;
 
 impl Deployment {

@@ -1,14 +1,14 @@
 //! A comparison in words and as a table, for every format.
 
 use console::style;
-
-use super::{summary, table::Table};
-use crate::{
+use model::{
+    Finding,
     result::{Change, Comparison, Outcome},
-    terms::Finding,
     text::{clipped, one_line},
     units,
 };
+
+use super::{summary, table::Table};
 
 pub fn title(comparison: &Comparison) -> String {
     format!("{} on {}", summary::cell_title(&comparison.scenario, &comparison.variables), one_line(&comparison.target))

@@ -3,17 +3,13 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use model::{Severity, Verdict, result::RunResult, text::one_line};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{
     comparison, load,
     overview::{Batch, Overview},
     summary,
-};
-use crate::{
-    result::RunResult,
-    terms::{Severity, Verdict},
-    text::one_line,
 };
 
 pub fn render(overview: &Overview) -> anyhow::Result<String> {

@@ -1,11 +1,12 @@
 //! A load: a row for each stage and method, what grew, and what to bear in mind.
 
-use super::{summary::milliseconds, table::Table};
-use crate::{
+use model::{
     result::{GrowthResult, LoadResult, StageResult},
     text::printable,
     units,
 };
+
+use super::{summary::milliseconds, table::Table};
 
 /// For a terminal.
 pub fn lines(load: &LoadResult) -> Vec<String> {

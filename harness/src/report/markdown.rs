@@ -1,14 +1,15 @@
 //! A report in GitHub's Markdown, for a job summary or a comment.
 
+use model::{
+    Verdict,
+    result::{Outcome, RunResult},
+};
+
 use super::{
     comparison, load,
     overview::{Cell, FIGURES, Overview},
     summary,
     table::Table,
-};
-use crate::{
-    result::{Outcome, RunResult},
-    terms::Verdict,
 };
 
 /// GitHub drops a job summary of more than 1 MiB, whole.

@@ -1,17 +1,18 @@
 //! Saved results, merged and arranged as a matrix. Every format starts from this.
 
 use indexmap::{IndexMap, IndexSet};
+use model::{
+    Role, Target, Verdict,
+    result::{Comparison, Outcome, ProcessResult, RunResult, Unit},
+    text::{one_line, plain},
+    units,
+};
 use serde_json::Value;
 
 use super::{summary, table::Table};
 use crate::{
-    compare::{self, median},
-    process::Target,
-    result::{Comparison, Outcome, ProcessResult, RunResult, Unit},
-    saved::{self, Saved},
-    terms::{Role, Verdict},
-    text::{one_line, plain},
-    units,
+    analyses::compare::{self, median},
+    store::saved::{self, Saved},
 };
 
 pub struct Overview<'a> {

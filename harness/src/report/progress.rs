@@ -3,15 +3,16 @@
 use std::io::Write;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use model::{
+    Micros,
+    text::{clipped, printable},
+    timeline::{Direction, History},
+    units,
+};
 use parking_lot::Mutex;
 
 use super::summary;
-use crate::{
-    run::Observer,
-    text::{clipped, printable},
-    timeline::{Direction, History, Micros},
-    units,
-};
+use crate::sources::run::Observer;
 
 /// A call or a silence is worth mentioning once it has lasted this long.
 const LONG: Micros = 2_000_000;

@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use console::style;
-
-use super::table::Table;
-use crate::{
+use model::{
+    Finding, Role, Severity, Verdict,
     result::{MethodResult, ProcessResult, RunResult, StepResult},
-    rpc::HOUSEKEEPING,
-    scenario::Variables,
-    terms::{Finding, Role, Severity, Verdict},
     text::{clipped, one_line, plain, printable},
     units,
 };
+use scenario::Variables;
+
+use super::table::Table;
+use crate::rpc::HOUSEKEEPING;
 
 const SLOW_MS: f64 = 1000.0;
 const LIFE_CYCLE: [&str; 9] =

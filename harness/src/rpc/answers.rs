@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use model::{Seed, spec::AnswerRule, text::matches_wildcard};
 use tonic::Status;
-
-use crate::{scenario::AnswerRule, seed::Seed, text::matches_wildcard};
 
 pub struct Answers {
     rules: Vec<AnswerRule>,

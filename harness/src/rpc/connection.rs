@@ -13,13 +13,13 @@ use http::{
     header::{CONTENT_TYPE, TE},
     uri::{Authority, PathAndQuery, Scheme},
 };
+use model::{timeline::Cause, units};
 use prost::Message;
 use pulumi_stress_proto::MAX_MESSAGE_BYTES;
 use tokio::{io::BufReader, net::TcpStream, task::AbortHandle};
 use tonic::{Code, Status};
 
 use super::{MAX_HEADER_BYTES, Unanswered, WINDOW_BYTES, outbox::Outbox};
-use crate::{timeline::Cause, units};
 
 /// A flag for compression, and the length.
 const PREFIX: usize = 5;

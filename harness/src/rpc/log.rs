@@ -9,13 +9,14 @@ use std::{
     time::{Instant, SystemTime},
 };
 
+use model::timeline::{EventKind, ProcessId};
 use parking_lot::Mutex;
 use prost::Message;
+use recorder::Recorder;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
 use super::json;
-use crate::timeline::{ProcessId, Recorder, What};
 
 /// Names the file to which Pulumi appends its calls.
 pub const VARIABLE: &str = "PULUMI_DEBUG_GRPC";
@@ -83,7 +84,7 @@ impl<'a> Logged<'a> {
         let line = format!("{}\n", self.entry);
         if let Err(error) = open_private(&self.destination).and_then(|mut file| file.write_all(line.as_bytes())) {
             let reason = format!("cannot write the gRPC log {}: {error}", self.destination.display());
-            self.recorder.record(What::Inconclusive { reason });
+            self.recorder.record(EventKind::Inconclusive { reason });
         }
     }
 }

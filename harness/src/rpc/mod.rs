@@ -11,10 +11,9 @@ mod peer;
 pub use answers::Answers;
 pub use connection::Connection;
 pub use methods::Rpc;
+use model::timeline::Cause;
 pub use peer::{Encoded, Line, Peer, describe};
 use tonic::Status;
-
-use crate::timeline::Cause;
 
 /// A call without an answer.
 #[derive(Debug)]

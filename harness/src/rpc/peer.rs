@@ -6,14 +6,16 @@ use std::sync::{
 };
 
 use bytes::Bytes;
+use model::{
+    Method,
+    timeline::{CallEnd, CallError, CallId, Cause, Direction, EventKind, Evidence, ProcessId, Size},
+};
 use pulumi_stress_proto::{Bag, Carrier, detail, rpc};
+use recorder::{Measured, Recorder};
 use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
 use super::{Answers, Connection, Rpc, Unanswered, log::Logged};
-use crate::timeline::{
-    CallEnd, CallError, CallId, Cause, Direction, Evidence, Measured, Method, ProcessId, Recorder, Size, What,
-};
 
 /// How many failed or stuck requests are saved for each process.
 const SAVED_REQUESTS: usize = 3;
@@ -123,7 +125,7 @@ impl Line {
         };
         if tampering.withheld {
             let text = format!("the scenario's `answers` withheld an answer to {name}");
-            self.recorder.record(What::Note { text });
+            self.recorder.record(EventKind::Note { text });
         }
         tampering.hold().await;
 
@@ -160,7 +162,7 @@ impl<Q: Carrier> OpenCall<'_, Q> {
             self.save_request();
         }
         let error = Some(Box::new(CallError { code: format!("{code:?}"), message, cause }));
-        self.line.recorder.record(What::CallEnded(CallEnd { call: self.id, response: Size::default(), error }));
+        self.line.recorder.record(EventKind::CallEnded(CallEnd { call: self.id, response: Size::default(), error }));
     }
 
     /// The oldest calls that a stuck process owed, or else the first that failed.
@@ -188,7 +190,7 @@ impl<Q: Carrier> OpenCall<'_, Q> {
         recorder.mask_tree(&mut request["request"]);
         let file = recorder.save_evidence(&format!("{}-request.json", self.method), &format!("{request:#}\n"));
         let title = format!("{} request", self.method);
-        recorder.record(What::Evidence(Evidence {
+        recorder.record(EventKind::Evidence(Evidence {
             process: self.line.process,
             title,
             lines: Vec::new(),

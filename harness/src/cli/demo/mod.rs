@@ -1,11 +1,13 @@
 //! `demo`.
 
+use model::Error;
+use scenario::Scenario;
+
 use super::{
     Status,
     run::{Cell, run_all},
     shared::{Out, conclude},
 };
-use crate::{Error, scenario::Scenario};
 
 const SCENARIOS: [(&str, &str); 3] = [
     ("crds.yaml", include_str!("crds.yaml")),

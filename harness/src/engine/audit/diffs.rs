@@ -1,11 +1,9 @@
 //! `perpetual-diff` and `upgrade-diff`: a change that nobody asked for.
 
+use model::Rule;
 use pulumi_stress_proto::{Bag, rpc::DiffResponse};
 
-use crate::{
-    engine::{Deployment, diff, provider::Provider, state::State},
-    rule::Rule,
-};
+use crate::engine::{Deployment, diff, provider::Provider, state::State};
 
 /// What a resource was last brought into line with. Whoever asks the same again should get no change.
 #[derive(Clone, Debug)]
@@ -79,7 +77,7 @@ impl Provider {
         let verb = if diff::asks_to_replace(diff) { "replace" } else { "update" };
         let mut problem = format!("wants to {verb} a resource {occasion}");
         if paths.len() > 1 {
-            problem += &format!("\nchanged: {}", crate::text::clipped(&paths.join(", "), 300));
+            problem += &format!("\nchanged: {}", model::text::clipped(&paths.join(", "), 300));
         }
         self.plugin.breach(rule, "Diff", urn, paths.first().map(ToString::to_string), &problem);
     }

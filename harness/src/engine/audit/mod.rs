@@ -10,16 +10,12 @@ use std::{
 };
 
 pub use diffs::{Asked, changed_paths};
+use model::{Finding, Rule, Severity, Waiver, text::clipped, timeline::EventKind, urn};
 use parking_lot::Mutex;
+use recorder::Recorder;
+use scenario::Plan;
 
-use super::{Failed, plugin::Plugin, urn};
-use crate::{
-    rule::{Rule, Waiver},
-    scenario::Plan,
-    terms::{Finding, Severity},
-    text::clipped,
-    timeline::{Recorder, What},
-};
+use super::{Failed, plugin::Plugin};
 
 /// The findings of one rule that are recorded. A history keeps only so many, and needs room for the other rules.
 const MOST_FINDINGS: usize = 10;
@@ -109,7 +105,7 @@ impl Audit {
             let reason = self.recorder.mask(reason).split_whitespace().collect::<Vec<_>>().join(" ");
             let text =
                 format!("{method} of {} ({type_token}) was refused: {}", urn::name_of(urn), clipped(&reason, 300));
-            self.recorder.record(What::Note { text });
+            self.recorder.record(EventKind::Note { text });
         }
     }
 
@@ -130,15 +126,13 @@ impl Audit {
         problem: &str,
     ) -> String {
         let message = format!("{package} {problem}");
-        let mut finding = Finding {
-            rule: Some(rule),
-            severity: rule.severity(),
-            process: Some(package.into()),
-            method: method.map(Into::into),
-            urn: Some(place.0.into()),
-            path: place.1.map(|path| self.recorder.mask(&path)),
-            ..Finding::new(rule.kind(), &message)
-        };
+        let mut finding = Finding::new(rule.kind(), &message)
+            .with_rule(Some(rule))
+            .with_severity(rule.severity())
+            .with_process(Some(package.into()))
+            .with_method(method.map(Into::into))
+            .with_urn(Some(place.0.into()))
+            .with_path(place.1.map(|path| self.recorder.mask(&path)));
         if let Some(waiver) = self.waivers.iter().find(|waiver| waiver.covers(&finding)) {
             (finding.severity, finding.waived) = (Severity::Warning, Some(waiver.reason.clone()));
         }
@@ -146,9 +140,9 @@ impl Audit {
         let known = found.entry((rule, finding.waived.is_some())).or_default();
         if known.len() <= MOST_FINDINGS && known.insert([finding.urn.clone(), finding.path.clone()]) {
             self.recorder.record(if known.len() <= MOST_FINDINGS {
-                What::Fault(Box::new(finding))
+                EventKind::Fault(Box::new(finding))
             } else {
-                What::Note { text: format!("{rule} was broken more often than the {MOST_FINDINGS} times listed") }
+                EventKind::Note { text: format!("{rule} was broken more often than the {MOST_FINDINGS} times listed") }
             });
         }
         message

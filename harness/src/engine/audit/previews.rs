@@ -1,13 +1,14 @@
 //! `wrong-preview`: a result that is not what the preview claimed.
 
+use model::{
+    Rule,
+    tree::{self, Place},
+    urn::Urn,
+};
 use pulumi_stress_proto::{Bag, special};
 use serde_json::Value;
 
-use crate::{
-    engine::{provider::Provider, state::State, urn::Urn},
-    rule::Rule,
-    tree::{self, Place},
-};
+use crate::engine::{provider::Provider, state::State};
 
 /// Comparing takes trees, so a large stack is judged by this many of its resources.
 const MOST_CLAIMS: usize = 200;

@@ -3,17 +3,14 @@
 use std::{collections::HashMap, sync::Arc};
 
 use aho_corasick::AhoCorasick;
+use host::process::LineListener;
+use model::{Rule, tree, urn::Urn};
 use pulumi_stress_proto::{Bag, special};
+use secrets::spellings;
 use serde_json::Value;
 
 use super::Audit;
-use crate::{
-    engine::{marshal, plugin::Plugin, urn::Urn},
-    process::LineListener,
-    rule::Rule,
-    timeline::spellings,
-    tree,
-};
+use crate::engine::{marshal, plugin::Plugin};
 
 /// A large stack is judged by this many of its resources.
 const MOST_RESOURCES: usize = 200;
@@ -115,7 +112,7 @@ impl Audit {
         });
         if let Some(found) = matcher.find(text) {
             let (urn, path) = &owners[found.pattern()];
-            let shown = crate::text::clipped(self.recorder.mask(text).trim(), 300);
+            let shown = model::text::clipped(self.recorder.mask(text).trim(), 300);
             let problem = format!("revealed a secret input in {outlet}\n{shown}");
             self.report(Rule::SecretLeak, package, method, (urn, Some(path.clone())), &problem);
         }

@@ -6,18 +6,18 @@ mod probes;
 use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
+use model::{
+    timeline::EventKind,
+    urn::{self, Urn},
+};
 use pulumi_stress_proto::Bag;
+use scenario::{Conform, Stack};
 
 use super::{
     Deployment, Failed,
     delete::Doomed,
     provider::Provider,
     state::{Origin, State},
-    urn::{self, Urn},
-};
-use crate::{
-    scenario::{Conform, Stack},
-    timeline::What,
 };
 
 /// What the step has learnt so far.
@@ -183,11 +183,13 @@ impl Deployment {
             gaps.entry(gap).or_default().push(type_token);
         }
         for (gap, types) in gaps.iter().filter(|(gap, _)| !gap.is_empty()) {
-            self.engine.recorder.record(What::Note { text: format!("not tested: {gap}, for {}", types.join(", ")) });
+            self.engine
+                .recorder
+                .record(EventKind::Note { text: format!("not tested: {gap}, for {}", types.join(", ")) });
         }
         if ledger.conform.subjects.is_empty() && ledger.contents.is_empty() {
             let reason = "nothing was tested: the provider accepted no resource".into();
-            self.engine.recorder.record(What::Inconclusive { reason });
+            self.engine.recorder.record(EventKind::Inconclusive { reason });
         }
     }
 }

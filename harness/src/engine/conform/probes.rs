@@ -1,14 +1,15 @@
 //! The extra calls of a `conform` step. Each is one that Pulumi's engine makes for some program.
 
+use model::{
+    Rule,
+    tree::{self, Place},
+    urn,
+};
 use pulumi_stress_proto::{Bag, special};
 use serde_json::{Value, json};
 
 use super::{Subject, unless_refused};
-use crate::{
-    engine::{Deployment, Failed, audit::changed_paths, diff, marshal, paths::Path, state::State, urn},
-    rule::Rule,
-    tree::{self, Place},
-};
+use crate::engine::{Deployment, Failed, audit::changed_paths, diff, marshal, paths::Path, state::State};
 
 /// Of each resource's inputs, the shallowest are tried.
 const MOST_PLACES: usize = 50;

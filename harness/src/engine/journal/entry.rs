@@ -5,15 +5,11 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use model::urn::Urn;
 use prost::{Message, Oneof};
+use scenario::Timeouts;
 
-use crate::{
-    engine::{
-        state::{Links, Options, State},
-        urn::Urn,
-    },
-    scenario::Timeouts,
-};
+use crate::engine::state::{Links, Options, State};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {

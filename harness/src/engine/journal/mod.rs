@@ -21,14 +21,16 @@ use entry::{Change, Entry, Key, List, Stored};
 use prost::Message;
 pub use saved::{Header, Saved};
 
+use model::{
+    spec::{ProviderSource, ProviderSpec},
+    timeline::EventKind,
+    urn::{self, Urn},
+};
+use recorder::Recorder;
+
 use super::{
     Deployment, Failed,
     state::{Origin, State},
-    urn::{self, Urn},
-};
-use crate::{
-    scenario::{ProviderSource, ProviderSpec},
-    timeline::{Recorder, What},
 };
 
 const EXTENSION: &str = "journal";
@@ -124,7 +126,7 @@ impl Journal {
             && let Some(recorder) = self.recorder.take()
         {
             self.has_failed = true;
-            recorder.record(What::Note { text: format!("`cleanup` could not finish for this run: {error:#}") });
+            recorder.record(EventKind::Note { text: format!("`cleanup` could not finish for this run: {error:#}") });
         }
     }
 
@@ -143,8 +145,9 @@ impl Journal {
         let Some((path, _locked)) = self.file.take() else { return };
         match &self.recorder {
             Some(recorder) if unwanted.any(|state| state.is_managed() && self.covers(state)) => {
-                recorder
-                    .record(What::Note { text: "`pulumi-stress cleanup` tries again to delete what is left".into() });
+                recorder.record(EventKind::Note {
+                    text: "`pulumi-stress cleanup` tries again to delete what is left".into(),
+                });
             }
             _ => _ = fs::remove_file(path),
         }

@@ -12,6 +12,7 @@ use std::{
 use anyhow::Context;
 use bytes::Bytes;
 use indexmap::IndexMap;
+use model::{spec::ProviderSpec, text::matches_wildcard, timeline::RunInfo, urn::Urn};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -20,12 +21,7 @@ use super::{
     EXTENSION,
     entry::{Change, Entry},
 };
-use crate::{
-    engine::{state::State, urn::Urn},
-    scenario::ProviderSpec,
-    text::matches_wildcard,
-    timeline::RunInfo,
-};
+use crate::engine::state::State;
 
 /// Which run a journal is of, and how to start its providers.
 #[derive(Serialize, Deserialize)]

@@ -3,15 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep};
-
-use crate::{
-    engine::{Deployment, plugin::Plugin},
-    process::{Measured, goroutines},
-    terms::{Finding, Kind, Severity},
-    timeline::{GoroutineGroup, Goroutines, LoadEvent, Sample, What, micros},
+use host::process::{Measured, goroutines};
+use model::{
+    Finding, Kind, Severity, micros,
+    timeline::{EventKind, GoroutineGroup, Goroutines, LoadEvent, Sample},
     units,
 };
+use tokio::time::{Instant, sleep};
+
+use crate::engine::{Deployment, plugin::Plugin};
 
 /// Long enough to hold twenty of the kernel's ticks.
 const GLANCE: Duration = Duration::from_millis(200);
@@ -43,8 +43,8 @@ impl Deployment {
         let percent = before.cpu_us.saturating_sub(first.cpu_us) * 100 / span;
         let message = format!("{name} has used {percent}% of a core for {} since its last call", units::time(span));
         let finding =
-            Finding { severity: Severity::Warning, process: Some(name.clone()), ..Finding::new(Kind::Spin, message) };
-        self.engine.recorder.record(What::Fault(Box::new(finding)));
+            Finding::new(Kind::Spin, message).with_severity(Severity::Warning).with_process(Some(name.clone()));
+        self.engine.recorder.record(EventKind::Fault(Box::new(finding)));
         None
     }
 
@@ -55,7 +55,7 @@ impl Deployment {
             let Some((dump, file)) = goroutines::take(process).await else { continue };
             // A script that started it may still be there.
             process.kill();
-            let group = |group: &goroutines::Group| GoroutineGroup {
+            let group = |group: &stacks::goroutines::Group| GoroutineGroup {
                 count: group.count as u64,
                 state: group.state.clone(),
                 frames: group.telling_frames(),
@@ -65,7 +65,7 @@ impl Deployment {
             largest.sort_by_key(|group| !dump.is_at_home(group));
             let groups = largest.into_iter().map(group).collect();
             let goroutines = Goroutines { process: process.id(), groups, file };
-            self.engine.recorder.record(What::Load(LoadEvent::Goroutines(goroutines)));
+            self.engine.recorder.record(EventKind::Load(LoadEvent::Goroutines(goroutines)));
         }
     }
 }

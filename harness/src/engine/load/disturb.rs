@@ -7,6 +7,12 @@ use futures_util::{
     future::{LocalBoxFuture, join_all},
     stream::FuturesUnordered,
 };
+use model::{
+    Finding, Kind, micros,
+    timeline::{CallStart, Direction, EventKind, LoadEvent},
+    units,
+};
+use scenario::{Disturbance, Fault, Operation};
 use tokio::time::timeout;
 
 use super::{
@@ -18,10 +24,6 @@ use super::{
 use crate::{
     engine::{Deployment, Failed, plugin::Plugin},
     rpc::{Peer, methods},
-    scenario::{Disturbance, Fault, Operation},
-    terms::{Finding, Kind},
-    timeline::{CallStart, Direction, LoadEvent, What, micros},
-    units,
 };
 
 type Call<'a> = LocalBoxFuture<'a, Result<(), Stumble>>;
@@ -80,13 +82,13 @@ impl Deployment {
         }
         let connection = plugin.peer.connection.reopened().await.map_err(|error| {
             let message = format!("{} takes no new connection after one was closed: {error}", plugin.package);
-            self.fault(Finding { process: Some(plugin.package.clone()), ..Finding::new(Kind::Error, message) })
+            self.fault(Finding::new(Kind::Error, message).with_process(Some(plugin.package.clone())))
         })?;
         let peer = Peer { line: plugin.peer.line.clone(), connection };
         peer.call(methods::GET_PLUGIN_INFO, None, &()).await?;
         // Its own connection can carry no Cancel.
         if let Some(process) = &plugin.process {
-            self.engine.recorder.record(What::ProcessFinished { process: process.id() });
+            self.engine.recorder.record(EventKind::ProcessFinished { process: process.id() });
             process.interrupt();
         }
         Ok(())
@@ -130,7 +132,7 @@ impl Struck<'_> {
             }
             _ if self.end_within(plan.time).await => {
                 let text = format!("the `fault` step struck nothing: each {method} was answered within {time}");
-                self.deployment.engine.recorder.record(What::Note { text });
+                self.deployment.engine.recorder.record(EventKind::Note { text });
                 self.judge_answers(plan.fault == Fault::Timeout)?;
             }
             Fault::Drop => self.open.clear(),
@@ -171,7 +173,7 @@ impl Struck<'_> {
     fn dismiss(&self) {
         for plugin in self.plugins {
             let process = plugin.peer.line.process;
-            self.deployment.engine.recorder.record(What::Load(LoadEvent::Dismissed { process }));
+            self.deployment.engine.recorder.record(EventKind::Load(LoadEvent::Dismissed { process }));
         }
     }
 
@@ -180,7 +182,7 @@ impl Struck<'_> {
         let recorder = &self.deployment.engine.recorder;
         for Stumble { process, method, about, failed } in self.stumbles.drain(..) {
             let (name, has_left) = recorder.with_history(|history| {
-                let has_left = history.processes.get(&process).is_some_and(|record| record.has_left_in_peace());
+                let has_left = history.processes.get(&process).is_some_and(|record| record.exited_cleanly());
                 (history.name_of(process).to_owned(), has_left)
             });
             match failed {
@@ -188,7 +190,7 @@ impl Struck<'_> {
                 Failed::Refused(message) => {
                     let finding = Finding::new(Kind::Error, format!("{name} failed {method}: {message}"));
                     let (process, method, urn) = (Some(name), Some(method.into()), about.as_deref().map(Into::into));
-                    return Err(self.deployment.fault(Finding { process, method, urn, ..finding }));
+                    return Err(self.deployment.fault(finding.with_process(process).with_method(method).with_urn(urn)));
                 }
                 _ if has_left => {}
                 failed => return Err(failed),
@@ -209,7 +211,7 @@ impl Struck<'_> {
             });
             let Some(owed) = owed else { continue };
             if let Some(process) = &plugin.process {
-                engine.recorder.record(What::ProcessKilled { process: id });
+                engine.recorder.record(EventKind::ProcessKilled { process: id });
                 engine.supervisor.inspect(id, Kind::Blocked).await;
                 process.kill();
             }
@@ -218,7 +220,7 @@ impl Struck<'_> {
             let finding = engine.recorder.with_history(|history| {
                 history.processes.get(&id).map(|process| finding.of(process).with_evidence(process))
             });
-            finding.into_iter().for_each(|finding| engine.recorder.record(What::Fault(Box::new(finding))));
+            finding.into_iter().for_each(|finding| engine.recorder.record(EventKind::Fault(Box::new(finding))));
         }
         self.open.clear();
     }

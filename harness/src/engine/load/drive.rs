@@ -3,19 +3,20 @@
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use host::process;
+use model::{
+    Micros, micros,
+    text::clipped,
+    timeline::{EventKind, LoadEvent, Refusal, StageRecord},
+};
+use recorder::Recorder;
+use scenario::{Level, Next, Operation, Stage};
 
 use super::{
     gauge::Gauge,
-    pace::Next,
     workload::{Part, Stumble, Workload},
 };
-use crate::{
-    engine::{Deployment, Failed},
-    process,
-    scenario::{Level, Operation, Stage},
-    text::clipped,
-    timeline::{LoadEvent, Micros, Recorder, Refusal, StageRecord, What, micros},
-};
+use crate::engine::{Deployment, Failed};
 
 const MESSAGE_CHARS: usize = 2_000;
 
@@ -166,6 +167,6 @@ impl Drop for Tally<'_> {
             series: self.gauge.finish(self.calls),
             ..std::mem::take(&mut self.record)
         };
-        self.recorder.record(What::Load(LoadEvent::Stage(Box::new(record))));
+        self.recorder.record(EventKind::Load(LoadEvent::Stage(Box::new(record))));
     }
 }

@@ -3,11 +3,10 @@
 
 use std::sync::Arc;
 
-use crate::{
-    engine::plugin::Plugin,
-    process::Measured,
-    timeline::{Point, Sample, Series},
-};
+use host::process::Measured;
+use model::timeline::{Point, Sample, Series};
+
+use crate::engine::plugin::Plugin;
 
 /// When a series has this many points, every other one goes and the stride doubles.
 const MOST_POINTS: usize = 64;

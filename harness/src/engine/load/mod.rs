@@ -8,7 +8,6 @@ mod disturb;
 mod drive;
 mod gauge;
 mod objects;
-mod pace;
 mod repeated;
 mod survey;
 mod workload;
@@ -17,26 +16,29 @@ use std::{collections::HashSet, sync::Arc};
 
 pub(super) use survey::Survey;
 
-use self::workload::Workload;
-use super::{Deployment, Failed, delete::Doomed, plugin::Plugin, state::Origin, urn::Urn};
-use crate::{
-    scenario::Load,
-    timeline::{LoadEvent, Recorder, What},
+use model::{
+    timeline::{EventKind, LoadEvent},
+    urn::Urn,
 };
+use recorder::Recorder;
+use scenario::Load;
+
+use self::workload::Workload;
+use super::{Deployment, Failed, delete::Doomed, plugin::Plugin, state::Origin};
 
 /// Marks the calls that the step accounts for itself, until it is dropped.
 struct Span<'a>(&'a Recorder);
 
 impl<'a> Span<'a> {
     fn start(recorder: &'a Recorder, on_the_clock: bool) -> Self {
-        recorder.record(What::Load(LoadEvent::Started { on_the_clock }));
+        recorder.record(EventKind::Load(LoadEvent::Started { on_the_clock }));
         Self(recorder)
     }
 }
 
 impl Drop for Span<'_> {
     fn drop(&mut self) {
-        self.0.record(What::Load(LoadEvent::Ended));
+        self.0.record(EventKind::Load(LoadEvent::Ended));
         self.0.fold_calls(false);
     }
 }

@@ -6,20 +6,20 @@ use std::{
     time::Duration,
 };
 
+use model::{
+    timeline::EventKind,
+    urn::{self, Urn},
+};
 use parking_lot::Mutex;
 use pulumi_stress_proto::Bag;
+use scenario::Timeouts;
 use serde_json::Value;
 
 use super::{survey::Subject, workload::Stumble};
-use crate::{
-    engine::{
-        Deployment, Failed, diff, marshal,
-        provider::{Made, Provider, Unmade},
-        state::{Options, State},
-        urn::{self, Urn},
-    },
-    scenario::Timeouts,
-    timeline::What,
+use crate::engine::{
+    Deployment, Failed, diff, marshal,
+    provider::{Made, Provider, Unmade},
+    state::{Options, State},
 };
 
 /// A resource of the scenario, or a copy of one.
@@ -212,7 +212,7 @@ impl<'a> Yard<'a> {
              apart, let the provider name them, or give the resource a `count` of at least the concurrency",
             urn::type_of(&state.urn)
         );
-        self.deployment.engine.recorder.record(What::Note { text });
+        self.deployment.engine.recorder.record(EventKind::Note { text });
     }
 }
 

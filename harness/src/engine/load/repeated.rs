@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
+use model::{timeline::Cause, urn};
 use pulumi_stress_proto::{Carrier, rpc::*};
+use scenario::Operation;
 
 use super::{
     survey::{Found, Subject},
     workload::Stumble,
 };
 use crate::{
-    engine::{Deployment, Failed, plugin::Plugin, provider::Provider, registry, state::State, urn},
+    engine::{Deployment, Failed, plugin::Plugin, provider::Provider, registry, state::State},
     rpc::{Encoded, Rpc, methods},
-    scenario::Operation,
-    timeline::Cause,
 };
 
 pub trait Repeated {

@@ -2,16 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use model::urn::{self, Urn};
 use pulumi_stress_proto::{Bag, rpc::CallRequest};
+use scenario::{Operation, Selection, Stack};
 
-use crate::{
-    engine::{
-        Deployment, Failed,
-        provider::Provider,
-        state::{Goal, State},
-        urn::{self, Urn},
-    },
-    scenario::{Operation, Selection, Stack},
+use crate::engine::{
+    Deployment, Failed,
+    provider::Provider,
+    state::{Goal, State},
 };
 
 #[derive(Default)]

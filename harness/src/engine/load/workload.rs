@@ -6,17 +6,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use model::timeline::ProcessId;
+use scenario::Operation;
+
 use super::{
     distinct,
     objects::{Object, Pool, Yard},
     repeated::Repeated,
     survey::Found,
 };
-use crate::{
-    engine::{Deployment, Failed, plugin::Plugin, state::Goal},
-    scenario::Operation,
-    timeline::ProcessId,
-};
+use crate::engine::{Deployment, Failed, plugin::Plugin, state::Goal};
 
 /// A call that failed.
 pub struct Stumble {

@@ -1,6 +1,7 @@
 //! The Engine, ResourceStatus and health services. Their calls are chatter, not progress, so they are not on the
 //! timeline; only what is logged is.
 
+use model::{Role, timeline::EventKind};
 use pulumi_stress_proto::{
     health::{HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus, health_server::Health},
     rpc::{engine_server::Engine, resource_status_server::ResourceStatus, *},
@@ -8,7 +9,6 @@ use pulumi_stress_proto::{
 use tonic::{Request, Response, Status};
 
 use super::Caller;
-use crate::{terms::Role, timeline::What};
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -27,7 +27,7 @@ impl Engine for Caller {
             if let (Some(package), Ok(deployment)) = (provider, self.deployment()) {
                 deployment.engine.audit.overhear(&package, None, "a log message", &request.message);
             }
-            self.line.recorder.record(What::Log { process, error, urn, message: request.message });
+            self.line.recorder.record(EventKind::Log { process, error, urn, message: request.message });
         }
         Ok(Response::new(()))
     }
@@ -47,7 +47,7 @@ impl Engine for Caller {
     async fn start_debugging(&self, request: Request<StartDebuggingRequest>) -> Answer<()> {
         self.line
             .recorder
-            .record(What::Note { text: format!("waiting for a debugger: {}", request.into_inner().message) });
+            .record(EventKind::Note { text: format!("waiting for a debugger: {}", request.into_inner().message) });
         Ok(Response::new(()))
     }
 

@@ -2,16 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use model::urn::{self, Urn};
 use pulumi_stress_proto::{Bag, rpc::*, special};
+use scenario::Timeouts;
 
-use crate::{
-    engine::{
-        Deployment, Failed, STACK,
-        marshal::{self, Keep},
-        state::{Goal, Links, Options, ProviderChoice},
-        urn::{self, Urn},
-    },
-    scenario::Timeouts,
+use crate::engine::{
+    Deployment, Failed, STACK,
+    marshal::{self, Keep},
+    state::{Goal, Links, Options, ProviderChoice},
 };
 
 pub fn given(text: String) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use model::{timeline::EventKind, urn::Urn};
 use pulumi_stress_proto::{
     Bag, Carrier,
     rpc::{resource_monitor_server::ResourceMonitor, *},
@@ -10,14 +11,10 @@ use pulumi_stress_proto::{
 use tonic::{Request, Response, Status};
 
 use super::{Caller, goal};
-use crate::{
-    engine::{
-        Deployment, Failed, ORGANIZATION, STACK,
-        callbacks::{Function, Hook},
-        state::{Goal, Options},
-        urn::Urn,
-    },
-    timeline::What,
+use crate::engine::{
+    Deployment, Failed, ORGANIZATION, STACK,
+    callbacks::{Function, Hook},
+    state::{Goal, Options},
 };
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -246,7 +243,7 @@ impl ResourceMonitor for Caller {
             Ok(())
         };
         self.line.answer("SignalAndWaitForShutdown", None, &(), wait).await?;
-        self.line.recorder.record(What::ProcessFinished { process: self.line.process });
+        self.line.recorder.record(EventKind::ProcessFinished { process: self.line.process });
         Ok(Response::new(()))
     }
 }

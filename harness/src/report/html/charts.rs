@@ -1,7 +1,7 @@
 //! SVG paths for a plot that is [`WIDTH`] by 100 units, and is stretched to fit. Labels are HTML, so they do not shrink
 //! on a narrow screen.
 
-use crate::timeline::{Latency, Micros};
+use model::{Micros, timeline::Latency};
 
 pub const WIDTH: f64 = 1000.0;
 const BINS_PER_DECADE: f64 = 10.0;

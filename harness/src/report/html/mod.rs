@@ -7,12 +7,12 @@ mod timeline;
 
 use indexmap::IndexSet;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
+use model::{Verdict, result::Comparison, text::one_line};
 
 use super::{
     comparison,
     overview::{Batch, Cell, FIGURES, Overview},
 };
-use crate::{result::Comparison, terms::Verdict, text::one_line};
 
 /// The name's ending makes the template engine escape every value.
 const TEMPLATES: [(&str, &str); 3] = [

@@ -3,17 +3,19 @@
 use std::{fs::File, io::Read, path::Path};
 
 use minijinja::{Value, context};
+use model::{
+    Finding,
+    result::RunResult,
+    text::{clipped, one_line, printable},
+    timeline::{History, Record},
+    units,
+};
 
 use super::{charts, timeline::Timeline};
 use crate::{
     report::{load, summary},
-    result::RunResult,
     rpc::HOUSEKEEPING,
-    saved::{self, Saved},
-    terms::Finding,
-    text::{clipped, one_line, printable},
-    timeline::{History, Record},
-    units,
+    store::saved::{self, Saved},
 };
 
 const MOST_EVIDENCE_BYTES: u64 = 64 << 10;

@@ -4,14 +4,15 @@ use std::{collections::BTreeMap, path::Path};
 
 use indexmap::{IndexMap, IndexSet};
 use minijinja::{Value, context};
-
-use super::charts;
-use crate::{
-    rpc::HOUSEKEEPING,
+use model::{
+    Method, Micros,
     text::{clipped, one_line},
-    timeline::{self, Cause, Event, History, Interval, Method, Micros, ProcessId, Sample, What},
+    timeline::{self, Cause, Event, EventKind, History, Interval, ProcessId, Sample},
     units,
 };
+
+use super::charts;
+use crate::rpc::HOUSEKEEPING;
 
 const COLUMNS: usize = 400;
 /// Of unanswered and of failed calls.
@@ -38,14 +39,14 @@ impl Timeline {
     pub fn read(folder: &Path, span: Micros) -> anyhow::Result<Self> {
         let mut all =
             Self { history: History::default(), span: span.max(1), lanes: IndexMap::new(), samples: BTreeMap::new() };
-        timeline::read_events(folder, |event| all.apply(event))?;
+        recorder::read_events(folder, |event| all.apply(event))?;
         Ok(all)
     }
 
     fn apply(&mut self, event: Event) {
         match &event.what {
-            What::CallStarted(start) => _ = self.lane(&start.method),
-            What::CallEnded(end) => {
+            EventKind::CallStarted(start) => _ = self.lane(&start.method),
+            EventKind::CallEnded(end) => {
                 // A call that we gave up on is drawn as unanswered.
                 let is_answered = end.error.as_ref().is_none_or(|error| error.cause != Cause::Abandoned);
                 let is_owed = |halt: &timeline::Halt| halt.open.iter().any(|(_, call)| call.call == end.call);
@@ -55,8 +56,8 @@ impl Timeline {
                     self.add(&start.method.clone(), *started, event.at, 1.0);
                 }
             }
-            What::Calls(interval) => self.add_interval(interval, event.at),
-            What::Sample(sample) => {
+            EventKind::Calls(interval) => self.add_interval(interval, event.at),
+            EventKind::Sample(sample) => {
                 let (samples, gap) = (self.samples.entry(sample.process).or_default(), self.span / COLUMNS as u64);
                 if samples.last().is_none_or(|(last, _)| event.at > last.saturating_add(gap)) {
                     samples.push((event.at, *sample));

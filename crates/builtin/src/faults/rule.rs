@@ -1,0 +1,264 @@
+//! How a fault is asked for, and which calls it strikes.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use model::text::matches_wildcard;
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::{Map, Value};
+
+use super::{Call, random};
+
+/// docs/builtin-providers.md says what each does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fault {
+    Spin,
+    Block,
+    Crash,
+    Error,
+    PartialFailure,
+    Slow,
+    IgnoreCancel,
+    Busy,
+    Slowing,
+    BackgroundSpin,
+    NoHandshake,
+    KeepAlive,
+    Orphan,
+    LeakMemory,
+    LeakDescriptor,
+    LeakThread,
+    LeakConnection,
+    LargeAnswer,
+    DeepAnswer,
+    CorruptAnswer,
+    HugeTrailers,
+    FloodOutput,
+    FloodLog,
+    NoId,
+    UnknownOutput,
+    PerpetualDiff,
+    UnstableCheck,
+    WrongPreview,
+    FailOnUnknown,
+    StillThere,
+    BrokenImport,
+    LossyImport,
+    LeakSecret,
+    CrashOnIllTyped,
+    Drift,
+    Vanish,
+}
+
+const METHODS: [&str; 18] = [
+    "Start",
+    "Handshake",
+    "Attach",
+    "GetPluginInfo",
+    "Parameterize",
+    "GetSchema",
+    "CheckConfig",
+    "DiffConfig",
+    "Configure",
+    "Check",
+    "Diff",
+    "Create",
+    "Read",
+    "Update",
+    "Delete",
+    "Invoke",
+    "Construct",
+    "Cancel",
+];
+
+/// Dropping a tree recurses, and this many levels fit the stack.
+const DEEPEST: usize = 20_000;
+
+impl Fault {
+    /// The methods in which this fault can show, the default first. None means any.
+    fn methods(self) -> Option<&'static [&'static str]> {
+        Some(match self {
+            Self::NoHandshake => &["Handshake"],
+            Self::UnstableCheck | Self::CrashOnIllTyped => &["Check"],
+            Self::FailOnUnknown => &["Check", "Diff", "Create", "Update", "CheckConfig", "DiffConfig", "Construct"],
+            Self::PerpetualDiff => &["Diff"],
+            Self::NoId => &["Create"],
+            Self::PartialFailure | Self::WrongPreview => &["Create", "Update"],
+            Self::BrokenImport | Self::LossyImport | Self::Drift | Self::Vanish => &["Read"],
+            Self::StillThere => &["Delete"],
+            Self::LargeAnswer | Self::DeepAnswer | Self::CorruptAnswer | Self::UnknownOutput => {
+                &["Create", "Update", "Read", "Check", "CheckConfig", "Invoke", "Construct"]
+            }
+            _ => return None,
+        })
+    }
+
+    fn default_method(self) -> &'static str {
+        self.methods().map_or(if self == Self::KeepAlive { "Configure" } else { "Create" }, |methods| methods[0])
+    }
+}
+
+/// Where a secret leaks to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outlet {
+    #[default]
+    Answer,
+    Error,
+    Log,
+    Output,
+}
+
+/// A duration such as `250ms`.
+#[derive(Clone, Copy, Debug)]
+pub struct Time(pub Duration);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        scenario::parse_duration(&text(from)?).map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// A number of bytes, or a size such as `20KiB`.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub usize);
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match scenario::parse_bytes(&text(from)?).map_err(D::Error::custom)? {
+            bytes if bytes <= 1 << 30 => Ok(Self(bytes as usize)),
+            _ => Err(D::Error::custom("`bytes` is 1GiB at most")),
+        }
+    }
+}
+
+fn text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let value = Value::deserialize(from)?;
+    Ok(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+}
+
+fn signal<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Signal>, D::Error> {
+    text(from)?.parse().map(Some).map_err(|_| D::Error::custom("`signal` is a name such as SIGKILL"))
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub fault: Fault,
+    method: Option<String>,
+    resource: Option<String>,
+    when: Option<String>,
+    #[serde(default)]
+    preview: bool,
+    #[serde(default)]
+    after: u64,
+    times: Option<u64>,
+    chance: Option<f64>,
+
+    #[serde(rename = "for")]
+    time: Option<Time>,
+    bytes: Option<Size>,
+    pub count: Option<u64>,
+    pub depth: Option<usize>,
+    pub message: Option<String>,
+    pub code: Option<u8>,
+    #[serde(default, deserialize_with = "signal")]
+    pub signal: Option<Signal>,
+    #[serde(default)]
+    pub session: bool,
+    #[serde(default)]
+    pub into: Outlet,
+    pub properties: Option<Map<String, Value>>,
+
+    #[serde(skip)]
+    matched: AtomicU64,
+    #[serde(skip)]
+    struck: AtomicU64,
+}
+
+impl Rule {
+    /// Refuses a rule that could never strike, which would pass for a healthy provider.
+    pub fn validate(&self) -> Result<(), String> {
+        let possible = self.fault.methods().unwrap_or(&METHODS);
+        match &self.method {
+            Some(method) if !possible.iter().any(|name| matches_wildcard(method, name)) => {
+                Err(format!("`method` is {method:?}, but this fault needs one of {}", possible.join(", ")))
+            }
+            _ if self.chance.is_some_and(|chance| !(0.0..=1.0).contains(&chance)) => Err("`chance` is 0 to 1".into()),
+            _ if self.depth.is_some_and(|depth| depth > DEEPEST) => Err(format!("`depth` is {DEEPEST} at most")),
+            _ => Ok(()),
+        }
+    }
+
+    fn matches(&self, call: &Call) -> bool {
+        let named = |pattern: &String| [call.subject, call.name()].iter().any(|text| matches_wildcard(pattern, text));
+        matches_wildcard(self.method.as_deref().unwrap_or(self.fault.default_method()), call.method)
+            && (!call.preview || self.preview || matches!(self.fault, Fault::WrongPreview | Fault::FailOnUnknown))
+            && self.resource.as_ref().is_none_or(named)
+            && self.when.as_ref().is_none_or(|key| call.inputs.get(key).is_some())
+    }
+
+    /// Counts the call. If it is struck, gives how many have been, this one included.
+    pub fn strikes(&self, call: &Call) -> Option<u64> {
+        let due = self.matches(call)
+            && self.matched.fetch_add(1, Ordering::Relaxed) >= self.after
+            && self.chance.is_none_or(|chance| f64::from(random() as u32) < chance * 2f64.powi(32));
+        let nth = due.then(|| self.struck.fetch_add(1, Ordering::Relaxed) + 1)?;
+        self.times.is_none_or(|most| nth <= most).then_some(nth)
+    }
+
+    pub fn time_or(&self, default: Duration) -> Duration {
+        self.time.map_or(default, |time| time.0)
+    }
+
+    pub fn bytes_or(&self, default: usize) -> usize {
+        self.bytes.map_or(default, |size| size.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pulumi_stress_proto::Bag;
+    use serde_json::json;
+
+    use super::*;
+
+    const URN: &str = "urn:pulumi:dev::p::reference:index:Thing::a::b";
+
+    fn rule(rule: Value) -> Rule {
+        Rule::deserialize(rule).unwrap()
+    }
+
+    #[test]
+    fn a_rule_picks_calls_by_method_resource_property_and_preview() {
+        let inputs = Bag::from_value(&json!({"poison": 1})).field();
+        let strikes = |mut asked: Value, preview| {
+            asked["fault"] = "spin".into();
+            rule(asked).strikes(&Call { preview, ..Call::about("Create", URN, &inputs) }).is_some()
+        };
+        for asked in [json!({}), json!({"resource": "a::b"}), json!({"resource": "*Thing*", "when": "poison"})] {
+            assert!(strikes(asked.clone(), false) && !strikes(asked, true));
+        }
+        for asked in [json!({"method": "Check"}), json!({"resource": "b"}), json!({"when": "x"}), json!({"chance": 0})]
+        {
+            assert!(!strikes(asked, false));
+        }
+        assert!(strikes(json!({"method": "*", "preview": true, "chance": 1}), true));
+    }
+
+    #[test]
+    fn after_and_times_make_a_window() {
+        let rule = rule(json!({"fault": "error", "after": 1, "times": 2}));
+        assert_eq!([(); 4].map(|()| rule.strikes(&Call::of("Create"))), [None, Some(1), Some(2), None]);
+    }
+
+    #[test]
+    fn a_rule_that_could_never_strike_is_refused() {
+        assert!(rule(json!({"fault": "spin", "method": "create"})).validate().is_err());
+        assert!(rule(json!({"fault": "still-there", "method": "Read"})).validate().is_err());
+    }
+}

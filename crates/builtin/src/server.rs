@@ -1,0 +1,88 @@
+//! A plugin's side of the wire: its port, its limits, and its calls back to the engine.
+
+use std::{io::Write, net::Ipv4Addr};
+
+use anyhow::Context;
+use model::{Error, large_stack};
+use nix::sys::{
+    resource::{Resource, getrlimit, setrlimit},
+    signal::{SigHandler, Signal, signal},
+};
+use pulumi_stress_proto::{
+    MAX_MESSAGE_BYTES,
+    rpc::{
+        ConfigureResponse, ParameterizeRequest, ParameterizeResponse, PluginInfo, ProviderHandshakeResponse,
+        parameterize_request::Parameters,
+        resource_provider_server::{ResourceProvider, ResourceProviderServer},
+    },
+};
+use tonic::{
+    Response, Status,
+    transport::{Channel, Endpoint, Server, server::TcpIncoming},
+};
+
+/// Go's limit. An error's details travel in a trailer, and may hold a whole resource.
+const HEADER_LIST_BYTES: u32 = 16 << 20;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub type Answer<T> = Result<Response<T>, Status>;
+
+/// Starts `provider`, prints its port and serves it.
+pub fn serve<P: ResourceProvider>(provider: impl Future<Output = Result<P, Status>>) -> Result<(), Error> {
+    // A shell's `&` leaves SIGINT ignored.
+    set_interrupt(SigHandler::SigDfl);
+    // As Go does, so that a leak of descriptors shows as growth long before it shows as errors.
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = [most, 10_240].into_iter().any(|soft| setrlimit(Resource::RLIMIT_NOFILE, soft, most).is_ok());
+    }
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().thread_stack_size(large_stack::STACK_BYTES).enable_all().build();
+    let served = runtime.context("cannot start the provider's threads")?.block_on(async {
+        let provider = provider.await.map_err(|status| anyhow::anyhow!("{}", status.message()))?;
+        let incoming = TcpIncoming::bind((Ipv4Addr::LOCALHOST, 0).into()).context("cannot listen on 127.0.0.1")?;
+        writeln!(std::io::stdout(), "{}", incoming.local_addr()?.port()).context("cannot print the port")?;
+        let service = ResourceProviderServer::new(provider)
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+            .max_encoding_message_size(usize::MAX);
+        let server = Server::builder().http2_max_header_list_size(HEADER_LIST_BYTES).add_service(service);
+        server.serve_with_incoming(incoming.with_nodelay(Some(true))).await.context("the provider's server failed")
+    });
+    Ok(served?)
+}
+
+/// Sets what SIGINT does to `SigDfl` or `SigIgn`.
+pub fn set_interrupt(disposition: SigHandler) {
+    debug_assert!(matches!(disposition, SigHandler::SigDfl | SigHandler::SigIgn));
+    // SAFETY: neither disposition runs any code.
+    let _ = unsafe { signal(Signal::SIGINT, disposition) };
+}
+
+/// A connection to the engine's `HOST:PORT`, made on first use.
+pub fn dial(address: &str) -> Result<Channel, Status> {
+    let endpoint = Endpoint::from_shared(format!("http://{address}"))
+        .map_err(|_| Status::invalid_argument(format!("{address:?} is not HOST:PORT")))?;
+    Ok(endpoint.http2_max_header_list_size(HEADER_LIST_BYTES).connect_lazy())
+}
+
+pub fn plugin_info() -> PluginInfo {
+    PluginInfo { version: VERSION.into() }
+}
+
+pub fn handshake() -> ProviderHandshakeResponse {
+    ProviderHandshakeResponse { accept_secrets: true, accept_resources: true, ..Default::default() }
+}
+
+pub fn configured() -> ConfigureResponse {
+    ConfigureResponse { accept_secrets: true, accept_resources: true, supports_preview: true, ..Default::default() }
+}
+
+/// The package that the parameters name: a name, then perhaps a version.
+pub fn parameterized(request: &ParameterizeRequest) -> Result<ParameterizeResponse, Status> {
+    let (name, version) = match &request.parameters {
+        Some(Parameters::Value(value)) => (&value.name, Some(&value.version)),
+        Some(Parameters::Args(given)) if !given.args.is_empty() => (&given.args[0], given.args.get(1)),
+        _ => return Err(Status::invalid_argument("the parameters are a package name, and perhaps a version")),
+    };
+    Ok(ParameterizeResponse { name: name.clone(), version: version.map_or(VERSION, String::as_str).into() })
+}

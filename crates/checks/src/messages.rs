@@ -1,0 +1,86 @@
+//! Messages that pass a limit of size or depth.
+
+use std::collections::BTreeMap;
+
+use model::{
+    Finding, Kind, Method,
+    timeline::{History, MethodStats, Record, Shape, Traffic},
+    units,
+};
+
+/// A value passes through these in turn. The first message over a limit is nearest to where the value came from.
+const ORDER: [&str; 6] = ["Invoke", "RegisterResource", "Check", "Create", "Update", "Read"];
+
+type Methods = BTreeMap<Method, MethodStats>;
+
+/// The record of one method in one direction.
+struct Extreme<'a> {
+    method: &'a Method,
+    part: &'static str,
+    record: &'a Record,
+}
+
+impl Extreme<'_> {
+    fn name(&self) -> String {
+        let about = self.record.urn.as_ref().map(|urn| format!(" for {urn}")).unwrap_or_default();
+        format!("the {} of {}{about}", self.part, self.method)
+    }
+}
+
+/// In `ORDER`. A schema is no part of a deployment, and is often the largest message by far, so it is left out.
+fn records(methods: &Methods, pick: fn(&Traffic) -> &Option<Record>) -> Vec<Extreme<'_>> {
+    let methods = methods.iter().filter(|(method, _)| *method != "GetSchema");
+    let parts =
+        methods.flat_map(|(method, stats)| [(method, "request", &stats.request), (method, "answer", &stats.response)]);
+    let mut records: Vec<_> = parts
+        .filter_map(|(method, part, traffic)| Some(Extreme { method, part, record: pick(traffic).as_ref()? }))
+        .collect();
+    records.sort_by_key(|extreme| ORDER.iter().position(|method| method == extreme.method).unwrap_or(ORDER.len()));
+    records
+}
+
+pub fn findings(history: &History) -> Vec<Finding> {
+    let limits = &history.info.limits;
+    let finding = |kind, extreme: &Extreme, excess: String, path: fn(&Shape) -> &String| {
+        let (process, Extreme { method, part, record }) = (history.name_of(extreme.record.process), extreme);
+        let mut finding = Finding::new(kind, format!("the {part} of {process}'s {method} {excess}"));
+        (finding.process, finding.method) = (Some(process.into()), Some(method.to_string()));
+        finding.urn = record.urn.as_deref().map(Into::into);
+        finding.path = record.shape().map(path).filter(|path| !path.is_empty()).cloned();
+        finding
+    };
+    let large = records(&history.methods, |traffic| &traffic.largest)
+        .into_iter()
+        .find(|extreme| extreme.record.size.bytes > limits.message_bytes);
+    let large = large.map(|extreme| {
+        let excess = format!(
+            "is {}, over the limit of {}",
+            units::bytes(extreme.record.size.bytes),
+            units::bytes(limits.message_bytes)
+        );
+        finding(Kind::MessageSize, &extreme, excess, |shape| &shape.heaviest_path)
+    });
+    let deep = limits.depth.and_then(|limit| {
+        // State and answers often wrap the value once more, under a path that its author never wrote.
+        let extreme = records(&history.methods, |traffic| &traffic.deepest)
+            .into_iter()
+            .filter(|extreme| extreme.record.size.depth > limit)
+            .min_by_key(|extreme| (extreme.record.size.depth, extreme.part != "request"))?;
+        let excess = format!("nests {} deep, over the limit of {limit}", extreme.record.size.depth);
+        Some(finding(Kind::Depth, &extreme, excess, |shape| &shape.deepest_path))
+    });
+    large.into_iter().chain(deep).collect()
+}
+
+/// A line each on the largest and the deepest message.
+pub fn extremes(methods: &Methods) -> impl Iterator<Item = String> {
+    let largest =
+        records(methods, |traffic| &traffic.largest).into_iter().rev().max_by_key(|extreme| extreme.record.size.bytes);
+    let deepest =
+        records(methods, |traffic| &traffic.deepest).into_iter().rev().max_by_key(|extreme| extreme.record.size.depth);
+    let largest = largest
+        .map(|extreme| format!("largest message: {}, {}", units::bytes(extreme.record.size.bytes), extreme.name()));
+    let deepest =
+        deepest.map(|extreme| format!("deepest message: depth {}, {}", extreme.record.size.depth, extreme.name()));
+    largest.into_iter().chain(deepest)
+}

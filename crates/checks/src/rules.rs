@@ -1,0 +1,19 @@
+//! Broken rules, which the engine has judged already.
+
+use model::{Finding, Kind, Rule, timeline::History};
+
+use super::grouped;
+
+/// The faults on the timeline. One that only explains a crash in `found` becomes part of that.
+pub fn faults(history: &History, found: &mut [Finding]) -> Vec<Finding> {
+    let explains_a_crash = |fault: &Finding, found: &mut [Finding]| {
+        let crash = found.iter_mut().find(|crash| crash.kind == Kind::Crash && crash.process == fault.process);
+        let Some(crash) = crash.filter(|_| fault.rule == Some(Rule::BadInputCrash)) else { return false };
+        let (headline, details) = crash.message.split_once('\n').unwrap_or((&crash.message, ""));
+        crash.message = format!("{headline}\n{}\n{details}", fault.message).trim_end().to_owned();
+        (crash.rule, crash.severity) = (fault.rule, fault.severity);
+        (crash.waived, crash.path) = (fault.waived.clone(), fault.path.clone());
+        true
+    };
+    grouped(history.faults.iter().filter(|fault| !explains_a_crash(fault, found)).cloned())
+}

@@ -1,0 +1,4 @@
+//! A provider's executable: where it is, and how it is downloaded.
+
+mod download;
+pub mod locate;

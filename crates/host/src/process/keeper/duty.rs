@@ -1,0 +1,212 @@
+//! What a keeper does. It has one thread, so nothing is reaped between a look at a pid and a signal to it.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::{
+        fd::{AsFd, IntoRawFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::Path,
+    process::{ChildStdin, Command, Stdio},
+    sync::atomic::{AtomicI32, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use model::text::clipped;
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        resource::{UsageWho, getrusage},
+        signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, killpg, sigaction},
+    },
+    unistd::{Pid, dup2_stderr, dup2_stdout},
+};
+
+use super::{Brief, Ending, Order, Report, receive, send};
+use crate::process::{Tree, sandbox, system};
+
+/// How often the tree is looked at when no signal would tell of a change.
+const LOOK_EVERY_MS: u8 = 100;
+/// A process that SIGKILL has not ended by then is stuck in the kernel, or is another user's.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const ORPHANS_REPORTED: usize = 200;
+
+/// The socket that a SIGCHLD writes to.
+static ALARM: AtomicI32 = AtomicI32::new(-1);
+
+struct Duty {
+    harness: UnixStream,
+    child: Pid,
+    /// Held open, as the real engine does.
+    _stdin: Option<ChildStdin>,
+    tree: Tree,
+    /// Whether every descendant is sure to end up as our child.
+    adopts: bool,
+    exited: Option<Instant>,
+}
+
+pub fn serve() -> io::Result<()> {
+    let harness = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let parent = Pid::parent();
+    let alarm = listen_for_children()?;
+    let brief: Brief = receive(&harness)?;
+    let adopts = system::adopt_orphans();
+    let mut child = match command(&brief).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            return send(&harness, &Report::NotStarted { errno: error.raw_os_error(), message: error.to_string() });
+        }
+    };
+    let pid = child.id() as i32;
+    let tree = Tree::kept_by(Pid::this().as_raw(), pid);
+    let mut duty = Duty { harness, child: Pid::from_raw(pid), _stdin: child.stdin.take(), tree, adopts, exited: None };
+    let outcome = duty.watch(&alarm, brief.grace);
+    duty.kill_everything();
+    if duty.is_abandoned_by(parent) {
+        brief.sandboxes.iter().for_each(|root| sandbox::remove(Path::new(root)));
+    }
+    outcome
+}
+
+/// Blocks every signal but SIGCHLD, which makes the socket returned readable.
+fn listen_for_children() -> io::Result<UnixStream> {
+    extern "C" fn ring(_: i32) {
+        let errno = Errno::last_raw();
+        // SAFETY: `write` may be called in a handler, and the byte outlives the call.
+        unsafe { libc::write(ALARM.load(Ordering::Relaxed), [0_u8].as_ptr().cast(), 1) };
+        Errno::set_raw(errno);
+    }
+    let (alarm, bell) = UnixStream::pair()?;
+    alarm.set_nonblocking(true)?;
+    bell.set_nonblocking(true)?;
+    ALARM.store(bell.into_raw_fd(), Ordering::Relaxed);
+    let action = SigAction::new(SigHandler::Handler(ring), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: the handler does nothing that a handler may not.
+    unsafe { sigaction(Signal::SIGCHLD, &action) }?;
+    let mut blocked = SigSet::all();
+    blocked.remove(Signal::SIGCHLD);
+    blocked.thread_set_mask()?;
+    Ok(alarm)
+}
+
+fn command(brief: &Brief) -> Command {
+    let mut command = Command::new(&brief.command[0]);
+    command.args(&brief.command[1..]).current_dir(&brief.cwd).env_clear().envs(brief.env.iter().cloned());
+    command.stdin(Stdio::piped()).process_group(0);
+    // SAFETY: these are plain system calls, and the default disposition runs no code of ours.
+    unsafe {
+        command.pre_exec(|| {
+            system::die_with_parent();
+            // An ignored signal stays ignored across exec, and a shell's `&` ignores SIGINT and SIGQUIT.
+            Signal::iterator().for_each(|signal| _ = nix::sys::signal::signal(signal, SigHandler::SigDfl));
+            Ok(SigSet::empty().thread_set_mask()?)
+        })
+    };
+    command
+}
+
+impl Duty {
+    /// Returns when the tree has gone, or should be made to.
+    fn watch(&mut self, mut alarm: &UnixStream, grace: Duration) -> io::Result<()> {
+        // The pipes must close when the last of the tree closes them.
+        let null = File::options().write(true).open("/dev/null")?;
+        dup2_stdout(&null).and_then(|()| dup2_stderr(&null))?;
+        send(&self.harness, &Report::Started { pid: self.child.as_raw() })?;
+        while self.is_anyone_left() {
+            if self.exited.is_some_and(|exited| exited.elapsed() >= grace) {
+                return self.report_orphans();
+            }
+            let is_patient = self.adopts && self.exited.is_none();
+            let mut sources = [self.harness.as_fd(), alarm.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            _ = poll(&mut sources, if is_patient { PollTimeout::NONE } else { LOOK_EVERY_MS.into() });
+            let has_order = sources[0].any() == Some(true);
+            _ = alarm.read(&mut [0; 4096]);
+            if has_order {
+                // Without adoption, this is the last chance to see whose child a process is.
+                self.is_anyone_left();
+                match receive(&self.harness)? {
+                    Order::Kill => break,
+                    Order::SignalGroup(signal) => self.signal_group(Signal::try_from(signal)?),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn signal_group(&mut self, signal: Signal) {
+        // Until we reap the child, its pid can name no other group.
+        if self.exited.is_none() { _ = killpg(self.child, signal) } else { self.tree.signal_group(signal) }
+    }
+
+    fn is_anyone_left(&mut self) -> bool {
+        let has_children = self.reap();
+        if self.adopts { has_children } else { !self.tree.members().is_empty() || has_children }
+    }
+
+    /// Tells whether any child is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            let mut status = 0;
+            // SAFETY: the status outlives the call. The wrapper in nix loses a death by a real-time signal.
+            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+                0 => return true,
+                -1 => return false,
+                pid if pid == self.child.as_raw() && self.exited.is_none() => self.report_exit(status),
+                _ => {}
+            }
+        }
+    }
+
+    fn report_exit(&mut self, status: i32) {
+        self.exited = Some(Instant::now());
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok();
+        // The child began as a copy of us, so a peak no higher than ours may not be its own.
+        let peak_rss_bytes = usage.as_ref().map(system::peak_rss_bytes).filter(|peak| *peak > system::own_usage().1);
+        let ending = Ending {
+            code: libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)),
+            signal: libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)),
+            cpu_us: usage.as_ref().map(system::cpu_us),
+            peak_rss_bytes,
+        };
+        _ = send(&self.harness, &Report::Exited(ending));
+    }
+
+    fn report_orphans(&mut self) -> io::Result<()> {
+        self.tree.search_everywhere();
+        self.tree.members().iter().take(ORPHANS_REPORTED).try_for_each(|orphan| {
+            let command = clipped(&orphan.arguments().join(" "), 4096);
+            send(&self.harness, &Report::Orphan { pid: orphan.pid, command })
+        })
+    }
+
+    fn kill_everything(&mut self) {
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(1);
+        while self.is_anyone_left() && began.elapsed() < KILL_PATIENCE {
+            // Look first: where we do not adopt, a parent's death hides its children.
+            let members = self.tree.members();
+            if members.is_empty() {
+                self.tree.search_everywhere();
+            }
+            self.signal_group(Signal::SIGKILL);
+            members.iter().for_each(|member| member.signal(Signal::SIGKILL));
+            thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(20));
+        }
+    }
+
+    fn is_abandoned_by(&self, harness: Pid) -> bool {
+        _ = self.harness.set_nonblocking(true);
+        let drained = io::copy(&mut &self.harness, &mut io::sink());
+        let is_connected = drained.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        // A dying process closes its sockets a moment before it gives up its children.
+        let has_died = |_| {
+            thread::sleep(Duration::from_millis(10));
+            Pid::parent() != harness
+        };
+        !is_connected && (0..100).any(has_died)
+    }
+}

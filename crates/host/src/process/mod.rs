@@ -1,0 +1,84 @@
+//! Child processes, from their environment to their last descendant: starting, measuring, questioning and ending them.
+//!
+//! Each child is started by a [`keeper`], a small process that outlives the harness just long enough to end the child's
+//! whole tree. A [`monitor`] thread listens to the keeper and drains the child's output, so nothing here needs a turn on
+//! the engine's runtime.
+
+mod attached;
+pub mod binary;
+pub mod emulation;
+pub mod faulthandler;
+pub mod goroutines;
+mod handle;
+mod inspect;
+mod keeper;
+mod last_words;
+mod monitor;
+pub mod node_inspector;
+mod output;
+mod sandbox;
+mod supervisor;
+mod system;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
+
+use futures_util::future::BoxFuture;
+
+pub use attached::Attached;
+pub use emulation::Platform;
+pub use handle::Process;
+pub use sandbox::Sandbox;
+pub use supervisor::Supervisor;
+pub use system::own_usage;
+pub use tree::{Member, Tree};
+
+use model::{
+    Kind, Role,
+    timeline::{ProcessId, Sample},
+};
+
+/// What to start.
+pub struct Launch {
+    pub id: ProcessId,
+    pub name: String,
+    pub role: Role,
+    /// A bare name is looked up in the `PATH` of `env`. A binary of another architecture is run under an emulator.
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub cwd: PathBuf,
+    /// The whole environment.
+    pub env: BTreeMap<OsString, OsString>,
+    /// Hears each line, on another thread, and all of them before the exit is recorded.
+    pub on_line: Option<LineListener>,
+    pub inspector: Option<Arc<dyn Inspector>>,
+}
+
+pub type LineListener = Box<dyn FnMut(Stream, &str) + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+/// A process with its descendants, whoever started it.
+pub trait Measured: Send + Sync {
+    fn id(&self) -> ProcessId;
+
+    /// How it stands now. Nothing is recorded.
+    fn sample(&self) -> Option<Sample>;
+
+    /// The same, without whether it waits for a CPU, which takes two files for each thread.
+    fn holdings(&self) -> Option<Sample>;
+}
+
+/// Knows how to ask a runtime what it is doing, and records the answer as evidence.
+pub trait Inspector: Send + Sync {
+    fn inspect(&self, process: Process, kind: Kind) -> BoxFuture<'static, ()>;
+
+    /// Called on another thread when the process has ended by itself, before its exit is recorded.
+    fn examine_exit(&self) {}
+}

@@ -1,0 +1,135 @@
+//! All the processes of one run.
+
+use std::{collections::BTreeMap, io, sync::Arc, thread};
+
+use model::{
+    Kind, Role,
+    timeline::{EventKind, ProcessId},
+};
+use parking_lot::Mutex;
+use recorder::Recorder;
+
+use super::{
+    Attached, Launch, Measured, Process, Tree, emulation,
+    handle::Shared,
+    inspect,
+    keeper::{Brief, Keeper},
+    monitor::Monitor,
+    sandbox,
+};
+
+/// Clones share the processes. Dropping the last one kills those that are left.
+#[derive(Clone)]
+pub struct Supervisor(Arc<Charges>);
+
+struct Charges {
+    recorder: Recorder,
+    processes: Mutex<BTreeMap<ProcessId, Process>>,
+    attached: Mutex<BTreeMap<ProcessId, Attached>>,
+}
+
+impl Supervisor {
+    pub fn new(recorder: Recorder) -> Self {
+        Self(Arc::new(Charges { recorder, processes: Mutex::default(), attached: Mutex::default() }))
+    }
+
+    /// Starts a process in a group of its own, and records that.
+    pub fn spawn(&self, launch: Launch) -> io::Result<Process> {
+        let Launch { id, name, role, program, args, cwd, env, on_line, inspector } = launch;
+        let recorder = self.0.recorder.clone();
+        if !cwd.is_dir() {
+            return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", cwd.display())));
+        }
+        let mut command = emulation::command(&program)?;
+        if command.len() > 1 && !recorder.with_history(|history| history.info.emulated) {
+            let text =
+                format!("{name} ran under an emulator. List it under `providers`, so that the run allows for that");
+            recorder.record(EventKind::Note { text });
+        }
+        command.extend(args);
+        let keeper = Keeper::start(&Brief {
+            command,
+            cwd: cwd.into(),
+            env: env.into_iter().collect(),
+            grace: recorder.with_history(|history| history.info.limits.exit),
+            sandboxes: sandbox::live().into_iter().map(Into::into).collect(),
+        })?;
+        let pid = keeper.child;
+        let process = Process(Arc::new(Shared {
+            id,
+            pid,
+            name: name.clone(),
+            recorder,
+            inspector,
+            keeper: Mutex::new(Some(keeper.socket.try_clone()?)),
+            tree: Mutex::new(Tree::kept_by(keeper.process.id() as i32, pid)),
+            output: Mutex::default(),
+            interrupted: false.into(),
+            life: Default::default(),
+        }));
+        self.0.recorder.record(EventKind::ProcessStarted { process: id, name, role, pid: Some(pid) });
+        let monitor = Monitor::new(process.clone(), keeper, on_line);
+        thread::Builder::new().name("monitor".into()).spawn(|| monitor.run()).inspect_err(|_| process.kill())?;
+        self.0.processes.lock().insert(id, process.clone());
+        Ok(process)
+    }
+
+    /// Records that a provider is already running on `port`, and measures it until [`Self::detach`], if it can be seen.
+    pub fn attach(&self, id: ProcessId, name: &str, port: u16) -> Option<Attached> {
+        let (recorder, attached) = (&self.0.recorder, Attached::find(id, port));
+        let pid = attached.as_ref().map(|attached| attached.pid);
+        recorder.record(EventKind::ProcessStarted { process: id, name: name.into(), role: Role::Provider, pid });
+        let attached = attached?;
+        recorder
+            .record(EventKind::Facts { process: id, facts: [("attached to".into(), attached.name.clone())].into() });
+        self.0.attached.lock().insert(id, attached.clone());
+        Some(attached)
+    }
+
+    pub fn detach(&self, id: ProcessId) {
+        self.0.attached.lock().remove(&id);
+        self.0.recorder.record(EventKind::ProcessDetached { process: id });
+    }
+
+    pub fn get(&self, id: ProcessId) -> Option<Process> {
+        self.0.processes.lock().get(&id).cloned()
+    }
+
+    /// Records a sample of each running process's tree.
+    pub fn sample(&self) {
+        let mut samples: Vec<_> = self.0.remaining().iter().filter_map(Process::sample).collect();
+        samples.extend(self.0.attached.lock().values().filter_map(Attached::sample));
+        samples.into_iter().for_each(|sample| self.0.recorder.record(EventKind::Sample(sample)));
+    }
+
+    /// Records evidence of what a stuck process is doing, within 3 s. A provider that we started may not survive that.
+    pub async fn inspect(&self, id: ProcessId, kind: Kind) {
+        if let Some(process) = self.get(id) {
+            inspect::inspect(process, kind).await;
+        } else if let Some(attached) = self.0.attached.lock().get(&id) {
+            inspect::look_at(&self.0.recorder, attached, kind);
+        }
+    }
+
+    pub fn kill_all(&self) {
+        self.0.remaining().iter().for_each(Process::kill);
+    }
+
+    pub async fn all_gone(&self) {
+        while let Some(process) = self.0.remaining().pop() {
+            process.gone().await;
+        }
+    }
+}
+
+impl Charges {
+    fn remaining(&self) -> Vec<Process> {
+        self.processes.lock().values().filter(|process| !process.is_gone()).cloned().collect()
+    }
+}
+
+impl Drop for Charges {
+    fn drop(&mut self) {
+        self.remaining().iter().for_each(Process::kill);
+    }
+}

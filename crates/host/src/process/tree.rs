@@ -1,0 +1,214 @@
+//! A process and its descendants, followed over time.
+
+use std::collections::{BTreeMap, HashMap};
+
+use model::{
+    Micros,
+    timeline::{ProcessId, Sample},
+};
+use nix::sys::signal::Signal;
+
+use super::system::{self, Births, Descriptors, Identity, Status};
+
+/// With more descriptors than this, a process's are counted again only once it has used some CPU.
+const MANY_DESCRIPTORS: u32 = 200;
+
+/// A living process of a tree.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub pid: i32,
+    pub parent: i32,
+    pub cpu_us: Micros,
+    identity: Identity,
+}
+
+impl Member {
+    /// Its command line as it is now, the program first.
+    pub fn arguments(&self) -> Vec<String> {
+        system::arguments(self.pid)
+    }
+
+    /// Does nothing if it has gone, even if another process has its pid.
+    pub fn signal(&self, signal: Signal) {
+        system::signal(self.identity, signal);
+    }
+
+    /// Signals each of its threads that is running or ready to. Where a thread cannot be picked, any one gets it.
+    pub fn signal_running_threads(&self, signal: Signal) {
+        system::signal_running_threads(self.identity, signal);
+    }
+}
+
+/// Once seen, a descendant belongs to the tree for life, whoever its parent becomes.
+#[derive(Debug)]
+pub struct Tree {
+    members: BTreeMap<i32, Tracked>,
+    /// None if descendants do not count.
+    births: Option<Births>,
+    /// No member itself, but all its children are.
+    keeper: Option<Identity>,
+    /// The process group that the root founded.
+    group: Option<i32>,
+    /// What each member was itself seen to use, added up.
+    seen_cpu_us: Micros,
+    cpu_us: Micros,
+    queued_us: Option<Micros>,
+}
+
+#[derive(Debug)]
+struct Tracked {
+    status: Status,
+    queued_us: HashMap<i32, Micros>,
+    /// With the CPU time at which they were counted.
+    descriptors: Option<(Micros, Descriptors)>,
+}
+
+impl Tree {
+    /// Any process with its descendants. None if there is no such process.
+    pub fn of(pid: i32) -> Option<Self> {
+        Some(Self { births: Some(Births::after(None)), ..Self::single(pid)? })
+    }
+
+    /// Any process, without its living descendants.
+    pub fn single(pid: i32) -> Option<Self> {
+        let mut tree = Self::empty();
+        tree.admit(system::status(pid)?);
+        Some(tree)
+    }
+
+    /// All that descends from `keeper`, whose first child was `root`.
+    pub(super) fn kept_by(keeper: i32, root: i32) -> Self {
+        let keeper = system::status(keeper).map(|status| status.identity);
+        Self { births: Some(Births::after(Some(root - 1))), keeper, group: Some(root), ..Self::empty() }
+    }
+
+    fn empty() -> Self {
+        let members = BTreeMap::new();
+        Self { members, births: None, keeper: None, group: None, seen_cpu_us: 0, cpu_us: 0, queued_us: None }
+    }
+
+    /// Those alive now, the oldest first.
+    pub fn members(&mut self) -> Vec<Member> {
+        self.refresh();
+        let living = self.members.values().map(|tracked| tracked.status).filter(|status| !status.dead);
+        let mut members: Vec<_> = living
+            .map(|Status { identity, parent, cpu_us, .. }| Member { pid: identity.pid, parent, cpu_us, identity })
+            .collect();
+        members.sort_by_key(|member| member.identity);
+        members
+    }
+
+    /// Makes the next look consider every process of the machine.
+    pub(super) fn search_everywhere(&mut self) {
+        self.births = Some(Births::after(None));
+    }
+
+    /// Signals those that are still in the root's process group.
+    pub(super) fn signal_group(&mut self, signal: Signal) {
+        self.refresh();
+        let in_group = self.members.values().filter(|tracked| Some(tracked.status.group) == self.group);
+        in_group.for_each(|tracked| system::signal(tracked.status.identity, signal));
+    }
+
+    /// None once nobody is left.
+    pub fn sample(&mut self, process: ProcessId) -> Option<Sample> {
+        self.sample_with(process, true)
+    }
+
+    pub(super) fn sample_with(&mut self, process: ProcessId, with_demand: bool) -> Option<Sample> {
+        // The order of reading may miss a process that is just being reaped, but does not count it twice.
+        let reaped = self.keeper_status().map_or(0, |keeper| keeper.reaped_cpu_us);
+        self.refresh();
+        let counted: Micros = self.members.values().map(|m| m.status.cpu_us + m.status.reaped_cpu_us).sum();
+        // The kernel's count has the children that were too brief to see, and ours those that nobody waited for.
+        self.cpu_us = self.cpu_us.max(reaped + counted).max(self.seen_cpu_us);
+
+        let (mut runnable, mut stopped, mut rss_bytes, mut threads) = (false, false, 0, 0);
+        let (mut descriptors, mut is_alive) = (None::<Descriptors>, false);
+        for (pid, tracked) in self.members.iter_mut().filter(|(_, tracked)| !tracked.status.dead) {
+            if with_demand {
+                let demand = system::demand(*pid);
+                for (thread, queued) in &demand.queued_us {
+                    let before = tracked.queued_us.get(thread).unwrap_or(&0);
+                    *self.queued_us.get_or_insert(0) += queued.saturating_sub(*before);
+                }
+                tracked.queued_us = demand.queued_us.into_iter().collect();
+                runnable |= demand.runnable;
+            }
+            if let Some(count) = tracked.count_descriptors() {
+                let total = descriptors.get_or_insert_default();
+                total.all += count.all;
+                total.sockets += count.sockets;
+            }
+            is_alive = true;
+            stopped |= tracked.status.stopped;
+            rss_bytes += tracked.status.rss_bytes;
+            threads += tracked.status.threads;
+        }
+        is_alive.then_some(Sample {
+            process,
+            cpu_us: self.cpu_us,
+            queued_us: self.queued_us,
+            runnable,
+            stopped,
+            rss_bytes,
+            threads,
+            descriptors: descriptors.map(|count| count.all),
+            sockets: descriptors.map(|count| count.sockets),
+        })
+    }
+
+    fn keeper_status(&self) -> Option<Status> {
+        system::status(self.keeper?.pid).filter(|status| Some(status.identity) == self.keeper)
+    }
+
+    fn refresh(&mut self) {
+        self.members.retain(|pid, tracked| {
+            let Some(now) = system::status(*pid).filter(|now| now.identity == tracked.status.identity) else {
+                return false;
+            };
+            self.seen_cpu_us += now.cpu_us.saturating_sub(tracked.status.cpu_us);
+            tracked.status = now;
+            true
+        });
+        let candidates = self.births.as_mut().map(Births::candidates).unwrap_or_default();
+        let unknown = candidates.into_iter().filter(|pid| !self.members.contains_key(pid));
+        let mut strangers: Vec<Status> = unknown.filter_map(system::status).collect();
+        let keeper = self.keeper_status().map(|status| status.identity.pid);
+        if strangers.iter().any(|status| Some(status.identity.pid) == self.group && Some(status.parent) != keeper) {
+            // The root's pid has gone to someone else, so its group has ended.
+            self.group = None;
+        }
+        loop {
+            let belongs = |status: &mut Status| {
+                Some(status.parent) == keeper
+                    || Some(status.group) == self.group
+                    || self.members.contains_key(&status.parent)
+            };
+            let relatives: Vec<_> = strangers.extract_if(.., belongs).collect();
+            if relatives.is_empty() {
+                break;
+            }
+            relatives.into_iter().for_each(|status| self.admit(status));
+        }
+        if !self.members.values().any(|tracked| Some(tracked.status.group) == self.group) {
+            self.group =
+                self.group.filter(|group| nix::sys::signal::killpg(nix::unistd::Pid::from_raw(*group), None).is_ok());
+        }
+    }
+
+    fn admit(&mut self, status: Status) {
+        self.seen_cpu_us += status.cpu_us;
+        self.members.insert(status.identity.pid, Tracked { status, queued_us: HashMap::new(), descriptors: None });
+    }
+}
+
+impl Tracked {
+    fn count_descriptors(&mut self) -> Option<Descriptors> {
+        let Status { identity, cpu_us, .. } = self.status;
+        if !self.descriptors.is_some_and(|(at, count)| at == cpu_us && count.all > MANY_DESCRIPTORS) {
+            self.descriptors = system::descriptors(identity.pid).map(|count| (cpu_us, count));
+        }
+        self.descriptors.map(|(_, count)| count)
+    }
+}

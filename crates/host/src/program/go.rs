@@ -1,0 +1,94 @@
+//! Go programs. They are built into the cache, and the folder's go.mod is never changed.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    process,
+};
+
+use anyhow::{Context, ensure};
+use model::spec::ProgramSpec;
+use serde_json::json;
+
+use super::{
+    Command, Host, Hosting,
+    install::{self, Packages},
+    project::Project,
+};
+
+const SDK: &str = "github.com/pulumi/pulumi/sdk/v3";
+
+pub struct Go {
+    executable: PathBuf,
+    facts: BTreeMap<String, String>,
+}
+
+pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -> anyhow::Result<Go> {
+    if let Some(binary) = &project.options.binary {
+        let executable = project.root.join(binary);
+        ensure!(executable.is_file(), "the project's `binary`, {}, does not exist: build it", executable.display());
+        return Ok(Go { facts: facts(&executable), executable });
+    }
+    let go = install::tool("go", "Go, from https://go.dev/dl")?;
+    let dir = project.folder();
+    let run = |verb: &str, flags: &[String], rest: &[String]| {
+        install::output(process::Command::new(&go).arg(verb).args(flags).args(rest).current_dir(dir))
+    };
+    let packages = Packages::new(&spec.packages, &project.root)?;
+    let module = dir.ancestors().map(|folder| folder.join("go.mod")).find(|path| path.exists());
+    let requirements = module.as_ref().map_or(Ok("module program\n".into()), fs::read_to_string)?;
+    let is_pinned = !spec.packages.is_empty();
+    ensure!(module.is_some() || is_pinned, "{} has no go.mod: add one, or list {SDK} in `packages`", dir.display());
+
+    // Go then reads and writes the go.mod in the cache, and takes the folder for a module even if it has none.
+    let flags = |folder: &Path| {
+        let flags = [("modfile", "go.mod"), ("overlay", "overlay.json")].into_iter().filter(|_| is_pinned);
+        flags.map(|(flag, file)| format!("-{flag}={}", folder.join(file).display())).collect::<Vec<_>>()
+    };
+    let folder = cache::folder("go", &packages.key(&format!("{}\n{requirements}", dir.display())), |folder| {
+        if is_pinned {
+            progress(&format!("fetching {packages}"));
+            fs::write(folder.join("go.mod"), &requirements)?;
+            let supplied = module.is_none().then(|| (dir.join("go.mod").display().to_string(), folder.join("go.mod")));
+            let replace: BTreeMap<_, _> = supplied.into_iter().collect();
+            fs::write(folder.join("overlay.json"), json!({"Replace": replace}).to_string())?;
+            run("get", &flags(folder), &packages.specs).with_context(|| format!("cannot install {packages}"))?;
+        }
+        Ok(())
+    })?;
+    progress(&format!("building {}", dir.display()));
+    let executable = folder.join("program");
+    let mut target = vec!["-buildvcs=false".into(), format!("-o={}", executable.display())];
+    target.extend(is_pinned.then(|| "-mod=mod".into()));
+    run("build", &flags(&folder), &target).with_context(|| format!("cannot build {}", dir.display()))?;
+    Ok(Go { facts: facts(&executable), executable })
+}
+
+/// What the executable says of its own build, if Go is there to read it.
+fn facts(executable: &Path) -> BTreeMap<String, String> {
+    let info = install::output(process::Command::new("go").args(["version", "-m"]).arg(executable)).unwrap_or_default();
+    let after = |marker: &str| Some(info.split_once(marker)?.1.split_whitespace().next()?.to_owned());
+    let facts = [
+        ("arch", after("GOARCH=")),
+        ("runtime", after(": go").map(|version| format!("Go {version}"))),
+        ("sdk", after(&format!("dep\t{SDK}\t")).map(|version| format!("{SDK} {version}"))),
+    ];
+    facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+impl Host for Go {
+    fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {
+        let env = vec![
+            ("PULUMI_MONITOR", hosting.address.clone().into()),
+            ("PULUMI_ENGINE", hosting.address.clone().into()),
+            ("PULUMI_PROJECT", hosting.project.clone().into()),
+            ("PULUMI_STACK", hosting.stack.clone().into()),
+            ("PULUMI_ORGANIZATION", hosting.organization.clone().into()),
+            ("PULUMI_ROOT_DIRECTORY", project.root.clone().into()),
+            ("PULUMI_DRY_RUN", hosting.dry_run.to_string().into()),
+            ("PULUMI_PARALLEL", hosting.parallel.to_string().into()),
+        ];
+        Ok(Command { program: self.executable.clone(), env, facts: self.facts.clone(), ..Command::default() })
+    }
+}

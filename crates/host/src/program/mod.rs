@@ -1,0 +1,142 @@
+//! Hosts a real Pulumi program on its real SDK, in place of the CLI's language hosts.
+
+mod go;
+mod install;
+mod node;
+mod probe;
+mod project;
+mod python;
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
+
+use anyhow::Context;
+use serde_json::{Map, Value, json};
+
+use cache::download;
+use model::{
+    Role,
+    spec::{Download, ProgramSpec, Runtime},
+    timeline::{EventKind, ProcessId},
+};
+use recorder::Recorder;
+
+use self::{probe::Probe, project::Project};
+use crate::process::{Launch, Process, Supervisor};
+
+/// A program with all that it needs installed or built.
+pub struct Prepared {
+    project: Project,
+    host: Box<dyn Host>,
+    /// The path of each download, by its variable.
+    downloads: BTreeMap<OsString, OsString>,
+}
+
+/// One preview or update of a program.
+pub struct Hosting {
+    pub id: ProcessId,
+    pub supervisor: Supervisor,
+    pub recorder: Recorder,
+    /// Serves both Engine and ResourceMonitor.
+    pub address: String,
+    pub project: String,
+    pub stack: String,
+    pub organization: String,
+    pub dry_run: bool,
+    pub parallel: usize,
+    /// By `NAMESPACE:KEY`.
+    pub config: BTreeMap<String, String>,
+    pub secret_keys: Vec<String>,
+    /// The sandbox, and the program's own `env`.
+    pub env: BTreeMap<OsString, OsString>,
+    pub scratch: PathBuf,
+}
+
+/// What differs between the languages.
+trait Host: Send + Sync {
+    fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command>;
+
+    /// How to start `package`, if it is the one that serves this SDK's dynamic resources.
+    fn dynamic_provider(&self, _package: &str) -> Option<Command> {
+        None
+    }
+}
+
+#[derive(Default)]
+pub struct Command {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    /// The scenario's `env` overrides these.
+    pub env: Vec<(&'static str, OsString)>,
+    probe: Option<Probe>,
+    /// For the fingerprint, where no probe tells.
+    facts: BTreeMap<String, String>,
+}
+
+/// Finds the interpreter and installs or builds what the program needs. This blocks, perhaps for minutes.
+pub fn prepare(spec: &ProgramSpec, progress: &dyn Fn(&str)) -> anyhow::Result<Prepared> {
+    let project = Project::read(spec)?;
+    let host: Box<dyn Host> = match project.runtime {
+        Runtime::Python => Box::new(python::prepare(spec, &project, progress)?),
+        Runtime::Nodejs => Box::new(node::prepare(spec, &project, progress)?),
+        Runtime::Go => Box::new(go::prepare(spec, &project, progress)?),
+    };
+    let fetch = |Download { variable, urls, sha256 }: &Download| {
+        let path = download::fetch(urls, sha256).with_context(|| format!("program.downloads.{variable}"))?;
+        anyhow::Ok((variable.into(), path.into()))
+    };
+    Ok(Prepared { project, host, downloads: spec.downloads.iter().map(fetch).collect::<Result<_, _>>()? })
+}
+
+impl Prepared {
+    /// The name in `Pulumi.yaml`.
+    pub fn project(&self) -> Option<&str> {
+        self.project.name.as_deref()
+    }
+
+    /// The defaults in `Pulumi.yaml`, by `NAMESPACE:KEY` or, for the project's own, by bare key.
+    pub fn config(&self) -> Map<String, Value> {
+        self.project.config.clone()
+    }
+
+    /// A dynamic provider is part of the program's SDK, and runs the program's own code.
+    pub fn dynamic_provider(&self, package: &str) -> Option<Command> {
+        self.host.dynamic_provider(package)
+    }
+
+    pub fn start(&self, hosting: Hosting) -> anyhow::Result<Process> {
+        let command = self.host.command(&self.project, &hosting)?;
+        let common = [
+            ("PULUMI_CONFIG", json!(hosting.config).to_string().into()),
+            ("PULUMI_CONFIG_SECRET_KEYS", json!(hosting.secret_keys).to_string().into()),
+        ];
+        let ours = common.into_iter().chain(command.env).map(|(name, value)| (name.into(), value));
+        let env = ours.chain(self.downloads.clone()).chain(hosting.env).collect();
+        let launch = Launch {
+            id: hosting.id,
+            name: "program".into(),
+            role: Role::Program,
+            program: command.program,
+            args: command.args,
+            cwd: self.project.folder().to_owned(),
+            env,
+            on_line: command.probe.as_ref().map(Probe::listener),
+            inspector: command.probe.clone().map(|probe| Arc::new(probe) as _),
+        };
+        let process = hosting.supervisor.spawn(launch).context("cannot start the program")?;
+        match command.probe {
+            Some(probe) => drop(tokio::spawn(probe.follow(process.clone()))),
+            None => hosting.recorder.record(fingerprint(hosting.id, command.facts)),
+        }
+        Ok(process)
+    }
+}
+
+/// Each runtime has its own name for an architecture; results use Rust's.
+fn fingerprint(process: ProcessId, mut facts: BTreeMap<String, String>) -> EventKind {
+    facts.entry("arch".into()).and_modify(|arch| match arch.as_str() {
+        "x64" | "amd64" => *arch = "x86_64".into(),
+        "arm64" => *arch = "aarch64".into(),
+        _ => {}
+    });
+    EventKind::Facts { process, facts }
+}

@@ -1,0 +1,169 @@
+//! Node programs, in JavaScript or TypeScript.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fs, io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process,
+};
+
+use anyhow::{Context, bail};
+use model::{
+    Error,
+    spec::{ProgramSpec, Runtime},
+};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{
+    Command, Host, Hosting,
+    install::{self, Packages},
+    probe::Probe,
+    project::Project,
+};
+
+const LAUNCHER: [(&str, &str); 5] = [
+    ("launch.cjs", include_str!("launch.cjs")),
+    ("handles.cjs", include_str!("handles.cjs")),
+    ("sampler.cjs", include_str!("sampler.cjs")),
+    ("sdk.cjs", include_str!("sdk.cjs")),
+    ("stack.cjs", include_str!("stack.cjs")),
+];
+
+const RUNNER: &str = "node_modules/@pulumi/pulumi/cmd/run/index.js";
+const SOURCES: [&str; 8] = ["js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx"];
+
+pub struct Node {
+    node: PathBuf,
+    runner: PathBuf,
+    /// The project's `nodeargs`.
+    args: Vec<String>,
+    mirror: Option<Mirror>,
+}
+
+/// Node and TypeScript look for packages beside the importing file, so a program with `packages` runs from a copy.
+struct Mirror {
+    _holder: TempDir,
+    root: PathBuf,
+    packages: PathBuf,
+}
+
+pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -> anyhow::Result<Node> {
+    // A version manager's shim would not work under the program's throwaway home.
+    let mut shim = process::Command::new(install::tool("node", "Node.js 18 or later")?);
+    let node = PathBuf::from(install::output(shim.args(["-p", "process.execPath"]).current_dir(&project.root))?);
+    let Some(args) = shlex::split(project.options.nodeargs.as_deref().unwrap_or_default()) else {
+        bail!(Error::BadInput(format!("{}: `nodeargs` has an open quote", project.root.join("Pulumi.yaml").display())))
+    };
+    if spec.packages.is_empty() {
+        let runner = project.folder().ancestors().map(|folder| folder.join(RUNNER)).find(|runner| runner.exists());
+        let runner = runner.with_context(|| {
+            let folder = project.folder().display();
+            format!("{folder} has no @pulumi/pulumi in node_modules: run `npm install` there, or list `packages`")
+        })?;
+        return Ok(Node { node, runner, args, mirror: None });
+    }
+
+    let packages = Packages::new(&spec.packages, &project.root)?;
+    let version = install::output(process::Command::new(&node).arg("--version"))?;
+    let installed = cache::folder("node", &packages.key(&version), |folder| {
+        progress(&format!("installing {packages} for Node {}", version.trim_start_matches('v')));
+        build(&packages, folder).with_context(|| format!("cannot install {packages}"))
+    })?;
+    let mirror = Mirror::new(&project.root, installed.join("node_modules"));
+    let mirror = mirror.with_context(|| format!("cannot copy the sources in {}", project.root.display()))?;
+    Ok(Node { node, runner: installed.join(RUNNER), args, mirror: Some(mirror) })
+}
+
+fn build(packages: &Packages, folder: &Path) -> anyhow::Result<()> {
+    fs::write(folder.join("package.json"), r#"{"private": true}"#)?;
+    let mut npm = process::Command::new(install::tool("npm", "it with Node.js")?);
+    npm.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]);
+    install::output(npm.args(&packages.specs).current_dir(folder))?;
+    anyhow::ensure!(folder.join(RUNNER).exists(), "they do not include @pulumi/pulumi");
+    Ok(())
+}
+
+impl Node {
+    fn search_path(&self) -> Option<(&'static str, OsString)> {
+        self.mirror.as_ref().map(|mirror| ("NODE_PATH", mirror.packages.clone().into()))
+    }
+}
+
+impl Mirror {
+    fn new(project: &Path, packages: PathBuf) -> io::Result<Self> {
+        let holder = tempfile::Builder::new().prefix(".pulumi-stress-").tempdir()?;
+        let root = holder.path().canonicalize()?.join("program");
+        copy_sources(project, &root)?;
+        symlink(&packages, root.join("node_modules"))?;
+        // Without it, the SDK warns, and Node would obey one that it found further up.
+        if !root.join("package.json").exists() {
+            fs::write(root.join("package.json"), "{}")?;
+        }
+        Ok(Self { _holder: holder, root, packages })
+    }
+}
+
+/// Copies what Node would trace back to its real folder, and links to the rest.
+fn copy_sources(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (name, path) = (entry.file_name(), entry.path());
+        let is_source = name == "package.json" || SOURCES.iter().any(|known| path.extension() == Some(known.as_ref()));
+        if name == "node_modules" {
+            continue;
+        } else if entry.file_type()?.is_dir() && !name.as_encoded_bytes().starts_with(b".") {
+            copy_sources(&path, &to.join(name))?;
+        } else if is_source && path.is_file() {
+            fs::copy(&path, to.join(name))?;
+        } else {
+            symlink(&path, to.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+impl Host for Node {
+    fn dynamic_provider(&self, package: &str) -> Option<Command> {
+        let args = vec![self.runner.parent()?.with_file_name("dynamic-provider").into()];
+        let env = Vec::from_iter(self.search_path());
+        (package == "pulumi-nodejs").then(|| Command { program: self.node.clone(), args, env, ..Command::default() })
+    }
+
+    fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {
+        let sources = self.mirror.as_ref().map_or(&project.root, |mirror| &mirror.root);
+        let probe = Probe::install(hosting, Runtime::Nodejs, sources.clone(), &LAUNCHER)?;
+        let mut args: Vec<OsString> = self.args.iter().map(OsString::from).collect();
+        args.extend([probe.file("launch.cjs").into(), self.runner.clone().into()]);
+        let flags = [
+            ("monitor", hosting.address.clone()),
+            ("engine", hosting.address.clone()),
+            ("organization", hosting.organization.clone()),
+            ("project", hosting.project.clone()),
+            ("stack", hosting.stack.clone()),
+            ("root-directory", project.root.to_string_lossy().into_owned()),
+            ("parallel", hosting.parallel.to_string()),
+        ];
+        args.extend(flags.map(|(flag, value)| format!("--{flag}={value}").into()));
+        args.extend(hosting.dry_run.then(|| "--dry-run".into()));
+        let entry = project.entry.strip_prefix(&project.root).map(|within| sources.join(within));
+        args.push(match entry.unwrap_or_else(|_| project.entry.clone()) {
+            // Only for this does the SDK heed the `exports` of package.json.
+            entry if entry == project.folder() => ".".into(),
+            entry => entry.into(),
+        });
+
+        let config: BTreeMap<_, _> =
+            hosting.config.iter().map(|(key, value)| (key.replacen(':', ":config:", 1), value)).collect();
+        let mut env = vec![
+            ("PULUMI_CONFIG", json!(config).to_string().into()),
+            ("PULUMI_NODEJS_TYPESCRIPT", project.options.typescript.unwrap_or(true).to_string().into()),
+        ];
+        env.extend(project.options.tsconfig.as_ref().map(|path| ("PULUMI_NODEJS_TSCONFIG_PATH", path.into())));
+        env.extend(self.search_path());
+        Ok(Command { program: self.node.clone(), args, env, probe: Some(probe), ..Command::default() })
+    }
+}

@@ -1,0 +1,1 @@
+pub type Method = std::borrow::Cow<'static, str>;

@@ -1,0 +1,97 @@
+//! What to start and how to treat its responses: the parts of a plan that the host and the RPC layer read.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Target;
+
+/// A journal stores this, for a later release too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProviderSpec {
+    pub source: ProviderSource,
+    pub version: Option<String>,
+    /// What its binary must be built for.
+    pub target: Option<Target>,
+    /// Where its releases are. Empty for Pulumi's own places.
+    pub download_urls: Vec<String>,
+    /// Of its release's archive.
+    pub sha256: Option<String>,
+    /// For the default provider. Values may be secrets.
+    pub config: Map<String, Value>,
+    pub environment: Environment,
+    /// Makes this package out of a parameterized provider.
+    pub parameters: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ProviderSource {
+    /// Found as Pulumi finds it.
+    #[default]
+    Lookup,
+    /// Runs in the scenario's folder.
+    Command(Vec<String>),
+    Reference,
+    /// With its canned answers, as the `echo` provider reads them.
+    Echo(Value),
+    Attach(u16),
+}
+
+/// What a process gets beyond `PATH`, the locale and a throwaway home.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub set: BTreeMap<String, String>,
+    /// Names, in which `*` stands for anything.
+    pub inherit: Vec<String>,
+    /// Those values of `set` that are secret.
+    pub secrets: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProgramSpec {
+    /// Left out, the folder's `Pulumi.yaml` says.
+    pub runtime: Option<Runtime>,
+    /// Absolute.
+    pub dir: PathBuf,
+    /// The entry point, relative to `dir`.
+    pub main: Option<String>,
+    /// Empty for the folder's own environment.
+    pub packages: Vec<String>,
+    /// A version such as "3.9", or the path of an interpreter.
+    pub python: Option<String>,
+    pub downloads: Vec<Download>,
+    pub environment: Environment,
+}
+
+/// A file that a program finds through an environment variable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Download {
+    pub variable: String,
+    pub urls: Vec<String>,
+    pub sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Runtime {
+    Python,
+    Nodejs,
+    Go,
+}
+
+/// Tampers with the answers to some calls, whether a provider or the resource monitor gives them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AnswerRule {
+    /// Left out, every call about a resource or function.
+    pub method: Option<String>,
+    /// A whole URN, resource name or function token, in which `*` stands for anything.
+    pub urn: Option<String>,
+    pub delay: Duration,
+    /// Up to this much more delay, drawn from the seed, the method and the URN.
+    pub jitter: Duration,
+    /// Fails with this message, and the provider never sees the call.
+    pub fail: Option<String>,
+    pub withhold: bool,
+}

@@ -1,0 +1,349 @@
+//! The events so far, folded into what checks and results need. Its size does not grow with the number of calls.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::*;
+use crate::{Finding, Method, Micros, Role, micros};
+
+/// Of failed calls, logged errors and faults, how many of each are kept.
+const KEPT: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct History {
+    pub info: RunInfo,
+    /// The time of the latest event.
+    pub now: Micros,
+    pub steps: Vec<StepRecord>,
+    pub processes: BTreeMap<ProcessId, ProcessRecord>,
+    /// Calls in flight, oldest first, with their start times.
+    pub open: BTreeMap<CallId, (Micros, CallStart)>,
+    pub methods: BTreeMap<Method, MethodStats>,
+    /// The first calls that failed in a way that the protocol does not allow, up to `judged_until`.
+    pub failed: Vec<CompletedCall>,
+    pub last_completed: Option<CompletedCall>,
+    /// When anything last moved the run forward.
+    pub progress: Micros,
+    pub loads: Vec<LoadRecord>,
+    pub halts: Vec<Halt>,
+    pub faults: Vec<Finding>,
+    pub notes: Vec<String>,
+    pub inconclusive: Option<String>,
+    pub interrupted: bool,
+    pub cleanup_started: Option<Micros>,
+    /// The first halt, interrupt or clean-up. What goes wrong afterwards is our own doing, or a consequence.
+    pub judged_until: Option<Micros>,
+    pub left_behind: Vec<(String, Option<String>)>,
+    pub ended: bool,
+}
+
+#[derive(Debug)]
+pub struct StepRecord {
+    pub name: String,
+    pub started: Micros,
+    pub ended: Option<Micros>,
+    pub resources: u64,
+    pub changes: BTreeMap<String, u64>,
+    pub failed: bool,
+}
+
+#[derive(Debug)]
+pub struct ProcessRecord {
+    pub name: String,
+    pub role: Role,
+    pub started: Micros,
+    pub ready: Option<Micros>,
+    /// By the last sample before it was ready.
+    pub startup_cpu_us: Option<Micros>,
+    pub finished: Option<Micros>,
+    pub killed: Option<Micros>,
+    detached: bool,
+    /// It was sent Cancel, or its engine went away.
+    pub cancelled: bool,
+    pub exit: Option<(Micros, ProcessExit)>,
+    /// How many calls it has not answered yet.
+    owed: usize,
+    /// When it last answered or made a call, or got one after a rest.
+    pub progress: Micros,
+    pub last_answered: Option<(Micros, CallStart)>,
+    /// The samples of the last `limits.spin`, and one before them.
+    pub recent: VecDeque<(Micros, Sample)>,
+    /// The highest value of each measure.
+    pub peak: Option<Sample>,
+    pub logged_errors: Vec<String>,
+    pub orphans: Vec<(i32, String)>,
+    pub evidence: Vec<Evidence>,
+    pub facts: BTreeMap<String, String>,
+}
+
+/// A verdict of the watchdog, with how things stood.
+#[derive(Debug)]
+pub struct Halt {
+    pub at: Micros,
+    pub stuck: Stuck,
+    pub open: Vec<(Micros, CallStart)>,
+    pub methods: BTreeMap<Method, MethodStats>,
+    pub last_completed: Option<CompletedCall>,
+}
+
+impl ProcessRecord {
+    fn new(name: String, role: Role, at: Micros) -> Self {
+        Self {
+            name,
+            role,
+            started: at,
+            ready: None,
+            startup_cpu_us: None,
+            finished: None,
+            killed: None,
+            detached: false,
+            cancelled: false,
+            exit: None,
+            progress: at,
+            owed: 0,
+            last_answered: None,
+            recent: VecDeque::new(),
+            peak: None,
+            logged_errors: Vec::new(),
+            orphans: Vec::new(),
+            evidence: Vec::new(),
+            facts: BTreeMap::new(),
+        }
+    }
+
+    /// Running, still part of the run, and not by our leave about to die.
+    pub fn is_live(&self) -> bool {
+        self.exit.is_none() && self.killed.is_none() && !self.detached
+    }
+
+    /// It took Cancel, or the loss of its engine, as a reason to exit.
+    pub fn exited_cleanly(&self) -> bool {
+        self.cancelled && self.exit.as_ref().is_some_and(|(_, exit)| exit.code == Some(0))
+    }
+
+    /// A provider that died before it was told to stop, or of a fault on its way out.
+    pub fn has_crashed(&self) -> bool {
+        let (Role::Provider, Some((at, exit))) = (self.role, &self.exit) else { return false };
+        let is_fault = matches!(exit.signal.as_deref(), Some("SIGSEGV" | "SIGABRT" | "SIGBUS" | "SIGILL" | "SIGFPE"));
+        let was_asked = self.finished.is_some_and(|finished| finished <= *at) || self.exited_cleanly();
+        self.killed.is_none_or(|killed| killed > *at) && (is_fault || !was_asked)
+    }
+
+    pub fn cpu_us(&self) -> Option<Micros> {
+        self.exit.as_ref().and_then(|(_, exit)| exit.cpu_us).max(self.peak.map(|peak| peak.cpu_us))
+    }
+
+    pub fn peak_rss_bytes(&self) -> Option<u64> {
+        self.exit.as_ref().and_then(|(_, exit)| exit.peak_rss_bytes).max(self.peak.map(|peak| peak.rss_bytes))
+    }
+
+    fn add_sample(&mut self, at: Micros, sample: Sample, window: Micros) {
+        self.recent.push_back((at, sample));
+        while self.recent.get(1).is_some_and(|(second, _)| second.saturating_add(window) <= at) {
+            self.recent.pop_front();
+        }
+        let peak = self.peak.unwrap_or(sample);
+        self.peak = Some(Sample {
+            cpu_us: peak.cpu_us.max(sample.cpu_us),
+            rss_bytes: peak.rss_bytes.max(sample.rss_bytes),
+            threads: peak.threads.max(sample.threads),
+            descriptors: peak.descriptors.max(sample.descriptors),
+            sockets: peak.sockets.max(sample.sockets),
+            ..sample
+        });
+    }
+}
+
+impl History {
+    pub fn name_of(&self, process: ProcessId) -> &str {
+        self.processes.get(&process).map_or("an unknown process", |record| &record.name)
+    }
+
+    /// The step that was running at some time.
+    pub fn step_at(&self, at: Micros) -> Option<&StepRecord> {
+        self.steps.iter().rfind(|step| step.started <= at)
+    }
+
+    /// Live processes that have not come to serve or to call.
+    pub fn still_starting(&self) -> impl Iterator<Item = ProcessId> {
+        self.processes.iter().filter(|(_, record)| record.is_live() && record.ready.is_none()).map(|(id, _)| *id)
+    }
+
+    /// Whether a provider has crashed, which a step that needed nothing more of it would not notice.
+    pub fn has_lost_a_provider(&self) -> bool {
+        self.processes.values().any(ProcessRecord::has_crashed)
+    }
+
+    pub fn apply(&mut self, Event { at, what }: Event) {
+        self.now = self.now.max(at);
+        if matches!(what, EventKind::Stuck(_) | EventKind::Interrupted | EventKind::CleanupStarted) {
+            self.judged_until.get_or_insert(at);
+        }
+        match what {
+            EventKind::RunStarted(info) => self.info = *info,
+            EventKind::StepStarted { name } => {
+                self.steps.push(StepRecord {
+                    name,
+                    started: at,
+                    ended: None,
+                    resources: 0,
+                    changes: BTreeMap::new(),
+                    failed: false,
+                });
+                self.progress = at;
+            }
+            EventKind::StepEnded { resources, changes, failed } => {
+                if let Some(step) = self.steps.last_mut() {
+                    (step.ended, step.resources, step.changes, step.failed) = (Some(at), resources, changes, failed);
+                }
+                self.progress = at;
+            }
+            EventKind::ProcessStarted { process, name, role, .. } => {
+                self.processes.insert(process, ProcessRecord::new(name, role, at));
+                self.progress = at;
+            }
+            EventKind::ProcessReady { process } => self.note_progress(process, at),
+            EventKind::ProcessFinished { process } => self.update(process, |p| _ = p.finished.get_or_insert(at)),
+            EventKind::ProcessKilled { process } => self.update(process, |p| _ = p.killed.get_or_insert(at)),
+            EventKind::ProcessDetached { process } => self.update(process, |p| p.detached = true),
+            EventKind::ProcessExited(exit) => {
+                self.update(exit.process, |record| record.exit = Some((at, exit)));
+                self.progress = at;
+            }
+            EventKind::Orphan { process, pid, command } => {
+                self.update(process, |p| keep(&mut p.orphans, (pid, command)))
+            }
+            EventKind::Sample(sample) => {
+                let window = micros(self.info.limits.spin);
+                self.update(sample.process, |record| record.add_sample(at, sample, window));
+            }
+            EventKind::CallStarted(start) => self.start_call(at, start),
+            EventKind::CallEnded(end) => _ = self.end_call(at, end),
+            EventKind::Calls(interval) => self.add_interval(at, *interval),
+            EventKind::Log { process, error: true, message, .. } => {
+                self.update(process, |record| keep(&mut record.logged_errors, message));
+            }
+            EventKind::Log { .. } => {}
+            EventKind::Load(event) => self.add_load_event(at, event),
+            EventKind::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
+            EventKind::Stuck(stuck) => {
+                let open = self.open.values().cloned().collect();
+                self.halts.push(Halt {
+                    at,
+                    stuck,
+                    open,
+                    methods: self.methods.clone(),
+                    last_completed: self.last_completed.clone(),
+                });
+                self.progress = at;
+            }
+            EventKind::Evidence(evidence) => {
+                self.update(evidence.process, |record| keep(&mut record.evidence, evidence))
+            }
+            EventKind::Fault(finding) if self.judged_until.is_none() => keep(&mut self.faults, *finding),
+            EventKind::Fault(_) => {}
+            EventKind::Note { text } if self.notes.contains(&text) => {}
+            EventKind::Note { text } => keep(&mut self.notes, text),
+            EventKind::Inconclusive { reason } => _ = self.inconclusive.get_or_insert(reason),
+            EventKind::Interrupted => self.interrupted = true,
+            EventKind::CleanupStarted => (self.cleanup_started, self.progress) = (Some(at), at),
+            EventKind::LeftBehind { urn, id } => self.left_behind.push((urn, id)),
+            EventKind::RunEnded => self.ended = true,
+        }
+    }
+
+    fn update(&mut self, process: ProcessId, change: impl FnOnce(&mut ProcessRecord)) {
+        if let Some(record) = self.processes.get_mut(&process) {
+            change(record);
+        }
+    }
+
+    fn note_progress(&mut self, process: ProcessId, at: Micros) {
+        self.progress = at;
+        self.update(process, |record| {
+            if record.ready.is_none() {
+                (record.ready, record.startup_cpu_us) = (Some(at), record.cpu_us());
+            }
+            record.progress = at;
+            if record.role == Role::Program {
+                record.finished = None;
+            }
+        });
+    }
+
+    pub fn start_call(&mut self, at: Micros, start: CallStart) {
+        if start.direction == Direction::From {
+            self.note_progress(start.process, at);
+        } else {
+            self.update(start.process, |record| {
+                record.cancelled |= start.method == "Cancel";
+                // Time in which it had nothing to do does not count against its next piece of work.
+                if record.owed == 0 {
+                    record.progress = at;
+                }
+                record.owed += 1;
+            });
+        }
+        if self.open.is_empty() && self.is_under_load() {
+            // The pause before it was the load's own.
+            self.progress = at;
+        }
+        self.open.insert(start.call, (at, start));
+    }
+
+    pub fn end_call(&mut self, at: Micros, end: CallEnd) -> Option<&CompletedCall> {
+        let (started, start) = self.open.remove(&end.call)?;
+        let call = CompletedCall { started, ended: at, start, end };
+        self.note_progress(call.start.process, at);
+        self.methods.entry(call.start.method.clone()).or_default().add(&call);
+        self.note_failure(&call);
+        self.update(call.start.process, |record| {
+            record.owed = record.owed.saturating_sub(usize::from(call.start.direction == Direction::To));
+            if call.end.error.is_none() {
+                record.last_answered = Some((at, call.start.clone()));
+            }
+        });
+        Some(self.last_completed.insert(call))
+    }
+
+    fn note_failure(&mut self, call: &CompletedCall) {
+        let is_refused = call.end.error.as_ref().is_some_and(|error| error.cause == Cause::Refused);
+        if call.has_failed()
+            && !(is_refused && self.is_under_load())
+            && self.judged_until.is_none()
+            && self.failed.len() < KEPT
+        {
+            self.failed.push(call.clone());
+        }
+    }
+
+    fn add_interval(&mut self, at: Micros, interval: Interval) {
+        for (method, stats) in interval.methods {
+            self.methods.entry(method).or_default().merge(&stats);
+        }
+        for call in interval.notable {
+            self.note_progress(call.start.process, at);
+            self.note_failure(&call);
+            self.last_completed = Some(call);
+        }
+        self.open = interval.open.into_iter().map(|(started, start)| (start.call, (started, start))).collect();
+    }
+}
+
+impl Halt {
+    /// The calls that `process` had not answered, oldest first.
+    pub fn owed_by(&self, process: ProcessId) -> impl Iterator<Item = &(Micros, CallStart)> {
+        self.open.iter().filter(move |(_, start)| start.process == process && start.direction == Direction::To)
+    }
+}
+
+impl CompletedCall {
+    pub fn has_failed(&self) -> bool {
+        self.end.error.as_ref().is_some_and(|error| !matches!(error.cause, Cause::Tolerated | Cause::Abandoned))
+    }
+}
+
+fn keep<T>(list: &mut Vec<T>, item: T) {
+    if list.len() < KEPT {
+        list.push(item);
+    }
+}

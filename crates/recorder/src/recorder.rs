@@ -1,0 +1,292 @@
+//! The one place that events go through: it stamps, masks, stores and folds them.
+
+use std::{
+    collections::HashMap,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Instant,
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use pulumi_stress_proto::{Bag, Carrier, Malformed, Scan};
+use serde_json::Value;
+
+use model::{Method, Micros, micros, timeline::*};
+use secrets::Masker;
+
+use crate::{EVENTS_FILE, fold::Fold, log::Writer};
+
+/// Beyond this many calls, a run lists them no longer, but folds them.
+const LISTED_CALLS: u64 = 100_000;
+/// Beyond this many, log messages are dropped, unless they are errors; those have the same allowance again.
+const STORED_LOGS: u32 = 2_000;
+const LONGEST_TEXT: usize = 32 << 10;
+
+/// A message's size, and what is wrong with its bags.
+pub type Measured = (Size, Option<Malformed>);
+
+/// Records one run. Clones share it.
+#[derive(Clone)]
+pub struct Recorder(Arc<Shared>);
+
+struct Shared {
+    began: Instant,
+    folder: PathBuf,
+    next_process: AtomicU32,
+    masker: Mutex<Masker>,
+    state: Mutex<State>,
+}
+
+struct State {
+    history: History,
+    log: Writer,
+    fold: Option<Fold>,
+    next_call: CallId,
+    /// Stored log messages: others, and errors.
+    logs: [u32; 2],
+    /// The most bytes and depth so far, for each method's requests (false) and responses (true).
+    maxima: HashMap<(Method, bool), (u64, u32)>,
+    /// When each process's latest sample was stored.
+    sampled: HashMap<ProcessId, Micros>,
+}
+
+impl Recorder {
+    /// Starts the clock and the event log in `folder`, which must exist.
+    pub fn start(folder: &Path, info: RunInfo) -> io::Result<Self> {
+        let state = State {
+            history: History::default(),
+            log: Writer::create(folder)?,
+            fold: None,
+            next_call: 0,
+            logs: [0; 2],
+            maxima: HashMap::new(),
+            sampled: HashMap::new(),
+        };
+        let recorder = Self(Arc::new(Shared {
+            began: Instant::now(),
+            folder: folder.to_owned(),
+            next_process: AtomicU32::new(0),
+            masker: Mutex::default(),
+            state: Mutex::new(state),
+        }));
+        recorder.record_at(0, EventKind::RunStarted(Box::new(RunInfo { format: EVENTS_FORMAT, ..info })));
+        Ok(recorder)
+    }
+
+    pub fn now(&self) -> Micros {
+        micros(self.0.began.elapsed())
+    }
+
+    pub fn new_process_id(&self) -> ProcessId {
+        ProcessId(self.0.next_process.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Looks at the history. Recording waits meanwhile.
+    pub fn with_history<T>(&self, look: impl FnOnce(&History) -> T) -> T {
+        look(&self.0.state.lock().history)
+    }
+
+    pub fn record(&self, what: EventKind) {
+        self.record_at(self.now(), what);
+    }
+
+    /// Records something whose time is known from elsewhere, such as a line of Pulumi's own log.
+    pub fn record_at(&self, at: Micros, mut what: EventKind) {
+        self.mask_event(&mut what);
+        self.0.state.lock().record(at, what);
+    }
+
+    /// Records the start of a call. `size` is what [`Self::measure`] gave for its request.
+    pub fn start_call(
+        &self,
+        process: ProcessId,
+        direction: Direction,
+        method: Method,
+        urn: Option<Arc<str>>,
+        request: &impl Carrier,
+        mut size: Size,
+    ) -> CallId {
+        let mut state = self.0.state.lock();
+        state.describe_if_record(&method, false, &mut size, || Shape::of(request));
+        let call = state.next_call;
+        state.next_call += 1;
+        state.record(
+            self.now(),
+            EventKind::CallStarted(CallStart { call, process, direction, method, urn, request: size }),
+        );
+        call
+    }
+
+    /// Records the end of a call, measuring its answer. An answer with a corrupt bag ends nothing: the caller decides.
+    pub fn end_call(&self, call: CallId, method: &Method, response: &impl Carrier) -> Result<(), Malformed> {
+        let at = self.now();
+        let (mut size, malformed) = self.measure(response);
+        malformed.map_or(Ok(()), Err)?;
+        let mut state = self.0.state.lock();
+        state.describe_if_record(method, true, &mut size, || Shape::of(response));
+        state.record(at, EventKind::CallEnded(CallEnd { call, response: size, error: None }));
+        Ok(())
+    }
+
+    /// Measures a message of which only the length and the bags are known, as from Pulumi's own log.
+    pub fn size_of_bags(&self, method: &Method, response: bool, bytes: u64, bags: &[Bag]) -> Size {
+        let depth = bags.iter().filter_map(|bag| bag.scan().ok()).map(|scan| scan.depth).max().unwrap_or(0);
+        let mut size = Size { bytes, depth, shape: None };
+        self.0.state.lock().describe_if_record(method, response, &mut size, || Shape::of_bags(bags));
+        size
+    }
+
+    /// Also learns the message's secrets.
+    pub fn measure(&self, message: &impl Carrier) -> Measured {
+        let mut size = Size { bytes: message.encoded_len() as u64, ..Size::default() };
+        let mut malformed = None;
+        message.each_bag(&mut |_, bag| match Scan::of(bag) {
+            Ok(scan) => {
+                size.depth = size.depth.max(scan.depth);
+                if scan.marks.secret || scan.marks.output {
+                    self.learn_secrets(bag);
+                }
+            }
+            Err(error) => malformed = Some(error),
+        });
+        (size, malformed)
+    }
+
+    /// From now on, calls are stored as one event for each interval (`true`), or one by one again.
+    pub fn fold_calls(&self, fold: bool) {
+        let (now, mut state) = (self.now(), self.0.state.lock());
+        state.close_interval(now);
+        state.fold = fold.then(|| Fold::starting(now));
+    }
+
+    /// Puts what is recorded on disk. Fails, for good, once anything could not be written.
+    pub fn flush(&self) -> anyhow::Result<()> {
+        let path = || self.0.folder.join(EVENTS_FILE);
+        let mut state = self.0.state.lock();
+        state.log.flush().map_err(|error| anyhow::anyhow!("cannot write {}: {error}", path().display()))
+    }
+
+    /// Masks `secret` from now on.
+    pub fn add_secret(&self, secret: &str) {
+        self.0.masker.lock().add(secret);
+    }
+
+    /// Masks every secret in an encoded bag from now on.
+    pub fn learn_secrets(&self, bag: &Bytes) {
+        if let Ok(tree) = Bag::from(bag.clone()).decode() {
+            self.0.masker.lock().add_from(&tree.into());
+        }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.0.masker.lock().mask(text).into_owned()
+    }
+
+    pub fn mask_tree(&self, tree: &mut Value) {
+        self.0.masker.lock().mask_tree(tree);
+    }
+
+    /// Saves `text`, masked, as a new file of evidence. Gives its path within the run's folder.
+    pub fn save_evidence(&self, name: &str, text: &str) -> Option<String> {
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+        let free =
+            (1..).map(|number| format!("evidence/{number}-{name}")).find(|file| !self.0.folder.join(file).exists())?;
+        let saved = fs::create_dir_all(self.0.folder.join("evidence"))
+            .and_then(|()| fs::write(self.0.folder.join(&free), self.mask(text)));
+        if let Err(error) = &saved {
+            let reason = format!("cannot write {}: {error}", self.0.folder.join(&free).display());
+            self.record(EventKind::Inconclusive { reason });
+        }
+        saved.ok().map(|()| free)
+    }
+
+    fn mask_event(&self, what: &mut EventKind) {
+        let clean = |text: &mut String| {
+            self.0.masker.lock().mask_in_place(text);
+            if text.len() > LONGEST_TEXT {
+                // A stack trace has its point at one end or the other.
+                let cut =
+                    text.floor_char_boundary(LONGEST_TEXT / 2)..text.floor_char_boundary(text.len() - LONGEST_TEXT / 2);
+                text.replace_range(cut, "\n…\n");
+            }
+        };
+        match what {
+            EventKind::CallEnded(CallEnd { error: Some(error), .. }) => clean(&mut error.message),
+            EventKind::Log { message: text, .. }
+            | EventKind::Orphan { command: text, .. }
+            | EventKind::Note { text }
+            | EventKind::Inconclusive { reason: text }
+            | EventKind::LeftBehind { id: Some(text), .. } => clean(text),
+            EventKind::Evidence(evidence) => evidence.lines.iter_mut().for_each(clean),
+            EventKind::Fault(finding) => clean(&mut finding.message),
+            _ => {}
+        }
+    }
+}
+
+impl State {
+    fn record(&mut self, at: Micros, what: EventKind) {
+        let is_call = matches!(what, EventKind::CallStarted(_) | EventKind::CallEnded(_));
+        if self.fold.is_none() && matches!(&what, EventKind::CallStarted(start) if start.call >= LISTED_CALLS) {
+            self.fold = Some(Fold::starting(at));
+        }
+        // Whatever is judged by the calls before it must come after them in the log too.
+        let is_milestone = !is_call && !matches!(what, EventKind::Sample(_) | EventKind::Log { .. });
+        if self.fold.as_ref().is_some_and(|fold| is_milestone || fold.is_due(at)) {
+            self.close_interval(at);
+        }
+        match (what, &mut self.fold) {
+            (EventKind::CallStarted(start), Some(_)) => self.history.start_call(at, start),
+            (EventKind::CallEnded(end), Some(fold)) => {
+                self.history.end_call(at, end).into_iter().for_each(|call| fold.add(call))
+            }
+            (what, _) => {
+                if self.is_worth_storing(at, &what) {
+                    self.log.append(at, &what);
+                }
+                self.history.apply(Event { at, what });
+            }
+        }
+    }
+
+    fn is_worth_storing(&mut self, at: Micros, what: &EventKind) -> bool {
+        match what {
+            EventKind::Log { error, .. } => {
+                let stored = &mut self.logs[usize::from(*error)];
+                *stored = stored.saturating_add(1);
+                *stored <= STORED_LOGS
+            }
+            // The log keeps samples a thousandth of the run apart, which is finer than any plot.
+            EventKind::Sample(sample) => {
+                let is_due = self.sampled.get(&sample.process).is_none_or(|last| at.saturating_sub(*last) >= at / 1000);
+                is_due.then(|| self.sampled.insert(sample.process, at)).is_some()
+            }
+            _ => true,
+        }
+    }
+
+    fn close_interval(&mut self, at: Micros) {
+        if let Some(interval) = self.fold.as_mut().and_then(|fold| fold.close(at, &self.history)) {
+            self.log.append(at, &EventKind::Calls(Box::new(interval)));
+        }
+    }
+
+    fn describe_if_record(
+        &mut self,
+        method: &Method,
+        response: bool,
+        size: &mut Size,
+        shape: impl FnOnce() -> Option<Shape>,
+    ) {
+        let (bytes, depth) = self.maxima.entry((method.clone(), response)).or_default();
+        if size.bytes > *bytes || size.depth > *depth {
+            (*bytes, *depth) = (size.bytes.max(*bytes), size.depth.max(*depth));
+            size.shape = shape().map(Box::new);
+        }
+    }
+}

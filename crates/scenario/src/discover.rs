@@ -1,0 +1,94 @@
+//! Finds the scenario files among everything else that lies in a folder.
+
+use std::{
+    collections::HashSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use model::Error;
+use yaml::{Dialect, Source};
+
+use super::file::File;
+
+/// A folder that holds one of these is a chart, a virtualenv, saved results or a build's output.
+const FOREIGN_MARKS: [&str; 4] = ["Chart.yaml", "pyvenv.cfg", "result.json", "CACHEDIR.TAG"];
+/// Top-level keys of manifests, Pulumi projects and CI workflows.
+const FOREIGN_KEYS: [&str; 4] = ["apiVersion", "kind", "runtime", "jobs"];
+
+/// Files as they are given, and the scenarios below each folder in sorted order. None comes twice.
+pub fn discover(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut found = Vec::new();
+    for path in paths {
+        let before = found.len();
+        if path.metadata().map_err(|cause| unreadable(path, &cause))?.is_dir() {
+            search(path, &mut HashSet::new(), &mut found)?;
+        } else {
+            found.push(path.clone());
+        }
+        if found.len() == before {
+            return Err(Error::BadInput(format!("there is no scenario file in {}", path.display())));
+        }
+    }
+    let mut seen = HashSet::new();
+    found.retain(|path| seen.insert(identity(path)));
+    Ok(found)
+}
+
+fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
+    Error::BadInput(format!("cannot read {}: {cause}", path.display()))
+}
+
+fn search(folder: &Path, visited: &mut HashSet<PathBuf>, found: &mut Vec<PathBuf>) -> Result<(), Error> {
+    if !visited.insert(identity(folder)) {
+        return Ok(());
+    }
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.map_err(|cause| unreadable(folder, &cause))?;
+    entries.sort();
+    for path in entries {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if name.starts_with('.') || name.starts_with("Pulumi.") || name == "node_modules" {
+            continue;
+        }
+        if path.is_dir() {
+            if !FOREIGN_MARKS.iter().any(|mark| path.join(mark).exists()) {
+                search(&path, visited, found)?;
+            }
+        } else if path.is_file() && is_data_file(&path) && is_scenario(&path) {
+            found.push(path);
+        }
+    }
+    Ok(())
+}
+
+pub fn is_data_file(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+/// Judges by the top-level keys. A YAML file that cannot be made out counts, so that its mistake is reported.
+fn is_scenario(path: &Path) -> bool {
+    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let Ok(source) = Source::read("", path) else { return !is_json };
+    // Manifests can be large, and this spares parsing them.
+    if source.text.lines().any(|line| line.starts_with("apiVersion:")) {
+        return false;
+    }
+    let Ok(documents) = yaml::documents(&source.text, Dialect::Scenario, &mut Vec::new()) else {
+        return !is_json || ["\"version\": 1", "\"version\":1"].iter().any(|start| source.text.contains(start));
+    };
+    let Some((root, entries)) = documents.first().and_then(|root| Some((root, root.entries()?))) else { return false };
+    let ours: Vec<_> = entries.keys().filter_map(|key| yaml::closest(key, File::KEYS.iter().copied())).collect();
+    let has_version = root.get("version").and_then(yaml::Node::text).is_some_and(|text| text.parse::<u8>().is_ok());
+    let has_work = ["resources", "program", "providers", "steps"].iter().any(|key| ours.contains(key));
+    let is_mostly_ours = ours.len() * 2 > entries.len();
+    // A chart's values often have `resources` alone, with these keys.
+    let is_values = root.get("resources").is_some_and(|node| node.get("limits").or(node.get("requests")).is_some());
+    let is_foreign = is_values || FOREIGN_KEYS.iter().any(|key| entries.contains_key(*key));
+    has_version && has_work || !is_foreign && is_mostly_ours && (has_version || has_work)
+}

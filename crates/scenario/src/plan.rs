@@ -1,0 +1,174 @@
+//! A scenario with its variables bound: what one run does.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+
+use indexmap::IndexMap;
+use model::spec::{AnswerRule, ProgramSpec, ProviderSpec};
+use model::{Budget, Expectation, Limits, Waiver};
+use pulumi_stress_proto::Bag;
+use serde_json::{Map, Value};
+
+use super::{Disturbance, Load};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub name: String,
+    /// As the run begins, for the result. Secrets are masked.
+    pub variables: IndexMap<String, Value>,
+    /// The scenario's folder, absolute.
+    pub dir: PathBuf,
+    pub steps: Vec<Step>,
+    pub parallel: usize,
+    pub limits: Limits,
+    pub budget: Budget,
+    pub expect: Vec<Expectation>,
+    pub answers: Vec<AnswerRule>,
+    pub waivers: Vec<Waiver>,
+    pub allows_refusals: bool,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub action: Action,
+    /// With every `set` up to this step applied. Steps without one share it.
+    pub stack: Arc<Stack>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Preview,
+    Up,
+    Refresh,
+    Destroy,
+    Load(Load),
+    Fault(Disturbance),
+    /// An `up` in which a resource whose inputs are the same must not change.
+    Upgrade,
+    Conform(Conform),
+    /// Only reads the first provider's schema. No scenario spells this.
+    Schema(Arc<std::sync::OnceLock<String>>),
+    /// Deletes what the journal at this path lists. No scenario spells this either.
+    Resume(PathBuf),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Conform {
+    pub preview_only: bool,
+    /// What the resources are updated to, half-way through their life.
+    pub update: Option<Arc<Stack>>,
+}
+
+impl Action {
+    /// As a scenario spells it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Action::Preview => "preview",
+            Action::Up => "up",
+            Action::Refresh => "refresh",
+            Action::Destroy => "destroy",
+            Action::Upgrade => "upgrade",
+            Action::Conform(_) => "conform",
+            Action::Schema(_) => "schema",
+            Action::Resume(_) => "clean-up",
+            Action::Load(_) => "load",
+            Action::Fault(_) => "fault",
+        }
+    }
+
+    /// Whether it changes nothing, and so may hold unknown values.
+    pub fn is_dry(&self) -> bool {
+        match self {
+            Action::Load(load) => load.is_dry(),
+            Action::Fault(disturbance) => disturbance.operation == super::Operation::Check,
+            Action::Conform(conform) => conform.preview_only,
+            other => matches!(other, Action::Preview),
+        }
+    }
+}
+
+/// What a step should bring about.
+#[derive(Debug, Default)]
+pub struct Stack {
+    /// By package name.
+    pub providers: IndexMap<String, ProviderSpec>,
+    /// Each comes after all that it needs.
+    pub declarations: Vec<Declaration>,
+    pub program: Option<ProgramSpec>,
+    /// Stack configuration, by `NAMESPACE:KEY` or, for the project's own, by bare key. Values may be secrets.
+    pub config: Map<String, Value>,
+    /// The outputs of other stacks, by name.
+    pub others: IndexMap<String, IndexMap<String, Value>>,
+}
+
+/// Resources, or invokes, that can all start once the same earlier declarations are done.
+///
+/// Members are built one at a time, when their turn comes, so that 100,000 of them cost no memory beforehand.
+#[derive(Debug)]
+pub struct Declaration {
+    /// Indices into [`Stack::declarations`].
+    pub needs: Vec<usize>,
+    pub count: usize,
+    pub members: Box<dyn Members>,
+}
+
+pub trait Members: std::fmt::Debug + Send + Sync {
+    /// The member at `index`. `done` gives the outcome of each member of a declaration that this one needs.
+    /// An error names the place in the scenario, such as a reference to an output that does not exist.
+    fn member(&self, index: usize, done: &dyn Fn(usize) -> Arc<[Outcome]>) -> Result<Member, String>;
+}
+
+/// What the engine answered for one member.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// Empty for an invoke.
+    pub urn: Arc<str>,
+    /// None for a component or an invoke. In a creating preview it is the unknown sentinel.
+    pub id: Option<String>,
+    /// A resource's outputs, or an invoke's result.
+    pub outputs: Bag,
+    /// In a preview, a missing output is unknown rather than a mistake.
+    pub partial: bool,
+}
+
+#[derive(Debug)]
+pub enum Member {
+    Resource(Box<Resource>),
+    Invoke(Invoke),
+}
+
+#[derive(Debug, Default)]
+pub struct Resource {
+    pub name: String,
+    /// As written. `pulumi:providers:PACKAGE` makes an explicit provider.
+    pub type_token: String,
+    /// From a manifest: complete as it is, so the provider's schema is not consulted.
+    pub verbatim: bool,
+    /// Secrets, unknowns, references and assets, with their hashes, are in wire form.
+    pub inputs: Bag,
+    /// The URNs that each top-level input was computed from.
+    pub input_dependencies: BTreeMap<String, Vec<Arc<str>>>,
+    pub parent: Option<Arc<str>>,
+    /// `URN::ID` of an explicit provider.
+    pub provider: Option<String>,
+    /// The URNs of `dependsOn`, a list for each entry. Members share the lists.
+    pub depends_on: Vec<Arc<[Arc<str>]>>,
+    pub delete_before_replace: Option<bool>,
+    pub ignore_changes: Vec<String>,
+    pub timeouts: Timeouts,
+    pub import: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Timeouts {
+    pub create: Option<Duration>,
+    pub update: Option<Duration>,
+    pub delete: Option<Duration>,
+}
+
+#[derive(Debug, Default)]
+pub struct Invoke {
+    pub token: String,
+    pub arguments: Bag,
+    /// `URN::ID` of an explicit provider.
+    pub provider: Option<String>,
+}

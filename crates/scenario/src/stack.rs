@@ -1,0 +1,147 @@
+//! What a step should bring about, under the variables that it has.
+
+use indexmap::IndexMap;
+use serde_json::json;
+use yaml::{Mistake, Node};
+
+use model::spec::{Download, Environment, ProgramSpec, ProviderSource, ProviderSpec};
+
+use super::{
+    Stack, compile, declare,
+    file::{self, Builtin, EnvValue, File},
+    manifest::{Manifests, check_urls, checked_sha256},
+    reader::Reader,
+};
+
+/// Takes the stack's keys out of `file`. It also gives the number of resources.
+pub fn stack(file: &mut File, manifests: &mut Manifests, reader: &mut Reader) -> (Stack, usize) {
+    check_variables(reader);
+    let providers =
+        file.providers.take().into_iter().flatten().map(|(name, keys)| (name, provider(keys, reader))).collect();
+    let program = file.program.take().map(|keys| program(keys, reader));
+    let config = file.config.take().into_iter().flatten().collect();
+    let (declarations, resources) = declare::declare(file.resources.take().unwrap_or_default(), manifests, reader);
+    let others = file.stacks.take().unwrap_or_default();
+    (Stack { providers, declarations, program, config, others }, resources)
+}
+
+/// Also those that nothing uses: they may have mistakes, and their invokes are called.
+fn check_variables(reader: &mut Reader) {
+    // References are resolved by the names that stand in the file.
+    for node in ["variables", "resources"].into_iter().filter_map(|key| reader.scenario.root.get(key)) {
+        if node.text().is_some() || compile::call_in(node).is_some() {
+            reader.expected::<()>(node, "expected a map that is written out");
+        }
+    }
+    let mut constants = Vec::new();
+    for (name, entry) in reader.written("variables").into_iter().flatten() {
+        let expr = reader.refuse_built_in(name, entry.key_at).and_then(|()| reader.variable(name, entry.key_at));
+        constants.extend(expr.filter(|expr| expr.is_constant()));
+    }
+    // Next to a value that passes the limit are those that nearly do, and they are not worth working out.
+    if !reader.is_oversized {
+        constants.iter().for_each(|expr| _ = reader.evaluate(expr, expr.at));
+    }
+}
+
+fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
+    let node = &keys.node;
+    reader.at_most_one(node, &["command", "builtin", "attach"]);
+    let builtin = keys.builtin.map(|word| word.0);
+    for key in
+        ["invokes", "components"].into_iter().filter(|key| node.get(key).is_some() && builtin != Some(Builtin::Echo))
+    {
+        reader.report(Mistake::new(node.key_at(key), format!("only `builtin: echo` takes `{key}`")));
+    }
+    if keys.attach == Some(0) {
+        reader.report(Mistake::new(node.value_at("attach"), "expected a port from 1 to 65535"));
+    }
+    if let Some(key) = ["download_url", "sha256"].into_iter().find(|key| node.get(key).is_some()) {
+        reader.require(node, "version", "a provider to download");
+        for other in ["command", "builtin", "attach"] {
+            reader.at_most_one(node, &[other, key]);
+        }
+    }
+    let urls = keys.download_url.unwrap_or_default();
+    let is_known = |url: &str| ["https://", "http://", "github://api.github.com/"].iter().any(|s| url.starts_with(s));
+    for url in urls.iter().filter(|url| !is_known(&url.1)) {
+        reader.report(Mistake::new(
+            url.0,
+            "expected a URL that starts with https://, http:// or github://api.github.com/",
+        ));
+    }
+    let source = match (keys.command, builtin, keys.attach) {
+        (Some(command), ..) => ProviderSource::Command(command.0),
+        (_, Some(Builtin::Reference), _) => ProviderSource::Reference,
+        (_, Some(Builtin::Echo), _) => ProviderSource::Echo(json!({
+            "invokes": keys.invokes.unwrap_or_default(),
+            "components": keys.components.unwrap_or_default(),
+        })),
+        (.., Some(port)) => ProviderSource::Attach(port),
+        _ => ProviderSource::Lookup,
+    };
+    ProviderSpec {
+        source,
+        version: keys.version.map(|version| version.strip_prefix('v').unwrap_or(&version).to_owned()),
+        target: keys.target,
+        download_urls: urls.into_iter().map(|url| url.1).collect(),
+        sha256: keys.sha256.and_then(|sha256| checked_sha256(&sha256, node, reader)),
+        config: keys.config.into_iter().flatten().collect(),
+        environment: environment(keys.env, keys.inherit_env, node, reader),
+        parameters: keys.parameters.unwrap_or_default(),
+    }
+}
+
+fn program(keys: file::Program, reader: &mut Reader) -> ProgramSpec {
+    let node = &keys.node;
+    let dir: std::path::PathBuf = reader.scenario.dir.join(keys.dir.unwrap_or_default()).components().collect();
+    if !dir.is_dir() {
+        reader.report(Mistake::new(node.value_at("dir"), format!("there is no folder {}", dir.display())));
+    } else if !["Pulumi.yaml", "Pulumi.yml"].iter().any(|project| dir.join(project).exists()) {
+        reader.require(node, "runtime", "a program whose folder has no Pulumi.yaml");
+    }
+    ProgramSpec {
+        runtime: keys.runtime.map(|word| word.0),
+        dir,
+        main: keys.main,
+        packages: keys.packages.unwrap_or_default(),
+        python: keys.python,
+        downloads: keys
+            .downloads
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, keys)| download(name, keys, reader))
+            .collect(),
+        environment: environment(keys.env, keys.inherit_env, node, reader),
+    }
+}
+
+fn download(variable: String, keys: file::Download, reader: &mut Reader) -> Option<Download> {
+    let node = &keys.node;
+    ["url", "sha256"].iter().for_each(|key| reader.require(node, key, "a download"));
+    if variable.is_empty() || variable.contains(['=', '\0']) {
+        reader.report(Mistake::new(node.at, "a download's key is an environment variable's name, without `=`"));
+    }
+    let urls = keys.url?;
+    check_urls(&urls, node, "for a file, put its path in `env`", reader)?;
+    let sha256 = checked_sha256(&keys.sha256?, node, reader)?;
+    Some(Download { variable, urls: urls.into_iter().map(|url| url.1).collect(), sha256 })
+}
+
+fn environment(
+    set: Option<IndexMap<String, EnvValue>>,
+    inherit: Option<Vec<String>>,
+    section: &Node,
+    reader: &mut Reader,
+) -> Environment {
+    let mut environment = Environment { inherit: inherit.unwrap_or_default(), ..Environment::default() };
+    for (name, value) in set.into_iter().flatten() {
+        if name.is_empty() || name.contains(['=', '\0']) || value.text.contains('\0') {
+            let at = section.get("env").unwrap_or(section).key_at(&name);
+            reader.report(Mistake::new(at, "an environment variable needs a name without `=`, and cannot hold NUL"));
+        }
+        environment.secrets.extend(value.is_secret.then(|| value.text.clone()));
+        environment.set.insert(name, value.text);
+    }
+    environment
+}

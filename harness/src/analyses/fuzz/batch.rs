@@ -1,0 +1,122 @@
+//! Many generated resources that go through the same steps, as one scenario. So a launch serves them all.
+
+use model::Finding;
+use proptest::prelude::*;
+use serde_json::{Map, Value, json};
+
+use super::Request;
+use crate::analyses::provider_schema;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operation {
+    /// With new inputs, which may hold unknowns.
+    Preview,
+    /// With new inputs.
+    Up,
+    /// An `up` with the inputs of the last one.
+    Again,
+    Refresh,
+    Destroy,
+}
+
+/// One resource.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    pub token: String,
+    /// For each operation; null for one that takes no new inputs.
+    pub inputs: Vec<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub operations: Vec<Operation>,
+    pub cases: Vec<Case>,
+}
+
+impl Operation {
+    pub fn takes_inputs(self) -> bool {
+        matches!(self, Self::Preview | Self::Up)
+    }
+
+    /// Whether a program could be taken through these: no unknown may reach an `up`.
+    pub fn are_possible(operations: &[Self]) -> bool {
+        let latest_inputs = |at: usize| operations[..at].iter().rfind(|earlier| earlier.takes_inputs());
+        operations.first().is_some_and(|first| first.takes_inputs())
+            && (0..operations.len()).all(|at| operations[at] != Self::Again || latest_inputs(at) == Some(&Self::Up))
+    }
+
+    pub fn sequences() -> impl Strategy<Value = Vec<Self>> {
+        use Operation::*;
+        let one = proptest::sample::select(&[Preview, Preview, Up, Up, Up, Again, Refresh, Destroy][..]);
+        proptest::collection::vec(one, 1..=5).prop_map(|drawn| {
+            drawn.into_iter().fold(vec![Up], |mut sequence, operation| {
+                sequence.push(operation);
+                if !Self::are_possible(&sequence) {
+                    sequence.pop();
+                }
+                sequence
+            })
+        })
+    }
+}
+
+impl Batch {
+    pub fn with(&self, cases: &[Case]) -> Self {
+        Self { operations: self.operations.clone(), cases: cases.to_vec() }
+    }
+
+    /// The case that a finding is about.
+    pub fn culprit(&self, finding: &Finding) -> Option<usize> {
+        let (_, name) = finding.urn.as_ref()?.rsplit_once("::case-")?;
+        name.split('-').next()?.parse().ok().filter(|at| *at < self.cases.len())
+    }
+
+    pub fn document(&self, Request { frame, options, inputs: given, .. }: &Request) -> Value {
+        let inputs = |case: &Case, at: usize| {
+            let mut inputs = case.inputs[at].clone();
+            provider_schema::merge(&mut inputs, given);
+            inputs
+        };
+        let variables = |at| -> Map<_, _> {
+            self.cases.iter().enumerate().map(|(index, case)| (format!("inputs-{index}"), inputs(case, at))).collect()
+        };
+        let mut document = frame.clone();
+        let inputs_change = self.operations[1..].iter().any(|operation| operation.takes_inputs());
+        if inputs_change {
+            document["variables"] = variables(0).into();
+        }
+        for (index, case) in self.cases.iter().enumerate() {
+            let properties = if inputs_change { format!("${{inputs-{index}}}").into() } else { inputs(case, 0) };
+            document["resources"][format!("case-{index}")] =
+                json!({"type": case.token, "properties": properties, "options": options});
+        }
+        let step = |(at, operation): (usize, &Operation)| {
+            let name = match operation {
+                Operation::Preview => "preview",
+                Operation::Up | Operation::Again => "up",
+                Operation::Refresh => "refresh",
+                Operation::Destroy => "destroy",
+            };
+            if at > 0 && operation.takes_inputs() { json!({name: {"set": variables(at)}}) } else { name.into() }
+        };
+        let mut steps: Vec<_> = self.operations.iter().enumerate().map(step).collect();
+        if self.operations.contains(&Operation::Up) && self.operations.last() != Some(&Operation::Destroy) {
+            steps.push("destroy".into());
+        }
+        document["steps"] = steps.into();
+        (document["parallel"], document["allow_refusals"]) = (1.into(), true.into());
+        document
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Operation::*, *};
+
+    #[test]
+    fn a_previews_inputs_never_reach_an_up() {
+        assert!(Operation::are_possible(&[Up, Refresh, Again, Preview, Up, Again]));
+        assert!(!Operation::are_possible(&[Up, Preview, Refresh, Again]));
+        assert!(!Operation::are_possible(&[Refresh]));
+    }
+}

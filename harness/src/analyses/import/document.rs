@@ -1,0 +1,318 @@
+//! Writes the scenario. What differs between operations becomes a variable, which the steps set.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use model::{text::clipped, urn};
+use scenario::Action;
+use secrets::MASK;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Options,
+    recording::{Identity, Provider, Recording, Resource, identity},
+    redact::Redactor,
+    spell::{FN_VARIABLE, Speller, escaped},
+    versions::Versions,
+};
+
+const KEY_CHARS: usize = 60;
+
+pub struct Document {
+    pub text: String,
+    /// Each resource's name in the scenario.
+    pub names: HashMap<Identity, String>,
+    pub steps: Vec<&'static str>,
+    pub notes: Vec<String>,
+}
+
+struct Builder<'a> {
+    versions: &'a Versions<'a>,
+    redactor: &'a mut Redactor,
+    options: Options,
+    speller: Speller,
+    /// Resources and variables share their names.
+    taken: HashSet<String>,
+    /// Those that never change.
+    constants: Map<String, Value>,
+    /// The value in each version.
+    changing: IndexMap<String, Vec<Value>>,
+    /// The resources that are written, and whether each is in every version.
+    written: HashMap<&'a Identity, bool>,
+    notes: Vec<String>,
+}
+
+impl Document {
+    pub fn new(recording: &Recording, versions: &Versions, redactor: &mut Redactor, options: Options) -> Self {
+        let mut builder = Builder {
+            versions,
+            redactor,
+            options,
+            speller: Speller::default(),
+            taken: ["index", "tmp", "dir", FN_VARIABLE].map(String::from).into(),
+            constants: Map::new(),
+            changing: IndexMap::new(),
+            written: HashMap::new(),
+            notes: Vec::new(),
+        };
+        let names = builder.name_resources();
+        let tokens = versions.resources.iter().map(|identity| urn::type_of(identity));
+        let packages: HashSet<_> =
+            tokens.chain(recording.invokes.iter().map(|(token, _)| &**token)).map(urn::package_of).collect();
+        let providers = recording.providers.iter().filter(|(package, _)| packages.contains(package.as_str()));
+        let providers: Map<_, _> =
+            providers.map(|(package, provider)| (package.clone(), builder.provider(package, provider))).collect();
+        let resources: Map<_, _> =
+            versions.resources.iter().map(|identity| builder.resource(identity, &names[*identity])).collect();
+        recording.invokes.iter().for_each(|(token, arguments)| builder.invoke(token, arguments));
+
+        let (recorded, previews) = (builder.steps(false), builder.steps(true));
+        let chosen = if options.apply { &recorded } else { &previews };
+        let mut variables = std::mem::take(&mut builder.constants);
+        variables.extend(builder.changing.iter().map(|(name, values)| (name.clone(), values[0].clone())));
+        variables.extend(builder.speller.uses_fn_variable.then(|| (FN_VARIABLE.into(), "fn".into())));
+        let notes = builder.finish();
+
+        let mut text = format!("{}version: 1\nname: imported\n", commented(&header(&notes)));
+        for (key, section) in [("variables", variables), ("providers", providers), ("resources", resources)] {
+            if !section.is_empty() {
+                text += &format!("\n{}", yaml::to_string(&Value::from_iter([(key, section)])));
+            }
+        }
+        let spelt = |steps: &[(&str, Value)]| {
+            yaml::to_string(&json!({ "steps": Value::from_iter(steps.iter().map(|(_, step)| step.clone())) }))
+        };
+        text += &format!("\n{}", spelt(chosen));
+        if *chosen != recorded {
+            let warning = "The recorded steps. With real credentials they create and delete real things.";
+            text += &format!("\n{}", commented(&format!("{warning}\n{}", spelt(&recorded))));
+        }
+        Self { text, names, steps: chosen.iter().map(|(name, _)| *name).collect(), notes }
+    }
+}
+
+fn header(notes: &[String]) -> String {
+    let first = "Imported from a gRPC log. Secrets are redacted; read it over before you pass it on.";
+    notes.iter().fold(first.to_owned(), |text, note| format!("{text}\nNote: {note}."))
+}
+
+fn commented(text: &str) -> String {
+    model::text::printable(text)
+        .replace(['\u{2028}', '\u{2029}'], " ")
+        .lines()
+        .map(|line| format!("# {line}\n"))
+        .collect()
+}
+
+impl<'a> Builder<'a> {
+    /// A free name for a resource or variable, as near to `wish` as references allow.
+    fn claim(&mut self, wish: &str) -> String {
+        let base = clipped(wish, KEY_CHARS).replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        numbered(if base.is_empty() { "unnamed" } else { &base }, |name| self.taken.insert(name.into()))
+    }
+
+    /// Components are left out, so two children of one type and name must now be told apart.
+    fn name_resources(&mut self) -> HashMap<Identity, String> {
+        let (mut names, mut used) = (HashMap::new(), HashSet::new());
+        for identity in &self.versions.resources {
+            let name = self.redactor.text(urn::name_of(identity));
+            let name =
+                numbered(&name, |name| !name.is_empty() && used.insert((urn::type_of(identity), name.to_owned())));
+            let key = self.claim(&name);
+            self.redactor.keys.insert((*identity).clone(), key);
+            names.insert((*identity).clone(), name);
+        }
+        names
+    }
+
+    fn provider(&mut self, package: &str, provider: &Provider) -> Value {
+        let mut keys = Map::new();
+        let configured = provider.config.as_ref().and_then(|config| config.get("version")?.as_str());
+        // A development build's version names nothing that could be installed.
+        let released = provider.reported_version.as_deref().filter(|version| !version.contains(['-', '+']));
+        let version = provider.requested_version.as_deref().or(configured).or(released);
+        if let Some(version) = version.filter(|version| semver::Version::parse(version.trim_start_matches('v')).is_ok())
+        {
+            let variable = self.claim(&format!("{package}_version"));
+            keys.insert("version".into(), format!("${{{variable}}}").into());
+            self.constants.insert(variable, version.into());
+        }
+        let config = self.settings(package, &provider.config.clone().unwrap_or_default());
+        self.speller.refers = false;
+        keys.extend((!config.is_empty()).then(|| ("config".into(), self.speller.bag(&config).into())));
+        if provider.is_parameterized {
+            self.notes.push(format!("{package} is parameterized: give it its `parameters`"));
+        }
+        keys.into()
+    }
+
+    /// A made-up setting would only be refused, so a redacted one is left out and named.
+    fn settings(&mut self, whose: &str, settings: &Map<String, Value>) -> Map<String, Value> {
+        let mut settings = settings.clone();
+        settings.retain(|key, _| !matches!(key.as_str(), "version" | "__internal"));
+        let kept = if self.options.keep_config { self.redactor.harmless(&settings) } else { Map::new() };
+        let left_out: Vec<_> =
+            settings.keys().filter(|key| !kept.contains_key(*key)).map(|key| self.redactor.key(key, false)).collect();
+        let note = format!("the configuration of {whose} is redacted: {}", left_out.join(", "));
+        if !left_out.is_empty() && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+        kept
+    }
+
+    fn resource(&mut self, identity: &'a Identity, name: &str) -> (String, Value) {
+        let key = self.redactor.keys[identity].clone();
+        let history: Vec<Option<&Resource>> =
+            self.versions.all().map(|version| version.get(identity).copied()).collect();
+        let is_constant = history.iter().all(Option::is_some);
+        let mut keys = Map::from_iter([("type".into(), escaped(urn::type_of(identity)).into())]);
+        if !is_constant {
+            let counts = history.iter().map(|resource| u8::from(resource.is_some()).into()).collect();
+            keys.insert("count".into(), self.variable(&format!("{key}_count"), counts));
+            // Without `${index}` in its name, it would be numbered.
+            keys.insert("name".into(), json!({ "fn::select": ["${index}", [escaped(name)]] }));
+        } else if key != name {
+            keys.insert("name".into(), escaped(name).into());
+        }
+        // While it is absent, it keeps the inputs that it had or will have.
+        let mut nearest = history.iter().flatten().next().copied();
+        let filled: Vec<_> = history
+            .iter()
+            .filter_map(|resource| {
+                nearest = resource.or(nearest);
+                nearest
+            })
+            .collect();
+        if let Some(last) = filled.last() {
+            let properties = self.properties(identity, &key, &filled);
+            let options = self.resource_options(last, &properties);
+            keys.extend([("properties".into(), properties), ("options".into(), options)]);
+            keys.retain(|_, value| value.as_object().is_none_or(|fields| !fields.is_empty()));
+        }
+        if is_constant {
+            self.speller.resources.insert(key.clone(), format!("${{{key}}}"));
+        }
+        self.written.insert(identity, is_constant);
+        (key, keys.into())
+    }
+
+    fn properties(&mut self, identity: &Identity, key: &str, history: &[&Resource]) -> Value {
+        let (mut referring, mut literal) = (Vec::new(), Vec::new());
+        for resource in history {
+            let inputs = if urn::is_provider(identity) {
+                self.settings(key, &resource.inputs)
+            } else {
+                self.redactor.bag(&resource.inputs)
+            };
+            self.speller.outputs = resource.links.iter().filter_map(|(text, link)| self.link(text, link)).collect();
+            for (refers, spelt) in [(true, &mut referring), (false, &mut literal)] {
+                self.speller.refers = refers;
+                spelt.push(self.speller.bag(&inputs));
+            }
+        }
+        let first = &referring[0];
+        if !referring.iter().all(|bag| bag.len() == first.len() && bag.keys().all(|name| first.contains_key(name))) {
+            return self.variable(&format!("{key}_properties"), literal.into_iter().map(Value::from).collect());
+        }
+        let property = |(name, value): (&String, &Value)| {
+            let values = || literal.iter().map(|bag| bag[name].clone()).collect();
+            let is_steady = referring.iter().all(|bag| bag[name] == *value);
+            (name.clone(), if is_steady { value.clone() } else { self.variable(&format!("{key}_{name}"), values()) })
+        };
+        first.iter().map(property).collect()
+    }
+
+    /// The redacted text of an output, and how to refer to it.
+    fn link(&mut self, text: &str, (source, path): &(Identity, Vec<String>)) -> Option<(String, String)> {
+        let is_safe = !self.options.anonymize || path.len() == 1 || path[0] == "metadata";
+        let text = self.redactor.text(text);
+        let path: Vec<_> = path.iter().map(|key| self.redactor.key(key, false)).collect();
+        let reference = format!("${{{}.{}}}", self.redactor.keys.get(source)?, path.join("."));
+        (is_safe && *self.written.get(source)? && !text.contains(MASK) && !reference.contains(MASK))
+            .then_some((text, reference))
+    }
+
+    fn resource_options(&mut self, resource: &Resource, properties: &Value) -> Value {
+        let (registration, mut options) = (&resource.registration, Map::new());
+        let text = |key: &str| registration[key].as_str().unwrap_or_default();
+        for (option, target) in [("parent", text("parent")), ("provider", urn::of_reference(text("provider")))] {
+            let target = identity(target);
+            if let Some(is_constant) = self.written.get(&target) {
+                let member = if *is_constant { "" } else { "[0]" };
+                options.insert(option.into(), format!("${{{}{member}}}", self.redactor.keys[&target]).into());
+            }
+        }
+        let referred = properties.to_string();
+        let needed =
+            resource.dependencies().filter(|one| self.written.contains_key(one)).map(|one| &self.redactor.keys[&one]);
+        let needed = needed.filter(|key| !referred.contains(&format!("\"${{{key}."))).map(|key| format!("${{{key}}}"));
+        options.insert("dependsOn".into(), needed.collect());
+        if registration["deleteBeforeReplace"] == true || registration["deleteBeforeReplaceDefined"] == true {
+            options.insert("deleteBeforeReplace".into(), (registration["deleteBeforeReplace"] == true).into());
+        }
+        let ignored = registration["ignoreChanges"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        options.insert("ignoreChanges".into(), ignored.map(|path| escaped(&self.redactor.path(path))).collect());
+        let timeout = |key: &'static str| {
+            let time = registration["customTimeouts"][key].as_str()?;
+            scenario::parse_duration(time).is_ok().then_some((key, time))
+        };
+        options
+            .insert("customTimeouts".into(), ["create", "update", "delete"].into_iter().filter_map(timeout).collect());
+        options.insert("import".into(), escaped(&self.redactor.text(text("importId"))).into());
+        options.retain(|_, value| ![json!([]), json!({}), json!("")].contains(value));
+        options.into()
+    }
+
+    /// A preview does not call a function whose arguments it does not know, so each recorded call is complete.
+    fn invoke(&mut self, token: &str, arguments: &Map<String, Value>) {
+        self.speller.refers = false;
+        let arguments = self.speller.bag(&self.redactor.bag(arguments));
+        let name = self.claim(token.rsplit(':').next().unwrap_or(token));
+        self.constants.insert(name, json!({ "fn::invoke": { "function": escaped(token), "arguments": arguments } }));
+    }
+
+    fn variable(&mut self, wish: &str, values: Vec<Value>) -> Value {
+        let name = self.claim(wish);
+        self.changing.insert(name.clone(), values);
+        format!("${{{name}}}").into()
+    }
+
+    /// Each with its name. With `only_previews`, there is one for each distinct version.
+    fn steps(&self, only_previews: bool) -> Vec<(&'static str, Value)> {
+        let (mut steps, mut version) = (Vec::new(), 0usize);
+        for (action, stack) in &self.versions.steps {
+            let changed = self
+                .changing
+                .iter()
+                .filter(|(_, values)| stack.is_some() && values[version] != values[version.saturating_sub(1)]);
+            let set: Map<_, _> = changed.map(|(name, values)| (name.clone(), values[version].clone())).collect();
+            version += usize::from(stack.is_some());
+            let name = if only_previews { Action::Preview.name() } else { action.name() };
+            if !set.is_empty() {
+                steps.push((name, json!({ name: { "set": set } })));
+            } else if !only_previews || steps.is_empty() {
+                steps.push((name, name.into()));
+            }
+        }
+        if steps.is_empty() { vec![(Action::Preview.name(), Action::Preview.name().into())] } else { steps }
+    }
+
+    fn finish(mut self) -> Vec<String> {
+        let remarks = [
+            (self.redactor.lacks_files, "the log lacks the contents of some assets and archives, so they are empty"),
+            (
+                self.speller.has_unknowns,
+                "some inputs were only previewed, and stand as Pulumi's ID for an unknown value",
+            ),
+            (self.options.anonymize, "type tokens, property names, numbers and versions are not anonymized"),
+        ];
+        self.notes.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()));
+        self.notes
+    }
+}
+
+/// `base`, or else `base-2` and so on: the first that `accept` takes.
+fn numbered(base: &str, mut accept: impl FnMut(&str) -> bool) -> String {
+    let mut names = (1u64..).map(|number| if number == 1 { base.to_owned() } else { format!("{base}-{number}") });
+    names.find(|name| accept(name)).unwrap_or_default()
+}

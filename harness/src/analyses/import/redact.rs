@@ -1,0 +1,202 @@
+//! Takes out of a recorded value all that must not be passed on.
+
+use std::collections::{HashMap, HashSet};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use indexmap::IndexSet;
+use model::urn;
+use pulumi_stress_proto::special::{self, SIGNATURE};
+use secrets::{MASK, Masker};
+use serde_json::{Map, Value, json};
+
+use super::{
+    Options,
+    anonymize::Anonymizer,
+    recording::{Identity, Recording, identity},
+};
+use crate::sources::grpc_log::{add_credentials, is_credential};
+
+/// Maps whose keys the user chooses. A name counts if it ends in one of these.
+const USERS_MAPS: [&str; 15] = [
+    "annotations",
+    "data",
+    "env",
+    "environment",
+    "headers",
+    "keepers",
+    "labels",
+    "parameters",
+    "selector",
+    "settings",
+    "tags",
+    "tagsall",
+    "triggers",
+    "values",
+    "variables",
+];
+const SCHEMA_TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
+
+pub struct Redactor {
+    masker: Masker,
+    /// Each has a stand-in with its number.
+    secrets: IndexSet<String>,
+    anonymizer: Option<Anonymizer>,
+    /// The parts of type tokens, which an object's `apiVersion` and `kind` repeat.
+    public_words: HashSet<String>,
+    /// The scenario's key for each imported resource.
+    pub keys: HashMap<Identity, String>,
+    /// An asset's contents were not in the log.
+    pub lacks_files: bool,
+}
+
+impl Redactor {
+    pub fn new(recording: &Recording, options: Options) -> Self {
+        let mut secrets = recording.secrets.clone();
+        let explicit = recording.steps.iter().flat_map(|(_, step)| &step.resources);
+        let explicit = explicit.filter(|(identity, _)| urn::is_provider(identity)).map(|(_, one)| &one.inputs);
+        let settings = recording.settings.iter().filter_map(Value::as_object).chain(explicit);
+        settings.for_each(|settings| add_credentials(settings, &mut secrets));
+
+        let mut masker = Masker::default();
+        for secret in &secrets {
+            masker.add(secret);
+            let decoded = BASE64_STANDARD.decode(secret).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            decoded.iter().for_each(|decoded| masker.add(decoded));
+        }
+        let all = recording.steps.iter().flat_map(|(_, step)| step.resources.keys()).chain(recording.before.keys());
+        let parts = all.flat_map(|identity| urn::type_of(identity).split(':'));
+        let public_words = parts.map(|part| part.trim_start_matches("core/").to_owned()).collect();
+        let anonymizer = options.anonymize.then(Anonymizer::new);
+        Self { masker, secrets, anonymizer, public_words, keys: HashMap::new(), lacks_files: false }
+    }
+
+    pub fn text(&mut self, text: &str) -> String {
+        if special::UNKNOWNS.contains(&text) {
+            return text.into();
+        }
+        let masked = if !text.is_empty() && self.secrets.contains(text) { MASK.into() } else { self.masker.mask(text) };
+        match &mut self.anonymizer {
+            Some(anonymizer) => masked.split(MASK).map(|part| anonymizer.text(part)).collect::<Vec<_>>().join(MASK),
+            None => masked.into(),
+        }
+    }
+
+    /// The name of a property is the provider's own word, and it would refuse another.
+    pub fn key(&mut self, key: &str, is_users: bool) -> String {
+        let bare = key
+            .strip_prefix("x-kubernetes-")
+            .map_or(key.trim_start_matches(['_', '$']).into(), |rest| rest.replace('-', ""));
+        let is_name = bare.starts_with(|c: char| c.is_ascii_lowercase())
+            && bare.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_syntax = matches!(key, "matchLabels" | "matchExpressions" | "variables");
+        if is_name && !is_users || is_syntax { self.masker.mask(key).into() } else { self.text(key) }
+    }
+
+    /// A property path, such as `tags["team"]`.
+    pub fn path(&mut self, path: &str) -> String {
+        let (mut redacted, mut is_users) = (String::new(), false);
+        for piece in path.split_inclusive(['.', '[', ']', '"']) {
+            let part = piece.trim_end_matches(['.', '[', ']', '"']);
+            let is_index = redacted.ends_with('[') && part.parse::<usize>().is_ok();
+            redacted += &if is_index { part.into() } else { self.key(part, is_users) };
+            redacted += &piece[part.len()..];
+            is_users |= has_users_keys(part);
+        }
+        redacted
+    }
+
+    /// In wire form still, except that a reference holds the scenario's key for its resource.
+    pub fn bag(&mut self, fields: &Map<String, Value>) -> Map<String, Value> {
+        self.fields(fields, Place::default())
+    }
+
+    /// A provider's settings, less those that are or hold a secret.
+    pub fn harmless(&mut self, settings: &Map<String, Value>) -> Map<String, Value> {
+        let mut kept = settings.clone();
+        kept.retain(|key, value| {
+            let is_clean = |value: &Value| {
+                !special::is_secret(value) && value.as_str().is_none_or(|text| self.masker.mask(text) == text)
+            };
+            !is_credential(key) && special::descendants(value).all(is_clean)
+        });
+        self.bag(&kept)
+    }
+
+    fn fields(&mut self, fields: &Map<String, Value>, place: Place) -> Map<String, Value> {
+        let mut redacted = Map::new();
+        for (key, value) in fields {
+            let is_public = value.as_str().is_some_and(|text| match key.as_str() {
+                "apiVersion" | "kind" => self.public_words.contains(text),
+                "type" => SCHEMA_TYPES.contains(&text),
+                _ => false,
+            });
+            let has_users_keys =
+                has_users_keys(key) || key == "properties" && fields.get("type").is_some_and(|kind| kind == "object");
+            let value =
+                if is_public && !place.is_secret && !value.as_str().is_some_and(|text| self.secrets.contains(text)) {
+                    value.clone()
+                } else {
+                    self.value(value, Place { has_users_keys, ..place })
+                };
+            let mut key = self.key(key, place.has_users_keys);
+            while redacted.contains_key(&key) {
+                key.push('_');
+            }
+            redacted.insert(key, value);
+        }
+        redacted
+    }
+
+    fn value(&mut self, value: &Value, place: Place) -> Value {
+        match (value, special::signature(value)) {
+            (_, Some(signature)) => self.special(signature, value, place),
+            (Value::Object(fields), _) => self.fields(fields, place).into(),
+            (Value::Array(items), _) => {
+                items.iter().map(|item| self.value(item, Place { has_users_keys: false, ..place })).collect()
+            }
+            // It is valid base64, which some secrets must be, and differs where the secrets did.
+            (Value::String(text), _) if place.is_secret && !special::is_unknown(value) => {
+                format!("redacted{:04}", self.secrets.insert_full(text.clone()).0 % 10_000).into()
+            }
+            (Value::String(text), _) => self.text(text).into(),
+            (Value::Number(number), _) if place.is_secret || self.masker.mask(&number.to_string()) == MASK => 0.into(),
+            (Value::Bool(_), _) if place.is_secret => false.into(),
+            _ => value.clone(),
+        }
+    }
+
+    fn special(&mut self, signature: &str, value: &Value, place: Place) -> Value {
+        let secretly = Place { is_secret: true, ..place };
+        match (signature, value.get("value")) {
+            (special::OUTPUT, None) => special::unknown(),
+            (special::OUTPUT, Some(inner)) if value["secret"] != true => self.value(inner, place),
+            (special::SECRET | special::OUTPUT, _) => special::secret(self.value(&value["value"], secretly)),
+            (special::REFERENCE, _) => match self.keys.get(&identity(value["urn"].as_str().unwrap_or_default())) {
+                Some(key) => special::reference(key, None),
+                None => self.value(&value["id"], place),
+            },
+            (special::ASSET, _) => {
+                self.lacks_files |= value.get("text").is_none();
+                json!({ SIGNATURE: signature, "text": self.value(value.get("text").unwrap_or(&"".into()), place) })
+            }
+            (special::ARCHIVE, _) => {
+                self.lacks_files |= value.get("assets").is_none();
+                let members =
+                    value["assets"].as_object().map(|all| self.fields(all, Place { has_users_keys: true, ..place }));
+                json!({ SIGNATURE: signature, "assets": members.unwrap_or_default() })
+            }
+            _ => self.value(&value["value"], place),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    is_secret: bool,
+    has_users_keys: bool,
+}
+
+fn has_users_keys(property: &str) -> bool {
+    let property = property.to_lowercase();
+    property != "metadata" && USERS_MAPS.iter().any(|name| property.ends_with(name))
+}

@@ -1,0 +1,249 @@
+//! Runs an imported scenario, and reports where the provider now answers otherwise than it did.
+
+use std::{collections::HashSet, path::Path};
+
+use anyhow::Context;
+use indexmap::IndexMap;
+use model::{
+    Error, Finding, Kind, Severity,
+    result::RunResult,
+    text::{clipped, matches_wildcard},
+    units, urn,
+};
+use pulumi_stress_proto::special;
+use scenario::{Scenario, Variables};
+use secrets::{MASK, Masker};
+use serde_json::Value;
+
+use super::{
+    RECORDED_FILE,
+    answers::{Difference, Exchange, differences},
+};
+use crate::{
+    rpc,
+    sources::{grpc_log, run::Runner},
+};
+
+const MOST_FINDINGS: usize = 100;
+const VALUE_CHARS: usize = 80;
+
+/// Where in which answer: the method, the type or token, the name, whether a preview, and the path.
+type Place = (String, String, String, bool, String);
+
+/// One way in which an answer has changed.
+struct Change {
+    subject: String,
+    old: Option<Value>,
+    new: Option<Value>,
+}
+
+struct Comparison {
+    changes: IndexMap<Place, Change>,
+    compared: u64,
+    /// Calls that have no counterpart with the same inputs in the recording.
+    unmatched: u64,
+    masker: Masker,
+}
+
+/// `ignored` are property paths, in which `*` stands for anything.
+pub fn replay(
+    runner: &mut Runner,
+    scenario: &Scenario,
+    variables: &Variables,
+    seed: u64,
+    ignored: &[String],
+) -> Result<RunResult, Error> {
+    let path = scenario.dir().join(RECORDED_FILE);
+    if !path.metadata().is_ok_and(|file| file.len() > 0) {
+        let path = path.display();
+        return Err(Error::BadInput(format!(
+            "there are no recorded answers in {path}; `pulumi-stress import` writes them"
+        )));
+    }
+    let recorded = exchanges(&path, &mut Masker::default())?;
+    let first = runner.folder.results.runs.len();
+    let (result, mut comparison) = run(runner, scenario, variables, seed, &recorded)?;
+    let is_under = |pattern: &String, path: &str| {
+        ["", ".*", "[*"].iter().any(|rest| matches_wildcard(&format!("{pattern}{rest}"), path))
+    };
+    comparison.changes.retain(|(.., path), _| !ignored.iter().any(|pattern| is_under(pattern, path)));
+
+    let mut notes = vec![format!("compared {} with the recording", units::counted(comparison.compared, "answer"))];
+    if comparison.unmatched > 0 {
+        notes.push(format!("the recording has no match for {}", units::counted(comparison.unmatched, "call")));
+    }
+    let is_in_doubt = !comparison.changes.is_empty() && !result.left_behind.is_empty();
+    if !comparison.changes.is_empty() && !is_in_doubt && !runner.interrupts.happened() {
+        // What differs between two runs of the same provider, such as a generated name, is no change.
+        let (_, again) = run(runner, scenario, variables, seed.wrapping_add(1), &recorded)?;
+        let before = comparison.changes.len();
+        comparison
+            .changes
+            .retain(|place, change| again.changes.get(place).is_some_and(|other| other.new == change.new));
+        let random = (before - comparison.changes.len()) as u64;
+        notes.extend(
+            (random > 0)
+                .then(|| format!("ignored {} that a second run gave differently", units::counted(random, "value"))),
+        );
+    }
+    let result = &mut runner.folder.results.runs[first];
+    if comparison.compared == 0 && result.findings.is_empty() {
+        result.reason.get_or_insert_with(|| "no answer could be compared with the recording".into());
+    }
+    if is_in_doubt {
+        let reason = "answers differ, but a run that leaves resources is not repeated to learn which are random: \
+                      end the steps with `destroy`, or skip those with --ignore";
+        result.reason.get_or_insert(reason.into());
+    }
+    let severity = if is_in_doubt { Severity::Warning } else { Severity::Error };
+    result.findings.extend(comparison.findings(&mut notes).into_iter().map(|found| found.with_severity(severity)));
+    result.notes.extend(notes);
+    checks::decide(result);
+    Ok(result.clone())
+}
+
+fn run(
+    runner: &mut Runner,
+    scenario: &Scenario,
+    variables: &Variables,
+    seed: u64,
+    recorded: &[Exchange],
+) -> Result<(RunResult, Comparison), Error> {
+    let log = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
+    rpc::log::redirect(log.path());
+    let result = runner.run(scenario, variables, seed)?;
+    let mut masker = Masker::default();
+    let is_empty = log.as_file().metadata().is_ok_and(|file| file.len() == 0);
+    let replayed = if is_empty { Vec::new() } else { exchanges(log.path(), &mut masker)? };
+    Ok((result, Comparison::of(recorded, &replayed, masker)))
+}
+
+fn exchanges(log: &Path, masker: &mut Masker) -> Result<Vec<Exchange>, Error> {
+    let mut all = Vec::new();
+    grpc_log::read(log, |entry| {
+        grpc_log::secrets_in(&entry).iter().for_each(|secret| masker.add(secret));
+        all.extend(Exchange::of(&entry));
+    })?;
+    Ok(all)
+}
+
+/// A resource's calls from one Check to the next, or one call of a function.
+fn episodes(calls: &[Exchange]) -> IndexMap<(&str, &str), Vec<Vec<&Exchange>>> {
+    let mut episodes: IndexMap<_, Vec<Vec<_>>> = IndexMap::new();
+    for call in calls {
+        let own = episodes.entry(call.about()).or_default();
+        match own.last_mut().filter(|_| !matches!(&*call.method, "Check" | "Invoke" | "Read" | "Delete")) {
+            Some(episode) => episode.push(call),
+            None => own.push(vec![call]),
+        }
+    }
+    episodes
+}
+
+impl Comparison {
+    fn of(recorded: &[Exchange], replayed: &[Exchange], masker: Masker) -> Self {
+        let mut comparison = Self { changes: IndexMap::new(), compared: 0, unmatched: 0, masker };
+        let recorded = episodes(recorded);
+        for (about, own) in episodes(replayed) {
+            let candidates = recorded.get(&about).map_or(&[][..], Vec::as_slice);
+            let mut used = HashSet::new();
+            for episode in own {
+                let kinds = |calls: &[&Exchange]| {
+                    calls.iter().map(|call| (call.method.clone(), call.is_preview)).collect::<Vec<_>>()
+                };
+                let alike = candidates.iter().enumerate().filter(|(_, other)| asks_the_same(other[0], episode[0]));
+                let best = alike.min_by_key(|(index, other)| {
+                    (
+                        kinds(other) != kinds(&episode),
+                        differences(&other[0].asked, &episode[0].asked).len(),
+                        used.contains(index),
+                    )
+                });
+                used.extend(best.map(|(index, _)| index));
+                for call in &episode {
+                    let is_twin =
+                        |other: &&&Exchange| other.method == call.method && other.is_preview == call.is_preview;
+                    match best.and_then(|(_, others)| others.iter().find(is_twin)) {
+                        Some(twin) => comparison.add(twin, call),
+                        None => comparison.unmatched += 1,
+                    }
+                }
+            }
+        }
+        comparison
+    }
+
+    fn add(&mut self, old: &Exchange, new: &Exchange) {
+        self.compared += 1;
+        let mut found = differences(&old.outcome, &new.outcome);
+        found.iter_mut().for_each(|difference| difference.path.insert(0, '#'));
+        if !old.outcome.contains_key("error") && !new.outcome.contains_key("error") {
+            // An answer that repeats its request has not changed, although the request has.
+            let asked = differences(&old.asked, &new.asked);
+            let is_echo = |answered: &Difference| {
+                asked.iter().any(|asked| {
+                    (asked.old, asked.new) == (answered.old, answered.new) && answered.path.ends_with(&asked.path)
+                })
+            };
+            found.extend(
+                differences(&old.answered, &new.answered).into_iter().filter(|difference| !is_echo(difference)),
+            );
+        }
+        let (kind, name) = new.about();
+        for Difference { path, old: before, new: after } in found {
+            let change = Change { subject: new.subject.clone(), old: before.cloned(), new: after.cloned() };
+            self.changes.entry((new.method.clone(), kind.into(), name.into(), new.is_preview, path)).or_insert(change);
+        }
+    }
+
+    /// One for each method, type and path.
+    fn findings(mut self, notes: &mut Vec<String>) -> Vec<Finding> {
+        let mut groups: IndexMap<_, (Change, HashSet<String>)> = IndexMap::new();
+        for ((method, kind, name, _, path), change) in std::mem::take(&mut self.changes) {
+            groups.entry((method, kind, path)).or_insert((change, HashSet::new())).1.insert(name);
+        }
+        if groups.len() > MOST_FINDINGS {
+            notes.push(format!(
+                "only {MOST_FINDINGS} of {} are listed",
+                units::counted(groups.len() as u64, "changed path")
+            ));
+        }
+        let finding = |((method, kind, path), (change, names)): ((String, String, String), (Change, HashSet<_>))| {
+            let (provider, path) = (urn::package_of(&kind), self.masker.mask(&path).into_owned());
+            let (old, new) = (self.shown(change.old), self.shown(change.new));
+            let what = path.strip_prefix('#').map_or(path.clone(), |field| format!("`{field}`"));
+            let message = format!("{provider} answers {method} differently: {what} was {old}, and is {new}");
+            let mut finding = Finding::new(Kind::Regression, message);
+            if names.len() > 1 {
+                finding.add_line(format!("and so for {} more of this type", names.len() - 1));
+            }
+            let path = Some(path).filter(|path| !path.starts_with('#'));
+            finding
+                .with_process(Some(provider.into()))
+                .with_method(Some(method))
+                .with_urn(Some(change.subject))
+                .with_path(path)
+        };
+        groups.into_iter().take(MOST_FINDINGS).map(finding).collect()
+    }
+
+    fn shown(&mut self, value: Option<Value>) -> String {
+        let Some(mut value) = value else { return "absent".into() };
+        if special::is_unknown(&value) {
+            return "unknown".into();
+        }
+        self.masker.mask_tree(&mut value);
+        if value == MASK { "secret".into() } else { clipped(&value.to_string(), VALUE_CHARS) }
+    }
+}
+
+/// Other inputs would explain other answers. Read and Delete have none but what the provider gave earlier.
+fn asks_the_same(old: &Exchange, new: &Exchange) -> bool {
+    let is_open =
+        |value: Option<&Value>| value.is_some_and(|value| special::is_unknown(value) || special::is_secret(value));
+    let same_inputs =
+        || differences(&old.asked, &new.asked).iter().all(|found| is_open(found.old) || is_open(found.new));
+    old.method == new.method
+        && old.has_olds == new.has_olds
+        && (matches!(&*new.method, "Read" | "Delete") || same_inputs())
+}

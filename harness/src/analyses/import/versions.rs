@@ -1,0 +1,84 @@
+//! The stack as each recorded operation wanted it.
+
+use indexmap::{IndexMap, IndexSet};
+use model::urn;
+use pulumi_stress_proto::special;
+use scenario::Action;
+use serde_json::{Map, Value};
+
+use super::recording::{Identity, Recording, Resource};
+
+pub type Version<'a> = IndexMap<&'a Identity, &'a Resource>;
+
+pub struct Versions<'a> {
+    /// All that are imported, each after those that it depends on.
+    pub resources: IndexSet<&'a Identity>,
+    /// A refresh or a destroy has no version of its own.
+    pub steps: Vec<(Action, Option<Version<'a>>)>,
+}
+
+impl<'a> Versions<'a> {
+    pub fn of(recording: &'a Recording) -> Self {
+        let registered = recording.steps.iter().flat_map(|(_, step)| step.resources.keys());
+        let resources: IndexSet<_> =
+            registered.chain(recording.before.keys()).filter(|identity| is_imported(recording, identity)).collect();
+
+        let mut state: Version = recording.before.iter().collect();
+        let mut steps = Vec::from_iter((!state.is_empty()).then(|| (Action::Up, Some(state.clone()))));
+        for (action, step) in &recording.steps {
+            // What an operation did not get to is still there.
+            let mut version = state.clone();
+            version.retain(|identity, _| !step.deleted.contains(*identity));
+            version.extend(&step.resources);
+            match action {
+                Action::Up => state = version.clone(),
+                Action::Destroy => state.clear(),
+                _ => {}
+            }
+            steps.push((action.clone(), matches!(action, Action::Preview | Action::Up).then_some(version)));
+        }
+        // A preview shows less of the same inputs as the step after it.
+        let mut later = Version::new();
+        for version in steps.iter_mut().rev().filter_map(|(_, version)| version.as_mut()) {
+            version.retain(|identity, _| resources.contains(identity));
+            for (identity, resource) in version.iter_mut() {
+                if let Some(known) = later.get(identity).filter(|known| foresees_all(&resource.inputs, &known.inputs)) {
+                    *resource = known;
+                }
+            }
+            later = version.clone();
+        }
+        Self { resources, steps }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Version<'a>> {
+        self.steps.iter().filter_map(|(_, version)| version.as_ref())
+    }
+}
+
+/// A component that was built stands for nothing but its children. If Construct failed or hung, it is the other way
+/// round, so that the call is made again.
+fn is_imported(recording: &Recording, identity: &str) -> bool {
+    let types = urn::qualified_type(identity);
+    let mut unbuilt =
+        recording.components.iter().filter(|(_, built)| !**built).map(|(one, _)| urn::qualified_type(one));
+    let is_inside = |outer: &str| types.strip_prefix(outer).is_some_and(|rest| rest.starts_with('$'));
+    let is_component = recording.components.contains_key(identity);
+    let is_pulumis = urn::package_of(urn::type_of(identity)) == "pulumi" || urn::is_default_provider(identity);
+    !is_pulumis && !unbuilt.clone().any(is_inside) && (!is_component || unbuilt.any(|outer| outer == types))
+}
+
+fn foresees_all(previewed: &Map<String, Value>, known: &Map<String, Value>) -> bool {
+    known.keys().all(|key| previewed.contains_key(key))
+        && previewed.iter().all(|(key, value)| foresees(value, known.get(key).unwrap_or(&Value::Null)))
+}
+
+fn foresees(previewed: &Value, known: &Value) -> bool {
+    match (special::revealed(previewed), special::revealed(known)) {
+        (unknown, _) if special::is_unknown(unknown) => true,
+        (a, b) if special::signature(a) == Some(special::REFERENCE) => a["urn"] == b["urn"],
+        (Value::Object(a), Value::Object(b)) => foresees_all(a, b),
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| foresees(a, b)),
+        (a, b) => a == b,
+    }
+}

@@ -1,0 +1,127 @@
+//! Runs a scenario at rising values of a variable, and names how the CPU time grows.
+
+mod fit;
+mod repeats;
+
+use model::{
+    Error, Finding, Growth, Kind, Role, Severity,
+    result::{RunResult, Series, Sweep},
+};
+use scenario::{Scenario, Variables};
+use serde_json::Value;
+
+use crate::sources::run::Runner;
+
+/// A process whose cost rises by less than this share of another's has no say in the overall answer.
+const MINOR_SHARE: f64 = 0.1;
+
+pub struct Request<'a> {
+    pub scenario: &'a Scenario,
+    pub variables: Variables,
+    pub variable: String,
+    /// Ascending, each with its size.
+    pub values: Vec<(Value, f64)>,
+    pub seed: u64,
+}
+
+/// Adds the runs, `growth` and `sweep` to the runner's results. `each` hears of every run.
+pub fn sweep(
+    runner: &mut Runner,
+    request: &Request,
+    mut each: impl FnMut(&RunResult) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let Request { scenario, variable, values, seed, .. } = request;
+    let with = |value: &Value| {
+        Variables::from_iter(request.variables.clone().into_iter().chain([(variable.clone(), value.clone())]))
+    };
+    let mut measured: Vec<Vec<RunResult>> = vec![Vec::new(); values.len()];
+    let (mut stopped_at, mut highest) = (None, (0, 0));
+    // Round by round, so that a spell of noise does not fall on one value alone.
+    let mut has_run = true;
+    while std::mem::take(&mut has_run) {
+        let is_in_doubt = measured.len() >= fit::FEWEST_POINTS
+            && repeats::is_in_doubt(|caution| overall(&all_series(request, &measured, caution)).0);
+        for (at, (value, _)) in values.iter().enumerate() {
+            let Some(runs) = measured.get_mut(at).filter(|_| !runner.interrupts.happened()) else { break };
+            if !repeats::is_due(runs.len(), runs.iter().map(|run| run.seconds).sum(), is_in_doubt) {
+                continue;
+            }
+            has_run = true;
+            runner.run(scenario, &with(value), *seed)?;
+            highest = highest.max((at, runner.folder.results.runs.len() - 1));
+            let run = runner.folder.results.runs.last_mut().expect("it has just been added");
+            super::forgive_missing(run);
+            each(run)?;
+            if run.reason.is_some() || run.steps.iter().any(|step| step.failed) {
+                stopped_at = Some(value.clone());
+                measured.truncate(at);
+                break;
+            }
+            runs.push(run.clone());
+            if run.findings.iter().any(|finding| finding.severity == Severity::Error) && at + 1 < measured.len() {
+                stopped_at = Some(value.clone());
+                measured.truncate(at + 1);
+            }
+        }
+    }
+
+    let series = all_series(request, &measured, 1.0);
+    let (growth, at_most) = overall(&series);
+    let asked = scenario.check(&with(&values[0].0))?;
+    if let (Some(allowed), Some(run)) = (asked.scaling, runner.folder.results.runs.get_mut(highest.1)) {
+        if growth != Growth::Unclear && growth > allowed {
+            let steepest = series.iter().find(|series| series.growth == growth).expect("the answer is one of theirs");
+            let Series { process, evidence, .. } = steepest;
+            let message = format!(
+                "the CPU time of {process} is {growth} in {variable}, and may be at most {allowed}\n{evidence}"
+            );
+            let mut finding = Finding::new(Kind::Scaling, message).with_process(Some(process.clone()));
+            finding.expected = asked.expect.iter().any(|expectation| expectation.is_met_by(&finding));
+            run.findings.push(finding);
+        } else if at_most.is_none_or(|at_most| at_most > allowed) {
+            run.reason.get_or_insert(format!("the sweep cannot tell whether the cost is at most {allowed}"));
+        } else {
+            run.missing.extend(asked.expect.into_iter().filter(|expectation| expectation.kind == Kind::Scaling));
+        }
+        checks::decide(run);
+    }
+    let results = &mut runner.folder.results;
+    (results.growth, results.sweep) = (Some(growth), Some(Sweep { variable: variable.clone(), series, stopped_at }));
+    Ok(())
+}
+
+/// One for each provider and the program, with the noise multiplied by `caution`.
+fn all_series(request: &Request, measured: &[Vec<RunResult>], caution: f64) -> Vec<Series> {
+    let observed =
+        measured.iter().flatten().flat_map(|run| &run.processes).filter(|process| process.role != Role::Harness);
+    let names: indexmap::IndexSet<_> = observed.map(|process| &process.name).collect();
+    names.into_iter().map(|name| series(name, request, measured, caution)).collect()
+}
+
+fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], caution: f64) -> Series {
+    let cost = |run: &RunResult| {
+        let usage = run.processes.iter().find(|usage| usage.name == process)?;
+        Some((usage.cpu_seconds? - usage.startup_cpu_seconds.unwrap_or(0.0)).max(0.0))
+    };
+    let costs = |((value, x), runs): (&(Value, f64), &Vec<RunResult>)| {
+        let costs: Vec<_> = runs.iter().filter_map(cost).collect();
+        (!costs.is_empty()).then(|| (value.clone(), (*x, costs)))
+    };
+    let (values, costs): (Vec<_>, Vec<_>) = request.values.iter().zip(measured).filter_map(costs).unzip();
+    let fitted = repeats::points(&costs, caution);
+    let fit::Verdict { growth, at_most, evidence } = fit::judge(&fitted, &request.variable);
+    let points = values.into_iter().zip(fitted.iter().map(|point| point.y)).collect();
+    Series { process: process.to_owned(), growth, at_most, evidence, points }
+}
+
+/// The steepest growth among the processes that matter, and a bound on it.
+fn overall(all: &[Series]) -> (Growth, Option<Growth>) {
+    let rise = |series: &Series| {
+        series.points.last().zip(series.points.first()).map_or(0.0, |(last, first)| (last.1 - first.1).max(0.0))
+    };
+    let largest = all.iter().map(rise).fold(0.0, f64::max);
+    let major = || all.iter().filter(|series| rise(series) >= largest * MINOR_SHARE);
+    let named = major().map(|series| series.growth).filter(|growth| *growth != Growth::Unclear).max();
+    let bound = major().map(|series| series.at_most.unwrap_or(Growth::Exponential)).max();
+    (named.filter(|_| named == bound).unwrap_or(Growth::Unclear), bound)
+}

@@ -1,0 +1,265 @@
+//! `sweep`, `bisect` and `shrink`.
+
+use std::{path::PathBuf, time::Duration};
+
+use console::style;
+use model::{
+    Error, Growth,
+    result::Sweep,
+    text::{plain, printable},
+    units,
+};
+use scenario::{Scenario, Variables};
+use serde_json::Value;
+
+use super::{
+    Status, print,
+    shared::{Out, Settings, conclude},
+};
+use crate::{
+    analyses::{
+        bisect::{self, Answer, Outcome},
+        shrink, sweep,
+    },
+    report::{progress::Preparations, summary, table},
+    sources::run::Runner,
+};
+
+const PLOT_WIDTH: f64 = 40.0;
+
+#[derive(clap::Args)]
+struct Subject {
+    /// A scenario file
+    file: PathBuf,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    out: Out,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress sweep crd.yaml --var depth=10,12,14,16,18")]
+pub struct SweepArgs {
+    #[command(flatten)]
+    subject: Subject,
+    /// The variable to raise, and its values: numbers or sizes
+    #[arg(long, value_name = "NAME=A,B,C", value_parser = parse_axis)]
+    var: Axis,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress bisect hang.yaml --var sdk=3.64.0,3.65.1,3.66.0,3.67.0")]
+pub struct BisectArgs {
+    #[command(flatten)]
+    subject: Subject,
+    /// The variable, and its values in order
+    #[arg(long, value_name = "NAME=A,B,C", value_parser = parse_axis)]
+    var: Axis,
+    /// For a flaky fault: a value is good only after this many runs without it
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pulumi-stress shrink hang.yaml --budget 5m --out minimal")]
+pub struct ShrinkArgs {
+    #[command(flatten)]
+    subject: Subject,
+    /// Stop after this long, with the best so far
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = scenario::parse_duration)]
+    budget: Duration,
+}
+
+#[derive(Clone)]
+struct Axis {
+    name: String,
+    values: Vec<Value>,
+}
+
+fn parse_axis(text: &str) -> Result<Axis, String> {
+    let (name, list) = text.split_once('=').ok_or("expected NAME=A,B,C")?;
+    let values = list.split(',').map(str::trim).filter(|value| !value.is_empty()).collect::<indexmap::IndexSet<_>>();
+    if values.len() < 2 {
+        return Err("expected at least two different values, as in NAME=A,B,C".into());
+    }
+    Ok(Axis { name: name.trim().to_owned(), values: values.into_iter().map(scenario::parse_value).collect() })
+}
+
+impl Subject {
+    fn load(&self) -> Result<(Scenario, Variables), Error> {
+        let scenario = Scenario::load(&self.file)?;
+        let overrides = self.settings.overrides(std::slice::from_ref(&scenario))?;
+        Ok((scenario, overrides))
+    }
+
+    /// The scenario and its other variables, checked at every value of the axis.
+    fn along(&self, axis: &Axis) -> Result<(Scenario, Variables), Error> {
+        let (scenario, mut overrides) = self.load()?;
+        if !scenario.declares(&axis.name) {
+            return Err(Error::BadInput(format!(
+                "--var {}: {} has no variable of that name",
+                axis.name,
+                self.file.display()
+            )));
+        }
+        let mut cells = Vec::new();
+        for value in &axis.values {
+            overrides.insert(axis.name.clone(), value.clone());
+            cells = scenario.check_cells(&overrides)?;
+        }
+        match <[_; 1]>::try_from(cells) {
+            Ok([(variables, _)]) => Ok((scenario, variables)),
+            Err(cells) => Err(Error::BadInput(format!(
+                "the matrix of {} has {} cells: choose one with --set",
+                self.file.display(),
+                cells.len()
+            ))),
+        }
+    }
+
+    /// Each run gets one line from its command, so steps are not shown.
+    fn runner(&self) -> Result<Runner, Error> {
+        Ok(Runner { observer: Box::new(Preparations), ..self.out.runner()? })
+    }
+}
+
+pub fn sweep(SweepArgs { subject, var }: SweepArgs) -> Result<Status, Error> {
+    let sized = |value: &Value| {
+        let size = value
+            .as_f64()
+            .or_else(|| Some(scenario::parse_bytes(value.as_str()?).ok()? as f64))
+            .filter(|size| *size >= 0.0);
+        size.map(|size| (value.clone(), size)).ok_or_else(|| {
+            Error::BadInput(format!("--var {}: {value} is neither a number from 0 up nor a size", var.name))
+        })
+    };
+    let mut values = var.values.iter().map(sized).collect::<Result<Vec<_>, _>>()?;
+    values.sort_by(|a, b| a.1.total_cmp(&b.1));
+    values.dedup_by_key(|value| value.1);
+    let (scenario, variables) = subject.along(&var)?;
+    let mut runner = subject.runner()?;
+    let request =
+        sweep::Request { scenario: &scenario, variables, variable: var.name, values, seed: subject.settings.seed };
+    sweep::sweep(&mut runner, &request, |run| print(&format!("{}\n", summary::verdict(run))))?;
+
+    let results = &runner.folder.results;
+    let mut lines: Vec<_> = results.sweep.iter().flat_map(plot).collect();
+    for run in results.runs.iter().filter(|run| !run.findings.is_empty() || run.reason.is_some()).rev().take(1) {
+        let folder = runner.path().join(run.folder.as_deref().unwrap_or_default());
+        lines.extend(
+            run.findings
+                .iter()
+                .flat_map(|finding| summary::finding(finding, &folder))
+                .chain(run.reason.as_deref().map(printable)),
+        );
+    }
+    lines.push(format!(
+        "Growth in {}: {}",
+        printable(&request.variable),
+        style(results.growth.unwrap_or(Growth::Unclear)).bold()
+    ));
+    print(&format!("\n{}\n", lines.join("\n")))?;
+    conclude(&runner)
+}
+
+fn plot(sweep: &Sweep) -> Vec<String> {
+    let variable = printable(&sweep.variable);
+    let longest =
+        sweep.series.iter().flat_map(|series| &series.points).map(|point| point.1).fold(f64::MIN_POSITIVE, f64::max);
+    let mut lines = Vec::new();
+    for series in &sweep.series {
+        let row = |(value, seconds): &(Value, f64)| {
+            let bar = "█".repeat((seconds / longest * PLOT_WIDTH).round() as usize);
+            vec![plain(value), format!("{bar}▏{}", units::time((seconds * 1e6) as u64))]
+        };
+        lines.push(printable(&format!("{}: {} ({})", series.process, series.growth, series.evidence)));
+        lines.extend(table::lines(
+            &[&variable, "CPU after start-up"],
+            &series.points.iter().map(row).collect::<Vec<_>>(),
+            2,
+        ));
+        lines.push(String::new());
+    }
+    lines.extend(sweep.stopped_at.iter().map(|value| format!("Stopped at {variable}={}:", plain(value))));
+    lines
+}
+
+pub fn bisect(BisectArgs { subject, var, repeat }: BisectArgs) -> Result<Status, Error> {
+    let (scenario, variables) = subject.along(&var)?;
+    let mut runner = subject.runner()?;
+    let named = |value: &Value| printable(&format!("{}={}", var.name, plain(value)));
+    let request = bisect::Request {
+        scenario: &scenario,
+        variables,
+        variable: &var.name,
+        values: &var.values,
+        seed: subject.settings.seed,
+        repeat,
+    };
+    let answer = bisect::bisect(&mut runner, &request, |value, outcome, run| {
+        let why =
+            run.findings.first().map(|finding| format!("{}: {}", finding.kind, finding.message)).or(run.reason.clone());
+        let headline = |why: String| {
+            // A line that ends in a colon only announces its cause.
+            let mut lines = why.lines().map(str::trim);
+            let first = lines.next().unwrap_or_default();
+            let whole = [Some(first), lines.next().filter(|_| first.ends_with(':'))].into_iter().flatten();
+            format!(" ({})", model::text::clipped(&Vec::from_iter(whole).join(" "), 300))
+        };
+        let why = why.filter(|_| outcome != Outcome::Good).map(headline);
+        print(&format!(
+            "{}: {}{}\n",
+            named(value),
+            format!("{outcome:?}").to_lowercase(),
+            printable(&why.unwrap_or_default())
+        ))
+    })?;
+    let at = |index: usize| named(&var.values[index]);
+    let (status, verdict) = match answer {
+        _ if runner.interrupts.happened() => (Status::Interrupted, "Interrupted.".into()),
+        Answer::Change { before, after, fixed } => {
+            let skipped: Vec<_> = (before + 1..after).map(at).collect();
+            let doubt = if skipped.is_empty() {
+                String::new()
+            } else {
+                format!(" It may also be {}, which could not be tested.", skipped.join(" or "))
+            };
+            let (change, last) = if fixed { ("Fixed in", "bad") } else { ("First bad:", "good") };
+            (Status::Pass, format!("{change} {}; the last {last} one is {}.{doubt}", at(after), at(before)))
+        }
+        Answer::Same { first, bad: true } => (
+            Status::Pass,
+            format!("First bad: {}. Both ends have the finding, so it may have begun earlier.", at(first)),
+        ),
+        Answer::Same { bad: false, .. } => {
+            (Status::Fail, "Neither end of the list has a finding, so there is nothing to look for.".into())
+        }
+        Answer::AllSkipped => (Status::Inconclusive, "No value could be tested.".into()),
+    };
+    print(&format!("\n{}\n", style(verdict).bold()))?;
+    conclude(&runner).map(|_| status)
+}
+
+pub fn shrink(ShrinkArgs { subject, budget }: ShrinkArgs) -> Result<Status, Error> {
+    let (scenario, overrides) = subject.load()?;
+    let cells = scenario.check_cells(&overrides)?.into_iter().map(|(variables, _)| variables).collect();
+    let mut runner = subject.runner()?;
+    let request = shrink::Request { scenario: &scenario, cells, seed: subject.settings.seed, budget };
+    let Some(best) =
+        shrink::shrink(&mut runner, &request, &|line| crate::sources::run::Observer::preparing(&Preparations, line))?
+    else {
+        let last = runner.folder.results.runs.last().map(|run| summary::render(run, runner.path())).unwrap_or_default();
+        print(&format!("{last}There is no finding to shrink.\n"))?;
+        return conclude(&runner).map(|status| if status == Status::Pass { Status::Fail } else { status });
+    };
+    let (before, after, runs) =
+        (units::bytes(best.bytes_before), units::bytes(best.bytes), units::counted(best.runs.into(), "run"));
+    let ending = if best.finished { "" } else { "; there may be more to take away" };
+    let [scenario, page] =
+        [shrink::SCENARIO_FILE, shrink::SUMMARY_FILE].map(|name| runner.path().join(name).display().to_string());
+    print(&format!(
+        "\n{}\nShrunk from {before} to {after} in {runs}{ending}.\nScenario: {scenario}\nFor a bug report: {page}\n",
+        summary::render(&best.run, runner.path())
+    ))?;
+    conclude(&runner).map(|status| if status == Status::Interrupted { status } else { Status::Pass })
+}

@@ -1,0 +1,5 @@
+//! The sources of results: a run of our own engine, a watched `pulumi` command, and the log of one.
+
+pub mod grpc_log;
+pub mod run;
+pub mod watch;

@@ -1,0 +1,186 @@
+//! `run(scenario)`, over which every other command loops.
+
+mod interrupts;
+mod steps;
+mod watchdog;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use anyhow::Context;
+pub use interrupts::Interrupts;
+pub use watchdog::TICK;
+
+use host::{
+    plugin::locate,
+    process::{self, Platform, Sandbox},
+    program::{self, Prepared},
+};
+use model::{
+    Error, Role, large_stack,
+    result::RunResult,
+    timeline::{EventKind, History, ProcessExit, RunInfo},
+};
+use recorder::Recorder;
+use scenario::{Bindings, Plan, Scenario, Variables};
+
+use crate::engine::{Engine, Setting};
+use crate::store::ResultsFolder;
+
+/// Hears how a run is getting on. The harness itself never prints.
+pub trait Observer: Sync {
+    /// Slow work before the run's clock starts, such as an installation.
+    fn preparing(&self, _what: &str) {}
+
+    /// Several times a second, and at the end of each step. `expected` is the step's number of resources, if known.
+    fn progress(&self, _history: &History, _expected: Option<u64>) {}
+}
+
+impl Observer for () {}
+
+/// Runs scenarios into one results folder.
+pub struct Runner {
+    pub folder: ResultsFolder,
+    pub interrupts: Interrupts,
+    pub observer: Box<dyn Observer>,
+    /// The `pulumi-stress` executable, for the built-in providers; by default it is looked up on PATH.
+    pub executable: Option<PathBuf>,
+}
+
+/// A plan with all that it needs.
+struct Ready {
+    plan: Plan,
+    platform: Platform,
+    /// For each step.
+    programs: Vec<Option<Arc<Prepared>>>,
+}
+
+impl Runner {
+    /// Runs a scenario once, and adds the result to the folder. Whatever is missing makes that result inconclusive;
+    /// an error means bad input, or that results cannot be saved.
+    pub fn run(&mut self, scenario: &Scenario, variables: &Variables, seed: u64) -> Result<RunResult, Error> {
+        self.run_adjusted(scenario, variables, seed, &|_| {})
+    }
+
+    /// [`Self::run`], with a change to the plan that no scenario could spell.
+    pub(crate) fn run_adjusted(
+        &mut self,
+        scenario: &Scenario,
+        variables: &Variables,
+        seed: u64,
+        adjust: &(dyn Fn(&mut Plan) + Sync),
+    ) -> Result<RunResult, Error> {
+        let (cpu_before, _) = process::own_usage();
+        let sandbox = Sandbox::create().context("cannot make a temporary folder")?;
+        let bindings = Bindings { variables: variables.clone(), seed, tmp: sandbox.tmp().to_owned() };
+        let observer = &*self.observer;
+        let ready = match large_stack::run(|| prepare(scenario, &bindings, adjust, observer)) {
+            Err(error @ Error::BadInput(_)) => return Err(error),
+            ready => ready,
+        };
+        let mut info = RunInfo { seed, ..run_info(scenario.name()) };
+        match &ready {
+            Ok(Ready { plan, platform, .. }) => {
+                (info.target, info.emulated) = (platform.target.to_string(), platform.emulated);
+                (info.scenario, info.variables) = (plan.name.clone(), plan.variables.clone());
+                info.budget = plan.budget.clone();
+                (info.limits, info.expect) = (plan.limits.clone(), plan.expect.clone());
+            }
+            Err(_) => info.variables = scenario.shown(variables),
+        }
+
+        let recorder = self.folder.begin(info)?;
+        match ready {
+            Ok(ready) => {
+                let project = ready
+                    .programs
+                    .iter()
+                    .flatten()
+                    .find_map(|program| program.project())
+                    .unwrap_or(&ready.plan.name)
+                    .to_owned();
+                let setting =
+                    Setting { recorder: recorder.clone(), sandbox, seed, project, executable: self.executable.clone() };
+                let (interrupts, observer) = (&self.interrupts, &*self.observer);
+                block_on(move || async move {
+                    steps::run(&Engine::new(&ready.plan, setting), &ready, interrupts, observer).await
+                })?;
+            }
+            Err(_) if self.interrupts.happened() => recorder.record(EventKind::Interrupted),
+            Err(error) => recorder.record(EventKind::Inconclusive { reason: error.to_string() }),
+        }
+        record_own_usage(&recorder, cpu_before);
+        self.folder.end(&recorder)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// For a run that begins now, on this machine.
+pub fn run_info(scenario: &str) -> RunInfo {
+    let Platform { target, emulated } = Platform::of(&[]);
+    RunInfo {
+        scenario: scenario.to_owned(),
+        target: target.to_string(),
+        emulated,
+        machine: Some(host::machine::own()),
+        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        ..RunInfo::default()
+    }
+}
+
+/// Runs a future on a thread of its own, which has a deep stack and is the only one of its runtime: with all calls on
+/// one thread, none of them pays for waking another.
+pub fn block_on<Work: Future<Output: Send>>(work: impl FnOnce() -> Work + Send) -> anyhow::Result<Work::Output> {
+    large_stack::run(|| {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start the runtime")?;
+        Ok(runtime.block_on(work()))
+    })
+}
+
+fn prepare(
+    scenario: &Scenario,
+    bindings: &Bindings,
+    adjust: &dyn Fn(&mut Plan),
+    observer: &dyn Observer,
+) -> Result<Ready, Error> {
+    let mut plan = scenario.plan(bindings)?;
+    adjust(&mut plan);
+    let platform = locate::prepare(&plan, &|what| observer.preparing(what))?;
+    platform.scale(&mut plan.limits);
+    let mut programs: Vec<Option<Arc<Prepared>>> = Vec::new();
+    for (index, step) in plan.steps.iter().enumerate() {
+        let earlier = plan.steps[..index].iter().position(|earlier| earlier.stack.program == step.stack.program);
+        programs.push(match (earlier, &step.stack.program) {
+            (Some(earlier), _) => programs[earlier].clone(),
+            (None, Some(spec)) => Some(Arc::new(program::prepare(spec, &|what| observer.preparing(what))?)),
+            (None, None) => None,
+        });
+    }
+    Ok(Ready { plan, platform, programs })
+}
+
+/// Puts the harness itself on the timeline, so that its cost stands beside that of what it observed.
+pub fn record_own_usage(recorder: &Recorder, cpu_before: u64) {
+    let (process, (cpu_us, rss_bytes)) = (recorder.new_process_id(), process::own_usage());
+    recorder.record(EventKind::ProcessStarted {
+        process,
+        name: "pulumi-stress".into(),
+        role: Role::Harness,
+        pid: None,
+    });
+    let (cpu_us, peak_rss_bytes) = (Some(cpu_us.saturating_sub(cpu_before)), Some(rss_bytes));
+    recorder.record(EventKind::ProcessExited(ProcessExit {
+        process,
+        code: Some(0),
+        signal: None,
+        cpu_us,
+        peak_rss_bytes,
+    }));
+}

@@ -1,0 +1,76 @@
+//! Takes a plan's steps in turn, and cleans up if one of them fails.
+
+use std::sync::Arc;
+
+use model::timeline::EventKind;
+use scenario::{Action, Step};
+
+use super::{Interrupts, Observer, Ready, watchdog::Watchdog};
+use crate::engine::{Deployment, Engine};
+
+pub async fn run(
+    engine: &Arc<Engine>,
+    Ready { plan, programs, .. }: &Ready,
+    interrupts: &Interrupts,
+    observer: &dyn Observer,
+) {
+    let recorder = &engine.recorder;
+    for (index, (Step { action, stack }, program)) in plan.steps.iter().zip(programs).enumerate() {
+        let expected = (program.is_none() && !matches!(action, Action::Load(_)))
+            .then(|| stack.declarations.iter().map(|declaration| declaration.count as u64).sum());
+        let watchdog = Watchdog { engine, observer, expected };
+        let deploy = |preview, index| Deployment::new(engine, stack, program.clone(), preview, index);
+
+        recorder.record(EventKind::StepStarted { name: action.name().into() });
+        let deployment = deploy(action.is_dry(), index);
+        let done = watchdog.guard(interruptible(engine, &deployment, action, interrupts)).await == Some(true);
+        let failed = !(watchdog.close(&deployment).await && done)
+            || recorder.with_history(|history| history.has_lost_a_provider());
+        recorder.record(deployment.summary(failed));
+        watchdog.report();
+        drop(deployment);
+
+        if failed {
+            if is_worth_cleaning_up(engine) {
+                recorder.record(EventKind::CleanupStarted);
+                recorder.record(EventKind::StepStarted { name: "clean-up".into() });
+                let deployment = deploy(false, plan.steps.len());
+                let done = watchdog.guard(interrupts.second.run_until_cancelled(deployment.clean_up())).await;
+                let closed = watchdog.close(&deployment).await;
+                recorder.record(deployment.summary(!closed || done.flatten().is_none() || engine.has_created()));
+                watchdog.report();
+            }
+            break;
+        }
+    }
+    engine.list_leftovers();
+}
+
+/// Whether the step succeeded. After an interrupt, calls in flight get `limits.exit` to say what they have made.
+async fn interruptible(
+    engine: &Engine,
+    deployment: &Arc<Deployment>,
+    action: &Action,
+    interrupts: &Interrupts,
+) -> bool {
+    let mut work = Box::pin(deployment.perform(action));
+    if let Some(done) = interrupts.first.run_until_cancelled(&mut work).await {
+        return done.is_ok();
+    }
+    engine.recorder.record(EventKind::Interrupted);
+    let winding_down = tokio::time::timeout(engine.limits.exit, async { tokio::join!(deployment.interrupt(), work) });
+    interrupts.second.run_until_cancelled(winding_down).await;
+    false
+}
+
+/// A provider that got stuck in Delete would only do so again.
+fn is_worth_cleaning_up(engine: &Engine) -> bool {
+    let stuck_in_delete = engine.recorder.with_history(|history| {
+        let halts = history.halts.iter().filter(|halt| halt.stuck.kind != model::Kind::Deadline);
+        halts
+            .filter_map(|halt| Some(halt.owed_by(halt.stuck.process?)))
+            .flatten()
+            .any(|(_, call)| call.method == "Delete")
+    });
+    engine.has_created() && !stuck_in_delete
+}
