@@ -31,7 +31,7 @@ fn refusals(history: &History, load: &LoadRecord) -> Vec<Finding> {
     let about = |finding: Finding, first: &Refusal| {
         finding
             .with_process(Some(history.name_of(first.process).into()))
-            .with_method(Some(first.method.to_string()))
+            .with_method(first.method)
             .with_urn(first.urn.clone())
     };
     if let Some(allowed) = history.info.budget.error_rate {
@@ -75,8 +75,8 @@ fn percent(share: f64) -> String {
 fn latency(history: &History, LatencyLimit { method, percentile, limit }: &LatencyLimit) -> Option<Finding> {
     let share = percentile / 100.0;
     let stages = history.loads.iter().flat_map(LoadRecord::measured);
-    let loaded = stages.filter_map(|stage| Some((stage.methods.get(&**method)?.latency.quantile(share), Some(stage))));
-    let whole_run = || Some((history.methods.get(&**method)?.latency.quantile(share), None));
+    let loaded = stages.filter_map(|stage| Some((stage.methods.get(method)?.latency.quantile(share), Some(stage))));
+    let whole_run = || Some((history.methods.get(method)?.latency.quantile(share), None));
     let name =
         if share < 1.0 { format!("the p{percentile} latency of {method}") } else { format!("the slowest {method}") };
     let mut finding = match loaded.max_by_key(|(latency, _)| *latency).or_else(whole_run) {
@@ -91,7 +91,7 @@ fn latency(history: &History, LatencyLimit { method, percentile, limit }: &Laten
         }
         None => unmeasured(name, "there was no such call"),
     };
-    finding.method = Some(method.clone());
+    finding.method = Some(method.to_string());
     Some(finding)
 }
 

@@ -55,7 +55,7 @@ fn finding(history: &History, load: &LoadRecord, course: &Course) -> Option<Find
     growing.extend(crowds.iter().any(is_leak).then_some("goroutines"));
     let (last, others) = growing.split_last()?;
     let what = if others.is_empty() { last.to_string() } else { format!("{} and {last}", others.join(", ")) };
-    let methods: Vec<_> = course.stage.methods.keys().map(|method| &**method).collect();
+    let methods: Vec<_> = course.stage.methods.keys().map(|method| method.name()).collect();
     let headline = format!("{} grows in {what} under a load of {}", process.name, methods.join(", "));
     let mut finding = Finding::new(Kind::Growth, headline).of(process);
     finding.method = Some(methods.concat()).filter(|_| methods.len() == 1 && unit == "call");

@@ -1,7 +1,7 @@
 //! Explains the watchdog's verdict: `spin`, `blocked`, `keep-alive` or `deadline`.
 
 use model::{
-    Finding, Kind, Micros, Role, micros,
+    Finding, Kind, Method, Micros, Role, micros,
     timeline::{CallStart, Direction, Halt, History, ProcessRecord},
     units,
 };
@@ -16,8 +16,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
 
 pub fn explain(history: &History, halt: &Halt) -> Finding {
     let culprit = halt.stuck.process.and_then(|id| Some((id, history.processes.get(&id)?)));
-    let owed = culprit
-        .and_then(|(id, _)| halt.owed_by(id).min_by_key(|(_, call)| matches!(&*call.method, "Construct" | "Call")));
+    let owed = culprit.and_then(|(id, _)| halt.owed_by(id).min_by_key(|(_, call)| call.method.waits_for_other_calls()));
     let call = owed.map(|(_, call)| call);
     let mut finding = Finding::new(halt.stuck.kind, headline(history, halt, culprit.map(|(_, process)| process), call));
     if let Some(call) = call {
@@ -25,7 +24,8 @@ pub fn explain(history: &History, halt: &Halt) -> Finding {
     }
 
     // Calls that a process owes come first: the others only wait for them.
-    let mut open: Vec<_> = halt.open.iter().filter(|(_, call)| call.method != "SignalAndWaitForShutdown").collect();
+    let mut open: Vec<_> =
+        halt.open.iter().filter(|(_, call)| call.method != Method::SignalAndWaitForShutdown).collect();
     open.sort_by_key(|(_, call)| (Some(call.process) != halt.stuck.process, call.direction == Direction::From));
     let age = |since: Micros| units::time(halt.at.saturating_sub(since));
     if open.is_empty() && halt.stuck.kind != Kind::KeepAlive {
@@ -48,7 +48,7 @@ pub fn explain(history: &History, halt: &Halt) -> Finding {
     }
     finding = finding.of(process).with_evidence(process);
     if halt.stuck.kind == Kind::Blocked
-        && call.is_some_and(|call| matches!(&*call.method, "Create" | "Update" | "Delete"))
+        && call.is_some_and(|call| matches!(call.method, Method::Create | Method::Update | Method::Delete))
     {
         finding.add_line(
             "A provider that waits for a resource to become ready looks just like this. If that may be so, raise \

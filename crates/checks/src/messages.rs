@@ -9,7 +9,8 @@ use model::{
 };
 
 /// A value passes through these in turn. The first message over a limit is nearest to where the value came from.
-const ORDER: [&str; 6] = ["Invoke", "RegisterResource", "Check", "Create", "Update", "Read"];
+const ORDER: [Method; 6] =
+    [Method::Invoke, Method::RegisterResource, Method::Check, Method::Create, Method::Update, Method::Read];
 
 type Methods = BTreeMap<Method, MethodStats>;
 
@@ -29,7 +30,7 @@ impl Extreme<'_> {
 
 /// In `ORDER`. A schema is no part of a deployment, and is often the largest message by far, so it is left out.
 fn records(methods: &Methods, pick: fn(&Traffic) -> &Option<Record>) -> Vec<Extreme<'_>> {
-    let methods = methods.iter().filter(|(method, _)| *method != "GetSchema");
+    let methods = methods.iter().filter(|(method, _)| **method != Method::GetSchema);
     let parts =
         methods.flat_map(|(method, stats)| [(method, "request", &stats.request), (method, "answer", &stats.response)]);
     let mut records: Vec<_> = parts

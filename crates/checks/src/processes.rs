@@ -27,11 +27,11 @@ pub fn crashes(history: &History) -> Vec<Finding> {
         });
         let mut lost: Vec<_> = lost.filter(|call| call.started <= *at).collect();
         // Unless its stack tells, whatever killed it was most likely sent before the rest.
-        let died_in = process.evidence.iter().find_map(|evidence| evidence.method.as_deref());
-        lost.sort_by_key(|call| (Some(&*call.start.method) != died_in, call.start.call));
-        let methods: IndexSet<_> = lost.iter().map(|call| &*call.start.method).collect();
+        let died_in = process.evidence.iter().find_map(|evidence| evidence.method);
+        lost.sort_by_key(|call| (Some(call.start.method) != died_in, call.start.call));
+        let methods: IndexSet<_> = lost.iter().map(|call| call.start.method.name()).collect();
         let place = match (lost.first(), process.ready) {
-            (Some(call), _) if died_in == Some(&call.start.method) => format!("during {}", call.start.method),
+            (Some(call), _) if died_in == Some(call.start.method) => format!("during {}", call.start.method),
             (Some(_), _) => format!("during {}", Vec::from_iter(methods).join(" or ")),
             (None, None) => "before it served".into(),
             (None, Some(_)) => "with no call in flight".into(),

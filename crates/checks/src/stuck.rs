@@ -99,7 +99,7 @@ fn holder(history: &History) -> Option<ProcessId> {
         .map(|(_, call)| call)
         .filter(|call| call.direction == Direction::To && is_waited_for(&call.process));
     // These two wait for the calls that they cause.
-    let innermost = owed.min_by_key(|call| matches!(&*call.method, "Construct" | "Call"));
+    let innermost = owed.min_by_key(|call| call.method.waits_for_other_calls());
     let with_role = |role| {
         history.processes.iter().find(|(id, process)| process.role == role && is_waited_for(id)).map(|(id, _)| *id)
     };
@@ -118,7 +118,10 @@ fn overdue(history: &History, now: Micros) -> Option<Stuck> {
 
 #[cfg(test)]
 mod tests {
-    use model::timeline::{CallEnd, CallStart, Event, EventKind, Sample, Size};
+    use model::{
+        Method,
+        timeline::{CallEnd, CallStart, Event, EventKind, Sample, Size},
+    };
 
     use super::*;
 
@@ -164,7 +167,7 @@ mod tests {
             call,
             process: PROVIDER,
             direction: Direction::To,
-            method: "Create".into(),
+            method: Method::Create,
             urn: None,
             request: Size::default(),
         })

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Rule,
+    Method, Rule,
     timeline::{CallStart, ProcessRecord},
 };
 
@@ -155,6 +155,11 @@ impl Finding {
         Self { method: Some(call.method.to_string()), urn: call.urn.as_deref().map(Into::into), ..self }
     }
 
+    #[doc(hidden)]
+    pub fn with_method(self, method: impl Into<Option<Method>>) -> Self {
+        Self { method: method.into().map(|method| method.to_string()), ..self }
+    }
+
     /// Adds what was seen of the process: the lines that matter, and the files with the rest.
     #[doc(hidden)]
     pub fn with_evidence(mut self, process: &ProcessRecord) -> Self {
@@ -197,7 +202,6 @@ macro_rules! setters {
 setters!(
     with_severity(severity: Severity),
     with_process(process: Option<String>),
-    with_method(method: Option<String>),
     with_urn(urn: Option<String>),
     with_path(path: Option<String>),
     with_site(site: Option<String>),

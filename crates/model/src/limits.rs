@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Method;
+
 /// What a run may cost. Each part is optional.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,7 +20,7 @@ pub struct Budget {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LatencyLimit {
-    pub method: String,
+    pub method: Method,
     /// 100 for the slowest call.
     pub percentile: f64,
     pub limit: Duration,

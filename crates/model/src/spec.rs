@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Target;
+use crate::{Method, Target};
 
 /// A journal stores this, for a later release too.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,7 +85,7 @@ pub enum Runtime {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AnswerRule {
     /// Left out, every call about a resource or function.
-    pub method: Option<String>,
+    pub method: Option<Method>,
     /// A whole URN, resource name or function token, in which `*` stands for anything.
     pub urn: Option<String>,
     pub delay: Duration,

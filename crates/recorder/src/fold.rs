@@ -27,7 +27,7 @@ impl Fold {
     }
 
     pub fn add(&mut self, call: &CompletedCall) {
-        self.interval.methods.entry(call.start.method.clone()).or_default().add(call);
+        self.interval.methods.entry(call.start.method).or_default().add(call);
         let latency = |call: &CompletedCall| call.ended.saturating_sub(call.started);
         if call.has_failed() {
             if self.interval.notable.len() < FAILED_PER_INTERVAL {

@@ -112,7 +112,7 @@ impl Recorder {
         mut size: Size,
     ) -> CallId {
         let mut state = self.0.state.lock();
-        state.describe_if_record(&method, false, &mut size, || Shape::of(request));
+        state.describe_if_record(method, false, &mut size, || Shape::of(request));
         let call = state.next_call;
         state.next_call += 1;
         state.record(
@@ -123,7 +123,7 @@ impl Recorder {
     }
 
     /// Records the end of a call, measuring its answer. An answer with a corrupt bag ends nothing: the caller decides.
-    pub fn end_call(&self, call: CallId, method: &Method, response: &impl Carrier) -> Result<(), Malformed> {
+    pub fn end_call(&self, call: CallId, method: Method, response: &impl Carrier) -> Result<(), Malformed> {
         let at = self.now();
         let (mut size, malformed) = self.measure(response);
         malformed.map_or(Ok(()), Err)?;
@@ -134,7 +134,7 @@ impl Recorder {
     }
 
     /// Measures a message of which only the length and the bags are known, as from Pulumi's own log.
-    pub fn size_of_bags(&self, method: &Method, response: bool, bytes: u64, bags: &[Bag]) -> Size {
+    pub fn size_of_bags(&self, method: Method, response: bool, bytes: u64, bags: &[Bag]) -> Size {
         let depth = bags.iter().filter_map(|bag| bag.scan().ok()).map(|scan| scan.depth).max().unwrap_or(0);
         let mut size = Size { bytes, depth, shape: None };
         self.0.state.lock().describe_if_record(method, response, &mut size, || Shape::of_bags(bags));
@@ -278,12 +278,12 @@ impl State {
 
     fn describe_if_record(
         &mut self,
-        method: &Method,
+        method: Method,
         response: bool,
         size: &mut Size,
         shape: impl FnOnce() -> Option<Shape>,
     ) {
-        let (bytes, depth) = self.maxima.entry((method.clone(), response)).or_default();
+        let (bytes, depth) = self.maxima.entry((method, response)).or_default();
         if size.bytes > *bytes || size.depth > *depth {
             (*bytes, *depth) = (size.bytes.max(*bytes), size.depth.max(*depth));
             size.shape = shape().map(Box::new);

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use model::{Error, Expectation, Limits, Waiver, micros, spec::AnswerRule, units};
+use model::{Error, Expectation, Limits, Method, Waiver, micros, spec::AnswerRule, units};
 use pulumi_stress_proto::special;
 use secrets::MASK;
 use serde_json::Value;
@@ -26,29 +26,29 @@ const DEFAULT_PARALLEL: usize = 8;
 /// The most that Pulumi's protocol can say.
 const MAX_PARALLEL: usize = i32::MAX as usize;
 /// The calls whose answers a rule can name.
-pub(super) const METHODS: [&str; 22] = [
-    "Check",
-    "Diff",
-    "Create",
-    "Read",
-    "Update",
-    "Delete",
-    "Invoke",
-    "Call",
-    "Construct",
-    "RegisterResource",
-    "RegisterResourceOutputs",
-    "ReadResource",
-    "RegisterPackage",
-    "SupportsFeature",
-    "Handshake",
-    "GetPluginInfo",
-    "GetSchema",
-    "Parameterize",
-    "CheckConfig",
-    "DiffConfig",
-    "Configure",
-    "Cancel",
+pub(super) const METHODS: [Method; 22] = [
+    Method::Check,
+    Method::Diff,
+    Method::Create,
+    Method::Read,
+    Method::Update,
+    Method::Delete,
+    Method::Invoke,
+    Method::Call,
+    Method::Construct,
+    Method::RegisterResource,
+    Method::RegisterResourceOutputs,
+    Method::ReadResource,
+    Method::RegisterPackage,
+    Method::SupportsFeature,
+    Method::Handshake,
+    Method::GetPluginInfo,
+    Method::GetSchema,
+    Method::Parameterize,
+    Method::CheckConfig,
+    Method::DiffConfig,
+    Method::Configure,
+    Method::Cancel,
 ];
 
 /// Binds one scenario any number of times, and gathers the mistakes.
@@ -311,8 +311,8 @@ fn waiver(keys: file::Waive, reader: &mut Reader) -> Option<Waiver> {
 
 fn answer_rule(keys: Answer, reader: &mut Reader) -> AnswerRule {
     let node = &keys.node;
-    if let Some(method) = keys.method.as_deref().filter(|method| !METHODS.contains(method)) {
-        reader.report(Mistake::unknown(node.value_at("method"), "method", method, METHODS));
+    if let Some(method) = keys.method.as_deref().filter(|method| !METHODS.contains(&Method::named(method))) {
+        reader.report(Mistake::unknown(node.value_at("method"), "method", method, METHODS.map(Method::name)));
     }
     if keys.withhold == Some(true) {
         reader.at_most_one(node, &["fail", "withhold"]);
@@ -323,7 +323,7 @@ fn answer_rule(keys: Answer, reader: &mut Reader) -> AnswerRule {
         );
     }
     AnswerRule {
-        method: keys.method,
+        method: keys.method.as_deref().map(Method::named),
         urn: keys.urn,
         delay: keys.delay.unwrap_or_default(),
         jitter: keys.jitter.unwrap_or_default(),

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use model::{Budget, LatencyLimit};
+use model::{Budget, LatencyLimit, Method};
 use serde_json::{Value, json};
 use yaml::{Mistake, Node};
 
 use super::{
-    Operation,
     bind::METHODS,
     reader::Reader,
     setting::{Bytes, Setting, section},
@@ -61,7 +60,7 @@ impl Setting for Share {
 }
 
 pub fn budget(keys: BudgetKeys, reader: &mut Reader) -> Budget {
-    let known = || METHODS.into_iter().chain([Operation::Cycle.name()]);
+    let known = || METHODS.into_iter().chain([Method::Cycle]).map(Method::name);
     let mut latency = Vec::new();
     for (method, limits) in keys.latency.into_iter().flatten() {
         if !known().any(|known| known == method) {
@@ -70,7 +69,7 @@ pub fn budget(keys: BudgetKeys, reader: &mut Reader) -> Budget {
         }
         let Percentiles { p50, p90, p95, p99, p999, max, .. } = limits;
         for (percentile, limit) in [(50.0, p50), (90.0, p90), (95.0, p95), (99.0, p99), (99.9, p999), (100.0, max)] {
-            latency.extend(limit.map(|limit| LatencyLimit { method: method.clone(), percentile, limit }));
+            latency.extend(limit.map(|limit| LatencyLimit { method: Method::named(&method), percentile, limit }));
         }
     }
     Budget {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
-use model::text::matches_wildcard;
+use model::{Method, text::matches_wildcard};
 use serde_json::{Value, json};
 use yaml::{Mistake, Node, Span};
 
@@ -20,7 +20,8 @@ const DEFAULT_IN_FLIGHT: f64 = 256.0;
 const MAX_CONCURRENCY: f64 = 100_000.0;
 const MAX_RATE: f64 = 10_000_000.0;
 /// The engine sends each of these once to a process, so no provider need bear them twice.
-const ONCE_ONLY: [&str; 5] = ["Handshake", "Attach", "Parameterize", "Configure", "Cancel"];
+const ONCE_ONLY: [Method; 5] =
+    [Method::Handshake, Method::Attach, Method::Parameterize, Method::Configure, Method::Cancel];
 
 section! {
     pub struct LoadKeys {
@@ -114,25 +115,25 @@ pub struct Level {
 }
 
 impl Operation {
-    const NAMED: [(&str, Self); 14] = [
-        ("Check", Self::Check),
-        ("Diff", Self::Diff),
-        ("Create", Self::Create),
-        ("Read", Self::Read),
-        ("Update", Self::Update),
-        ("Delete", Self::Delete),
-        ("cycle", Self::Cycle),
-        ("Invoke", Self::Invoke),
-        ("Call", Self::Call),
-        ("Construct", Self::Construct),
-        ("GetSchema", Self::GetSchema),
-        ("GetPluginInfo", Self::GetPluginInfo),
-        ("CheckConfig", Self::CheckConfig),
-        ("DiffConfig", Self::DiffConfig),
+    const NAMED: [(Method, Self); 14] = [
+        (Method::Check, Self::Check),
+        (Method::Diff, Self::Diff),
+        (Method::Create, Self::Create),
+        (Method::Read, Self::Read),
+        (Method::Update, Self::Update),
+        (Method::Delete, Self::Delete),
+        (Method::Cycle, Self::Cycle),
+        (Method::Invoke, Self::Invoke),
+        (Method::Call, Self::Call),
+        (Method::Construct, Self::Construct),
+        (Method::GetSchema, Self::GetSchema),
+        (Method::GetPluginInfo, Self::GetPluginInfo),
+        (Method::CheckConfig, Self::CheckConfig),
+        (Method::DiffConfig, Self::DiffConfig),
     ];
 
-    pub fn name(self) -> &'static str {
-        Self::NAMED.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    pub fn method(self) -> Method {
+        Self::NAMED.iter().find(|(_, known)| *known == self).expect("each operation is listed").0
     }
 
     /// Whether it is about a resource that must exist beforehand.
@@ -146,12 +147,13 @@ impl Operation {
     }
 
     fn named(name: &str, at: Span, reader: &mut Reader) -> Option<Self> {
-        if ONCE_ONLY.contains(&name) {
+        if ONCE_ONLY.contains(&Method::named(name)) {
             return reader
                 .fail(Mistake::new(at, format!("Pulumi sends {name} once at most, so it cannot be repeated")));
         }
-        let known = Self::NAMED.iter().find(|(known, _)| *known == name).map(|(_, operation)| *operation);
-        known.or_else(|| reader.fail(Mistake::unknown(at, "method", name, Self::NAMED.map(|(name, _)| name))))
+        let known = Self::NAMED.iter().find(|(known, _)| known.name() == name).map(|(_, operation)| *operation);
+        known
+            .or_else(|| reader.fail(Mistake::unknown(at, "method", name, Self::NAMED.map(|(method, _)| method.name()))))
     }
 }
 
@@ -162,7 +164,7 @@ impl Setting for Operation {
     }
 
     fn literal_schema() -> Value {
-        json!({ "enum": Self::NAMED.map(|(name, _)| name) })
+        json!({ "enum": Self::NAMED.map(|(method, _)| method.name()) })
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use model::{
-    Rule,
+    Method, Rule,
     urn::{self, Urn},
 };
 use pulumi_stress_proto::{Bag, rpc::*};
@@ -42,7 +42,7 @@ impl Deployment {
         if !provider.accepts.secrets {
             return Err(provider.plugin.breach(
                 Rule::ComponentWithoutSecrets,
-                "Construct",
+                Method::Construct,
                 urn,
                 None,
                 "does not accept secrets, so Pulumi refuses its components",
@@ -101,7 +101,7 @@ impl Deployment {
         let answer = provider.plugin.call(methods::CONSTRUCT, Some(urn), &request).await?;
         if !self.note_contents(&answer.urn) {
             let problem = format!("answered Construct with {:?}, which it never registered", answer.urn);
-            return Err(provider.plugin.breach(Rule::UnregisteredComponent, "Construct", urn, None, &problem));
+            return Err(provider.plugin.breach(Rule::UnregisteredComponent, Method::Construct, urn, None, &problem));
         }
         let outputs = Keep::STATE.apply(&answer.state.into())?;
         Ok(Constructed { urn: answer.urn.into(), outputs, output_dependencies: answer.state_dependencies })

@@ -3,7 +3,10 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use model::urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn};
+use model::{
+    Method,
+    urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn},
+};
 use pulumi_stress_proto::special;
 use scenario::{Declaration, Invoke, Member, Outcome, Resource, Stack};
 
@@ -192,7 +195,7 @@ impl Deployment {
             let choice = ProviderChoice { explicit: provider, ..ProviderChoice::default() };
             let answer = self.invoke(&token, &arguments, &choice).await?;
             let provider = self.provider_for(&token, &choice, None).await?;
-            provider.plugin.refuse_failures("Invoke", &token, &answer.failures)?;
+            provider.plugin.refuse_failures(Method::Invoke, &token, &answer.failures)?;
             (outcome.outputs, outcome.partial) = (answer.r#return.into(), !provider.configured);
         }
         Ok(outcome)

@@ -15,7 +15,7 @@ use host::{
     process::{Launch, Measured, Process, faulthandler, node_inspector},
 };
 use model::{
-    Finding, Kind, Role, Severity,
+    Finding, Kind, Method, Role, Severity,
     spec::{ProviderSource, ProviderSpec},
     text,
     timeline::{Cause, EventKind, Evidence},
@@ -231,7 +231,7 @@ impl Plugin {
         urn: Option<&Arc<str>>,
         request: &Q,
     ) -> Result<A, Unanswered> {
-        let (method, may_refuse) = (rpc.name, self.audit.may_refuse(rpc.name));
+        let (method, may_refuse) = (rpc.method, self.audit.may_refuse(rpc.method));
         let answer = self.peer.call(if may_refuse { rpc.tolerating(|_| true) } else { rpc }, urn, request).await;
         if let Err(Unanswered { cause, status }) = &answer {
             let reason = crate::rpc::describe(status);
@@ -307,7 +307,7 @@ impl Plugin {
         if timeout(CANCEL, cancel).await.is_err() {
             let message =
                 format!("{} did not answer Cancel within the {} s that Pulumi waits", self.package, CANCEL.as_secs());
-            let (process, method) = (Some(self.package.clone()), Some(methods::CANCEL.name.into()));
+            let (process, method) = (Some(self.package.clone()), Method::Cancel);
             let finding = Finding::new(Kind::CancelIgnored, message)
                 .with_severity(Severity::Warning)
                 .with_process(process)

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use model::{
-    Finding, Kind, Rule, Seed,
+    Finding, Kind, Method, Rule, Seed,
     timeline::{Cause, EventKind},
     urn::{self, Urn},
 };
@@ -103,8 +103,8 @@ impl Provider {
         }
         let answer =
             self.plugin.call(methods::CHECK, Some(urn), &self.check_request(urn, old, news, seed, preview)?).await?;
-        self.plugin.refuse_failures("Check", urn, &answer.failures)?;
-        self.receive("Check", urn, answer.inputs.into(), news, preview)
+        self.plugin.refuse_failures(Method::Check, urn, &answer.failures)?;
+        self.receive(Method::Check, urn, answer.inputs.into(), news, preview)
     }
 
     pub fn diff_request(
@@ -176,13 +176,14 @@ impl Provider {
         let answer =
             self.plugin.call(methods::CREATE, Some(urn), &self.create_request(urn, inputs, timeout, preview)?).await;
         let CreateResponse { id, properties, .. } =
-            answer.map_err(|failure| self.unmade("Create", urn, inputs, failure))?;
+            answer.map_err(|failure| self.unmade(Method::Create, urn, inputs, failure))?;
         if id.is_empty() && !preview {
-            let failed = self.plugin.breach(Rule::MissingId, "Create", urn, None, "answered Create without an ID");
+            let failed =
+                self.plugin.breach(Rule::MissingId, Method::Create, urn, None, "answered Create without an ID");
             return Err(Unmade { failed, partial: None, uncertain: true });
         }
         self.plugin.audit.excuse_id(urn, &id);
-        let made = self.made("Create", urn, id, properties.into(), inputs, preview)?;
+        let made = self.made(Method::Create, urn, id, properties.into(), inputs, preview)?;
         self.audit_outputs(urn, None, inputs, &made.outputs, preview);
         Ok(made)
     }
@@ -212,8 +213,8 @@ impl Provider {
             return Ok(Made { id, outputs, inputs: None });
         }
         let answer = self.plugin.call(methods::UPDATE, Some(urn), &self.update_request(old, new, preview)?).await;
-        let answer = answer.map_err(|failure| self.unmade("Update", urn, &new.inputs, failure))?;
-        let made = self.made("Update", urn, id, answer.properties.into(), &new.inputs, preview)?;
+        let answer = answer.map_err(|failure| self.unmade(Method::Update, urn, &new.inputs, failure))?;
+        let made = self.made(Method::Update, urn, id, answer.properties.into(), &new.inputs, preview)?;
         self.audit_outputs(urn, Some(old), &new.inputs, &made.outputs, preview);
         Ok(made)
     }
@@ -250,13 +251,13 @@ impl Provider {
             return Ok(None);
         }
         let read_inputs =
-            answer.inputs.map(|read| self.receive("Read", urn, read.into(), inputs.unwrap_or(outputs), false));
-        let outputs = self.receive("Read", urn, answer.properties.into(), outputs, false)?;
+            answer.inputs.map(|read| self.receive(Method::Read, urn, read.into(), inputs.unwrap_or(outputs), false));
+        let outputs = self.receive(Method::Read, urn, answer.properties.into(), outputs, false)?;
         Ok(Some(Made { id: answer.id, outputs, inputs: read_inputs.transpose()? }))
     }
 
     pub fn import_without_inputs(&self, urn: &str) -> Failed {
-        self.plugin.breach(Rule::ImportWithoutInputs, "Read", urn, None, "gave no inputs for an import")
+        self.plugin.breach(Rule::ImportWithoutInputs, Method::Read, urn, None, "gave no inputs for an import")
     }
 
     pub fn delete_request(&self, old: &State) -> Result<DeleteRequest, Failed> {
@@ -289,7 +290,7 @@ impl Provider {
         }
         let answer =
             self.plugin.call(methods::INVOKE, Some(token), &self.invoke_request(token, arguments, preview)?).await?;
-        let mut result = self.receive("Invoke", token, answer.r#return.into(), &Bag::default(), false)?;
+        let mut result = self.receive(Method::Invoke, token, answer.r#return.into(), &Bag::default(), false)?;
         if !self.accepts.secrets && marshal::marks(arguments).secret {
             result = marshal::make_secret(&result, |_| true)?;
         }
@@ -308,7 +309,7 @@ impl Provider {
     /// An answer that breaks a rule has still made the resource, which must not be forgotten.
     fn made(
         &self,
-        method: &str,
+        method: Method,
         urn: &Urn,
         id: String,
         outputs: Bag,
@@ -323,9 +324,9 @@ impl Provider {
         }
     }
 
-    fn unmade(&self, method: &str, urn: &Urn, sent: &Bag, failure: Unanswered) -> Unmade {
+    fn unmade(&self, method: Method, urn: &Urn, sent: &Bag, failure: Unanswered) -> Unmade {
         let partial = detail::<ErrorResourceInitFailed>(&failure.status)
-            .filter(|partial| !partial.id.is_empty() || method == "Update");
+            .filter(|partial| !partial.id.is_empty() || method == Method::Update);
         let partial = partial.map(|ErrorResourceInitFailed { id, properties, .. }| {
             let outputs = Bag::from(properties);
             Box::new(Made {
@@ -342,7 +343,7 @@ impl Provider {
     }
 
     /// Takes a bag from an answer into the engine.
-    fn receive(&self, method: &str, urn: &str, bag: Bag, sent: &Bag, unknowns: bool) -> Result<Bag, Failed> {
+    fn receive(&self, method: Method, urn: &str, bag: Bag, sent: &Bag, unknowns: bool) -> Result<Bag, Failed> {
         let marks = marshal::marks(&bag);
         if marks.unrecognised {
             return Err(self.plugin.breach(
@@ -369,16 +370,16 @@ fn seconds(timeout: Option<Duration>) -> f64 {
 }
 
 impl Plugin {
-    fn fault(&self, kind: Kind, method: &str, urn: &str, path: Option<String>, problem: &str) -> Failed {
+    fn fault(&self, kind: Kind, method: Method, urn: &str, path: Option<String>, problem: &str) -> Failed {
         let message = format!("{} {problem}", self.package);
-        let (process, method, urn) = (Some(self.package.clone()), Some(method.into()), Some(urn.into()));
+        let (process, method, urn) = (Some(self.package.clone()), method, Some(urn.into()));
         let finding =
             Finding::new(kind, &message).with_process(process).with_method(method).with_urn(urn).with_path(path);
         self.peer.line.recorder.record(EventKind::Fault(Box::new(finding)));
         Failed::Recorded(message)
     }
 
-    pub fn refuse_failures(&self, method: &str, urn: &str, failures: &[CheckFailure]) -> Result<(), Failed> {
+    pub fn refuse_failures(&self, method: Method, urn: &str, failures: &[CheckFailure]) -> Result<(), Failed> {
         let Some(first) = failures.first() else { return Ok(()) };
         let describe = |failure: &CheckFailure| match failure.property.as_str() {
             "" => failure.reason.clone(),

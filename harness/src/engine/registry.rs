@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use model::{
-    Rule,
+    Method, Rule,
     spec::ProviderSpec,
     urn::{self, PROVIDER_PREFIX, Urn},
 };
@@ -233,7 +233,7 @@ impl Deployment {
             if made.is_some() && answer.name != package {
                 return Err(plugin.breach(
                     Rule::WrongPackage,
-                    "Parameterize",
+                    Method::Parameterize,
                     urn,
                     None,
                     &format!("answered as package {:?}, not {package:?}", answer.name),
@@ -338,13 +338,13 @@ impl Plugin {
                 (answer.inputs, answer.failures)
             }
         };
-        self.refuse_failures("CheckConfig", urn, &failures)?;
+        self.refuse_failures(Method::CheckConfig, urn, &failures)?;
         let checked = marshal::restore_secrets(&inputs.into(), news)?;
         let version = |bag: &Bag| bag.get("version")?.as_str().map(str::to_owned);
         match (version(news), version(&checked)) {
             (Some(sent), Some(answered)) if sent != answered => {
                 let problem = format!("changed its version from {sent} to {answered} in CheckConfig");
-                Err(self.breach(Rule::ChangedVersion, "CheckConfig", urn, Some("version".into()), &problem))
+                Err(self.breach(Rule::ChangedVersion, Method::CheckConfig, urn, Some("version".into()), &problem))
             }
             (Some(sent), None) => {
                 Ok(marshal::edit(&checked, |fields| _ = fields.insert("version".into(), sent.into()))?)

@@ -1,6 +1,7 @@
 //! A load: a row for each stage and method, what grew, and what to bear in mind.
 
 use model::{
+    Method,
     result::{GrowthResult, LoadResult, StageResult},
     text::printable,
     units,
@@ -52,7 +53,8 @@ fn growth(load: &LoadResult, GrowthResult { process, trends, not_measured }: &Gr
     if let Some(why) = not_measured {
         return format!("growth of {process}: not measured, since {why}");
     }
-    let are_cycles = load.stages.iter().flat_map(|stage| stage.methods.keys()).all(|method| method == "cycle");
+    let are_cycles =
+        load.stages.iter().flat_map(|stage| stage.methods.keys()).all(|method| method == Method::Cycle.name());
     let changes: Vec<_> = trends
         .iter()
         .map(|trend| format!("{} {}", trend.measure.name(), trend.measure.change(trend.per_1000_calls)))
@@ -76,7 +78,11 @@ fn caveats(load: &LoadResult) -> Vec<String> {
     }));
     let plans_at_once = |stage: &StageResult| {
         let [from, to] = stage.concurrency;
-        from.max(to) > 1.0 && stage.methods.keys().any(|method| matches!(method.as_str(), "Check" | "Diff" | "cycle"))
+        from.max(to) > 1.0
+            && stage
+                .methods
+                .keys()
+                .any(|method| matches!(Method::named(method), Method::Check | Method::Diff | Method::Cycle))
     };
     if measured().any(plans_at_once) {
         caveats.push("Check and Diff calls may be concurrent here; the real engine sends them one at a time".into());

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use model::{
-    Micros,
+    Method, Micros,
     text::{clipped, printable},
     timeline::{Direction, History},
     units,
@@ -54,11 +54,13 @@ impl Observer for Progress {
     fn progress(&self, history: &History, expected: Option<u64>) {
         let Some(step) = history.steps.last() else { return };
         let mut shown = self.0.lock();
-        let calls_of = |methods: &[&str]| {
-            methods.iter().filter_map(|method| history.methods.get(*method)).map(|stats| stats.calls).sum::<u64>()
+        let calls_of = |methods: &[Method]| {
+            methods.iter().filter_map(|method| history.methods.get(method)).map(|stats| stats.calls).sum::<u64>()
         };
-        let (calls, resources) =
-            (history.methods.values().map(|stats| stats.calls).sum(), calls_of(&["Check", "Read", "Delete"]));
+        let (calls, resources) = (
+            history.methods.values().map(|stats| stats.calls).sum(),
+            calls_of(&[Method::Check, Method::Read, Method::Delete]),
+        );
         if shown.step.is_none() && history.steps.len() == 1 {
             *shown = Shown::default();
         }

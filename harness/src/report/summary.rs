@@ -4,7 +4,7 @@ use std::path::Path;
 
 use console::style;
 use model::{
-    Finding, Role, Severity, Verdict,
+    Finding, Method, Role, Severity, Verdict,
     result::{MethodResult, ProcessResult, RunResult, StepResult},
     text::{clipped, one_line, plain, printable},
     units,
@@ -12,11 +12,19 @@ use model::{
 use scenario::Variables;
 
 use super::table::Table;
-use crate::rpc::HOUSEKEEPING;
 
 const SLOW_MS: f64 = 1000.0;
-const LIFE_CYCLE: [&str; 9] =
-    ["GetSchema", "Configure", "RegisterResource", "Check", "Diff", "Create", "Read", "Update", "Delete"];
+const LIFE_CYCLE: [Method; 9] = [
+    Method::GetSchema,
+    Method::Configure,
+    Method::RegisterResource,
+    Method::Check,
+    Method::Diff,
+    Method::Create,
+    Method::Read,
+    Method::Update,
+    Method::Delete,
+];
 const LISTED_LEFTOVERS: usize = 10;
 /// A log that was appended to for months has thousands of steps. The table has this many from each end.
 const STEPS_AT_AN_END: usize = 20;
@@ -93,12 +101,13 @@ fn steps(steps: &[StepResult]) -> Table {
 /// Housekeeping gets a row only if it failed or was slow.
 fn methods(run: &RunResult) -> Table {
     let is_shown = |(name, method): &(&String, &MethodResult)| {
-        !(HOUSEKEEPING.contains(&name.as_str()) || name.starts_with("LanguageRuntime/"))
+        !(Method::named(name).is_housekeeping() || name.starts_with("LanguageRuntime/"))
             || method.errors > 0
             || method.latency_ms.max > SLOW_MS
     };
     let mut shown: Vec<_> = run.methods.iter().filter(is_shown).collect();
-    shown.sort_by_key(|(name, _)| LIFE_CYCLE.iter().position(|known| known == name).unwrap_or(LIFE_CYCLE.len()));
+    shown
+        .sort_by_key(|(name, _)| LIFE_CYCLE.iter().position(|known| known.name() == *name).unwrap_or(LIFE_CYCLE.len()));
     let row = |(name, method): &(&String, &MethodResult)| {
         let latency = method.latency_ms;
         let mut row = vec![printable(name), units::grouped(method.calls), units::grouped(method.errors)];

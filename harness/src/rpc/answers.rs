@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::{Seed, spec::AnswerRule, text::matches_wildcard};
+use model::{Method, Seed, spec::AnswerRule, text::matches_wildcard};
 use tonic::Status;
 
 pub struct Answers {
@@ -23,10 +23,10 @@ impl Answers {
         Self { rules, seed }
     }
 
-    pub fn tampering(&self, method: &str, urn: Option<&str>) -> Tampering {
+    pub fn tampering(&self, method: Method, urn: Option<&str>) -> Tampering {
         let mut total = Tampering::default();
         for rule in self.rules.iter().filter(|rule| matches(rule, method, urn)) {
-            let share = self.seed.with("jitter").with(method).with(urn.unwrap_or_default()).fraction();
+            let share = self.seed.with("jitter").with(method.name()).with(urn.unwrap_or_default()).fraction();
             total.delay += rule.delay + rule.jitter.mul_f64(share);
             total.failure = total.failure.or(rule.fail.clone());
             total.withheld |= rule.withhold;
@@ -35,11 +35,11 @@ impl Answers {
     }
 }
 
-fn matches(rule: &AnswerRule, method: &str, urn: Option<&str>) -> bool {
+fn matches(rule: &AnswerRule, method: Method, urn: Option<&str>) -> bool {
     let names = |pattern: &str, urn: &str| {
         matches_wildcard(pattern, urn) || urn.splitn(4, "::").nth(3).is_some_and(|name| matches_wildcard(pattern, name))
     };
-    rule.method.as_ref().map_or(urn.is_some(), |wanted| wanted == method)
+    rule.method.map_or(urn.is_some(), |wanted| wanted == method)
         && rule.urn.as_ref().is_none_or(|pattern| urn.is_some_and(|urn| names(pattern, urn)))
 }
 
@@ -67,20 +67,15 @@ mod tests {
 
     #[test]
     fn a_rule_matches_by_method_and_by_name_or_urn() {
-        let withholds = |method: Option<&str>, urn: Option<&str>, called, about| {
-            let rule = AnswerRule {
-                method: method.map(Into::into),
-                urn: urn.map(Into::into),
-                withhold: true,
-                ..Default::default()
-            };
+        let withholds = |method: Option<Method>, urn: Option<&str>, called, about| {
+            let rule = AnswerRule { method, urn: urn.map(Into::into), withhold: true, ..Default::default() };
             Answers::new(vec![rule], Seed::new(1)).tampering(called, about).withheld
         };
-        assert!(withholds(Some("Create"), Some("left::wing"), "Create", URN));
-        assert!(withholds(None, Some("*::a:b:C::*"), "Diff", URN));
-        assert!(!withholds(Some("Create"), None, "Check", URN));
-        assert!(!withholds(None, Some("wing"), "Create", URN));
-        assert!(!withholds(None, None, "Handshake", None));
+        assert!(withholds(Some(Method::Create), Some("left::wing"), Method::Create, URN));
+        assert!(withholds(None, Some("*::a:b:C::*"), Method::Diff, URN));
+        assert!(!withholds(Some(Method::Create), None, Method::Check, URN));
+        assert!(!withholds(None, Some("wing"), Method::Create, URN));
+        assert!(!withholds(None, None, Method::Handshake, None));
     }
 
     #[test]
@@ -88,7 +83,7 @@ mod tests {
         let second = Duration::from_secs(1);
         let delay = |seed| {
             let rule = AnswerRule { delay: second, jitter: second, ..Default::default() };
-            Answers::new(vec![rule], Seed::new(seed)).tampering("Create", URN).delay
+            Answers::new(vec![rule], Seed::new(seed)).tampering(Method::Create, URN).delay
         };
         assert_eq!(delay(1), delay(1));
         assert_ne!(delay(1), delay(2));

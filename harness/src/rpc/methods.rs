@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use model::Method;
 use pulumi_stress_proto::rpc::*;
 use tonic::{Code, Status};
 
 pub struct Rpc<Request, Response> {
-    pub name: &'static str,
+    pub method: Method,
     pub path: &'static str,
     pub tolerates: fn(&Status) -> bool,
     types: PhantomData<fn(Request) -> Response>,
@@ -21,8 +22,8 @@ impl<Request, Response> Clone for Rpc<Request, Response> {
 impl<Request, Response> Copy for Rpc<Request, Response> {}
 
 impl<Request, Response> Rpc<Request, Response> {
-    const fn new(name: &'static str, path: &'static str) -> Self {
-        Self { name, path, tolerates: |_| false, types: PhantomData }
+    const fn new(method: Method, path: &'static str) -> Self {
+        Self { method, path, tolerates: |_| false, types: PhantomData }
     }
 
     /// The same method, where such errors are no fault.
@@ -36,30 +37,30 @@ impl<Request, Response> Rpc<Request, Response> {
 }
 
 macro_rules! provider {
-    ($name:literal) => {
-        Rpc::new($name, concat!("/pulumirpc.ResourceProvider/", $name))
+    ($method:ident) => {
+        Rpc::new(Method::$method, concat!("/pulumirpc.ResourceProvider/", stringify!($method)))
     };
 }
 
-pub const HANDSHAKE: Rpc<ProviderHandshakeRequest, ProviderHandshakeResponse> = provider!("Handshake").optional();
-pub const ATTACH: Rpc<PluginAttach, ()> = provider!("Attach");
-pub const GET_PLUGIN_INFO: Rpc<(), PluginInfo> = provider!("GetPluginInfo");
-pub const PARAMETERIZE: Rpc<ParameterizeRequest, ParameterizeResponse> = provider!("Parameterize");
-pub const GET_SCHEMA: Rpc<GetSchemaRequest, GetSchemaResponse> = provider!("GetSchema");
-pub const CHECK_CONFIG_2: Rpc<CheckConfigRequest, CheckConfigResponse> = provider!("CheckConfig2").optional();
-pub const CHECK_CONFIG: Rpc<CheckRequest, CheckResponse> = provider!("CheckConfig").optional();
-pub const DIFF_CONFIG: Rpc<DiffRequest, DiffResponse> = provider!("DiffConfig").optional();
-pub const CONFIGURE: Rpc<ConfigureRequest, ConfigureResponse> = provider!("Configure");
-pub const CHECK: Rpc<CheckRequest, CheckResponse> = provider!("Check");
-pub const DIFF: Rpc<DiffRequest, DiffResponse> = provider!("Diff");
-pub const CREATE: Rpc<CreateRequest, CreateResponse> = provider!("Create");
-pub const READ: Rpc<ReadRequest, ReadResponse> = provider!("Read");
-pub const UPDATE: Rpc<UpdateRequest, UpdateResponse> = provider!("Update");
-pub const DELETE: Rpc<DeleteRequest, ()> = provider!("Delete");
-pub const INVOKE: Rpc<InvokeRequest, InvokeResponse> = provider!("Invoke");
-pub const CALL: Rpc<CallRequest, CallResponse> = provider!("Call");
-pub const CONSTRUCT: Rpc<ConstructRequest, ConstructResponse> = provider!("Construct");
-pub const CANCEL: Rpc<(), ()> = provider!("Cancel").optional();
+pub const HANDSHAKE: Rpc<ProviderHandshakeRequest, ProviderHandshakeResponse> = provider!(Handshake).optional();
+pub const ATTACH: Rpc<PluginAttach, ()> = provider!(Attach);
+pub const GET_PLUGIN_INFO: Rpc<(), PluginInfo> = provider!(GetPluginInfo);
+pub const PARAMETERIZE: Rpc<ParameterizeRequest, ParameterizeResponse> = provider!(Parameterize);
+pub const GET_SCHEMA: Rpc<GetSchemaRequest, GetSchemaResponse> = provider!(GetSchema);
+pub const CHECK_CONFIG_2: Rpc<CheckConfigRequest, CheckConfigResponse> = provider!(CheckConfig2).optional();
+pub const CHECK_CONFIG: Rpc<CheckRequest, CheckResponse> = provider!(CheckConfig).optional();
+pub const DIFF_CONFIG: Rpc<DiffRequest, DiffResponse> = provider!(DiffConfig).optional();
+pub const CONFIGURE: Rpc<ConfigureRequest, ConfigureResponse> = provider!(Configure);
+pub const CHECK: Rpc<CheckRequest, CheckResponse> = provider!(Check);
+pub const DIFF: Rpc<DiffRequest, DiffResponse> = provider!(Diff);
+pub const CREATE: Rpc<CreateRequest, CreateResponse> = provider!(Create);
+pub const READ: Rpc<ReadRequest, ReadResponse> = provider!(Read);
+pub const UPDATE: Rpc<UpdateRequest, UpdateResponse> = provider!(Update);
+pub const DELETE: Rpc<DeleteRequest, ()> = provider!(Delete);
+pub const INVOKE: Rpc<InvokeRequest, InvokeResponse> = provider!(Invoke);
+pub const CALL: Rpc<CallRequest, CallResponse> = provider!(Call);
+pub const CONSTRUCT: Rpc<ConstructRequest, ConstructResponse> = provider!(Construct);
+pub const CANCEL: Rpc<(), ()> = provider!(Cancel).optional();
 
 pub const CALLBACK: Rpc<CallbackInvokeRequest, CallbackInvokeResponse> =
-    Rpc::new("Callbacks/Invoke", "/pulumirpc.Callbacks/Invoke");
+    Rpc::new(Method::Callback, "/pulumirpc.Callbacks/Invoke");

@@ -36,19 +36,3 @@ impl Unanswered {
 pub const MAX_HEADER_BYTES: u32 = 16 << 20;
 /// Large enough that flow control never holds up a message on loopback.
 pub const WINDOW_BYTES: u32 = 16 << 20;
-
-/// Calls that set a process up or down, and are no part of its work.
-pub const HOUSEKEEPING: [&str; 12] = [
-    "Handshake",
-    "Attach",
-    "GetPluginInfo",
-    "CheckConfig2",
-    "CheckConfig",
-    "DiffConfig",
-    "Cancel",
-    "SupportsFeature",
-    "GetDeploymentInfo",
-    "RegisterPackage",
-    "RegisterResourceOutputs",
-    "SignalAndWaitForShutdown",
-];

@@ -82,7 +82,7 @@ impl Peer {
             }
             answer
         };
-        self.line.observe(Direction::To, rpc.name, urn, request, rpc.tolerates, exchange).await
+        self.line.observe(Direction::To, rpc.method, urn, request, rpc.tolerates, exchange).await
     }
 }
 
@@ -95,7 +95,7 @@ impl Line {
     /// Answers a call that the process made.
     pub async fn answer<Q: Carrier, A: Carrier>(
         &self,
-        method: &'static str,
+        method: Method,
         urn: Option<&Arc<str>>,
         request: &Q,
         work: impl Future<Output = Result<A, Status>>,
@@ -108,29 +108,28 @@ impl Line {
     async fn observe<Q: Carrier, A: Carrier>(
         &self,
         direction: Direction,
-        name: &'static str,
+        method: Method,
         urn: Option<&Arc<str>>,
         (request, (size, malformed)): (&Q, Measured),
         tolerates: fn(&Status) -> bool,
         exchange: impl Future<Output = Result<A, Unanswered>>,
     ) -> Result<A, Unanswered> {
-        let method = Method::Borrowed(name);
-        let id = self.recorder.start_call(self.process, direction, method.clone(), urn.cloned(), request, size);
-        let mut call = OpenCall { line: self, id, direction, method: name, urn, request, ended: false };
-        let tampering = self.answers.tampering(name, urn.map(|urn| &**urn));
+        let id = self.recorder.start_call(self.process, direction, method, urn.cloned(), request, size);
+        let mut call = OpenCall { line: self, id, direction, method, urn, request, ended: false };
+        let tampering = self.answers.tampering(method, urn.map(|urn| &**urn));
         let answer = match (malformed, tampering.failure()) {
             (Some(malformed), _) => Err(Unanswered::garbled(malformed)),
             (_, Some(status)) => Err(Unanswered::new(Cause::Refused, status)),
             _ => exchange.await,
         };
         if tampering.withheld {
-            let text = format!("the scenario's `answers` withheld an answer to {name}");
+            let text = format!("the scenario's `answers` withheld an answer to {method}");
             self.recorder.record(EventKind::Note { text });
         }
         tampering.hold().await;
 
         let mut answer = answer.and_then(|answer| {
-            self.recorder.end_call(id, &method, &answer).map(|()| answer).map_err(Unanswered::garbled)
+            self.recorder.end_call(id, method, &answer).map(|()| answer).map_err(Unanswered::garbled)
         });
         match &mut answer {
             Ok(_) => call.ended = true,
@@ -149,7 +148,7 @@ struct OpenCall<'a, Q: Carrier> {
     line: &'a Line,
     id: CallId,
     direction: Direction,
-    method: &'static str,
+    method: Method,
     urn: Option<&'a Arc<str>>,
     request: &'a Q,
     ended: bool,

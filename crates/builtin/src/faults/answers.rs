@@ -65,12 +65,13 @@ pub fn huge_error(message: &str, bytes: usize) -> Status {
 
 #[cfg(test)]
 mod tests {
+    use model::Method;
     use serde_json::json;
 
     use super::*;
 
     fn spoil(rule: Value, inputs: Value) -> Option<Bag> {
-        let call = Call::about("Create", "a", &Bag::from_value(&inputs).field());
+        let call = Call::about(Method::Create, "a", &Bag::from_value(&inputs).field());
         spoilt(&serde_json::from_value(rule).unwrap(), &call, &call.inputs).unwrap()
     }
 

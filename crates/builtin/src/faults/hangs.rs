@@ -2,6 +2,7 @@
 
 use std::{io, time::Duration};
 
+use model::Method;
 use nix::sys::{
     resource::{Resource, setrlimit},
     signal::{self, SigHandler, Signal},
@@ -51,7 +52,7 @@ pub async fn wait(time: Duration, call: &Call<'_>, surroundings: &Surroundings) 
     }
     let timeout = Duration::try_from_secs_f64(call.timeout).ok().filter(|limit| !limit.is_zero() && *limit < time);
     let sleep = tokio::time::sleep(timeout.unwrap_or(time));
-    if call.method == "Cancel" {
+    if call.method == Method::Cancel {
         sleep.await;
     } else if surroundings.cancelled.run_until_cancelled(sleep).await.is_none() {
         return Err(Status::unknown(format!("{} was cancelled", call.method)));
@@ -78,10 +79,11 @@ mod tests {
     #[tokio::test]
     async fn a_wait_ends_at_the_timeout_and_on_cancel() {
         let (hour, surroundings) = (Duration::from_secs(3600), Surroundings::default());
-        let failure = wait(hour, &Call { timeout: 0.001, ..Call::of("Create") }, &surroundings).await.unwrap_err();
+        let failure =
+            wait(hour, &Call { timeout: 0.001, ..Call::of(Method::Create) }, &surroundings).await.unwrap_err();
         assert_eq!(failure.message(), "Create timed out after 0.001 s");
         surroundings.cancelled.cancel();
-        let failure = wait(hour, &Call::of("Create"), &surroundings).await.unwrap_err();
+        let failure = wait(hour, &Call::of(Method::Create), &surroundings).await.unwrap_err();
         assert_eq!(failure.message(), "Create was cancelled");
     }
 }

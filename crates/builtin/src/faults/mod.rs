@@ -14,6 +14,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use model::Method;
 use nix::sys::signal::SigHandler;
 use pulumi_stress_proto::Bag;
 use serde::Deserialize;
@@ -24,7 +25,7 @@ use self::rule::Rule;
 pub use self::{
     answers::Reply,
     hangs::{burn, crash, wait},
-    rule::{Fault, Time},
+    rule::{Fault, START, Time},
 };
 use super::server;
 
@@ -53,9 +54,8 @@ impl Faults {
 }
 
 /// What a rule may ask about a call.
-#[derive(Default)]
 pub struct Call<'a> {
-    pub method: &'static str,
+    pub method: Method,
     /// A URN, a component's name or a function's token.
     pub subject: &'a str,
     pub inputs: Bag,
@@ -65,11 +65,11 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn of(method: &'static str) -> Self {
-        Self { method, ..Self::default() }
+    pub fn of(method: Method) -> Self {
+        Self { method, subject: "", inputs: Bag::default(), preview: false, timeout: 0.0 }
     }
 
-    pub fn about(method: &'static str, subject: &'a str, inputs: &Option<Bytes>) -> Self {
+    pub fn about(method: Method, subject: &'a str, inputs: &Option<Bytes>) -> Self {
         Self { subject, inputs: inputs.clone().into(), ..Self::of(method) }
     }
 

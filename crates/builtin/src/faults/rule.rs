@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use model::text::matches_wildcard;
+use model::{Method, text::matches_wildcard};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value};
@@ -54,25 +54,27 @@ pub enum Fault {
     Vanish,
 }
 
-const METHODS: [&str; 18] = [
-    "Start",
-    "Handshake",
-    "Attach",
-    "GetPluginInfo",
-    "Parameterize",
-    "GetSchema",
-    "CheckConfig",
-    "DiffConfig",
-    "Configure",
-    "Check",
-    "Diff",
-    "Create",
-    "Read",
-    "Update",
-    "Delete",
-    "Invoke",
-    "Construct",
-    "Cancel",
+/// No call: the provider is starting, and has not printed its port.
+pub const START: Method = Method::Other("Start");
+const METHODS: [Method; 18] = [
+    START,
+    Method::Handshake,
+    Method::Attach,
+    Method::GetPluginInfo,
+    Method::Parameterize,
+    Method::GetSchema,
+    Method::CheckConfig,
+    Method::DiffConfig,
+    Method::Configure,
+    Method::Check,
+    Method::Diff,
+    Method::Create,
+    Method::Read,
+    Method::Update,
+    Method::Delete,
+    Method::Invoke,
+    Method::Construct,
+    Method::Cancel,
 ];
 
 /// Dropping a tree recurses, and this many levels fit the stack.
@@ -80,25 +82,40 @@ const DEEPEST: usize = 20_000;
 
 impl Fault {
     /// The methods in which this fault can show, the default first. None means any.
-    fn methods(self) -> Option<&'static [&'static str]> {
+    fn methods(self) -> Option<&'static [Method]> {
         Some(match self {
-            Self::NoHandshake => &["Handshake"],
-            Self::UnstableCheck | Self::CrashOnIllTyped => &["Check"],
-            Self::FailOnUnknown => &["Check", "Diff", "Create", "Update", "CheckConfig", "DiffConfig", "Construct"],
-            Self::PerpetualDiff => &["Diff"],
-            Self::NoId => &["Create"],
-            Self::PartialFailure | Self::WrongPreview => &["Create", "Update"],
-            Self::BrokenImport | Self::LossyImport | Self::Drift | Self::Vanish => &["Read"],
-            Self::StillThere => &["Delete"],
-            Self::LargeAnswer | Self::DeepAnswer | Self::CorruptAnswer | Self::UnknownOutput => {
-                &["Create", "Update", "Read", "Check", "CheckConfig", "Invoke", "Construct"]
-            }
+            Self::NoHandshake => &[Method::Handshake],
+            Self::UnstableCheck | Self::CrashOnIllTyped => &[Method::Check],
+            Self::FailOnUnknown => &[
+                Method::Check,
+                Method::Diff,
+                Method::Create,
+                Method::Update,
+                Method::CheckConfig,
+                Method::DiffConfig,
+                Method::Construct,
+            ],
+            Self::PerpetualDiff => &[Method::Diff],
+            Self::NoId => &[Method::Create],
+            Self::PartialFailure | Self::WrongPreview => &[Method::Create, Method::Update],
+            Self::BrokenImport | Self::LossyImport | Self::Drift | Self::Vanish => &[Method::Read],
+            Self::StillThere => &[Method::Delete],
+            Self::LargeAnswer | Self::DeepAnswer | Self::CorruptAnswer | Self::UnknownOutput => &[
+                Method::Create,
+                Method::Update,
+                Method::Read,
+                Method::Check,
+                Method::CheckConfig,
+                Method::Invoke,
+                Method::Construct,
+            ],
             _ => return None,
         })
     }
 
-    fn default_method(self) -> &'static str {
-        self.methods().map_or(if self == Self::KeepAlive { "Configure" } else { "Create" }, |methods| methods[0])
+    fn default_method(self) -> Method {
+        self.methods()
+            .map_or(if self == Self::KeepAlive { Method::Configure } else { Method::Create }, |methods| methods[0])
     }
 }
 
@@ -183,7 +200,7 @@ pub struct Rule {
 impl Rule {
     /// Refuses a rule that could never strike, which would pass for a healthy provider.
     pub fn validate(&self) -> Result<(), String> {
-        let possible = self.fault.methods().unwrap_or(&METHODS);
+        let possible = Vec::from_iter(self.fault.methods().unwrap_or(&METHODS).iter().map(|method| method.name()));
         match &self.method {
             Some(method) if !possible.iter().any(|name| matches_wildcard(method, name)) => {
                 Err(format!("`method` is {method:?}, but this fault needs one of {}", possible.join(", ")))
@@ -196,7 +213,7 @@ impl Rule {
 
     fn matches(&self, call: &Call) -> bool {
         let named = |pattern: &String| [call.subject, call.name()].iter().any(|text| matches_wildcard(pattern, text));
-        matches_wildcard(self.method.as_deref().unwrap_or(self.fault.default_method()), call.method)
+        matches_wildcard(self.method.as_deref().unwrap_or(self.fault.default_method().name()), call.method.name())
             && (!call.preview || self.preview || matches!(self.fault, Fault::WrongPreview | Fault::FailOnUnknown))
             && self.resource.as_ref().is_none_or(named)
             && self.when.as_ref().is_none_or(|key| call.inputs.get(key).is_some())
@@ -238,7 +255,7 @@ mod tests {
         let inputs = Bag::from_value(&json!({"poison": 1})).field();
         let strikes = |mut asked: Value, preview| {
             asked["fault"] = "spin".into();
-            rule(asked).strikes(&Call { preview, ..Call::about("Create", URN, &inputs) }).is_some()
+            rule(asked).strikes(&Call { preview, ..Call::about(Method::Create, URN, &inputs) }).is_some()
         };
         for asked in [json!({}), json!({"resource": "a::b"}), json!({"resource": "*Thing*", "when": "poison"})] {
             assert!(strikes(asked.clone(), false) && !strikes(asked, true));
@@ -253,7 +270,7 @@ mod tests {
     #[test]
     fn after_and_times_make_a_window() {
         let rule = rule(json!({"fault": "error", "after": 1, "times": 2}));
-        assert_eq!([(); 4].map(|()| rule.strikes(&Call::of("Create"))), [None, Some(1), Some(2), None]);
+        assert_eq!([(); 4].map(|()| rule.strikes(&Call::of(Method::Create))), [None, Some(1), Some(2), None]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod thing;
 
 use std::{future::ready, sync::Arc};
 
+use model::Method;
 use parking_lot::Mutex;
 use pulumi_stress_proto::{
     Bag,
@@ -42,7 +43,7 @@ impl Reference {
         let provider =
             Self { faults, surroundings: Mutex::default(), package: Mutex::default(), configured: Mutex::default() };
         provider.meet(&engine.unwrap_or_default())?;
-        provider.plain(Call::of("Start"), ()).await?;
+        provider.plain(Call::of(faults::START), ()).await?;
         Ok(provider)
     }
 
@@ -63,7 +64,7 @@ impl Reference {
         let config = configured.as_ref().map(|configured| &configured.config);
         let surroundings = self.surroundings.lock().clone();
         let struck = Struck::among([&self.faults].into_iter().chain(config.map(|config| &config.faults)), &call);
-        if let Some(config) = config.filter(|_| !matches!(call.method, "Configure" | "Cancel")) {
+        if let Some(config) = config.filter(|_| !matches!(call.method, Method::Configure | Method::Cancel)) {
             faults::burn(config.cpu).await;
             faults::wait(config.latency, &call, &surroundings).await?;
         }
@@ -92,39 +93,40 @@ impl Reference {
 impl ResourceProvider for Reference {
     async fn handshake(&self, request: Request<ProviderHandshakeRequest>) -> Answer<ProviderHandshakeResponse> {
         self.meet(&request.get_ref().engine_address)?;
-        self.plain(Call::of("Handshake"), server::handshake()).await
+        self.plain(Call::of(Method::Handshake), server::handshake()).await
     }
 
     async fn attach(&self, request: Request<PluginAttach>) -> Answer<()> {
         self.meet(&request.get_ref().address)?;
-        self.plain(Call::of("Attach"), ()).await
+        self.plain(Call::of(Method::Attach), ()).await
     }
 
     async fn get_plugin_info(&self, _: Request<()>) -> Answer<PluginInfo> {
-        self.plain(Call::of("GetPluginInfo"), server::plugin_info()).await
+        self.plain(Call::of(Method::GetPluginInfo), server::plugin_info()).await
     }
 
     async fn parameterize(&self, request: Request<ParameterizeRequest>) -> Answer<ParameterizeResponse> {
         let package = server::parameterized(request.get_ref())?;
         *self.package.lock() = Some(package.clone());
-        self.plain(Call::of("Parameterize"), package).await
+        self.plain(Call::of(Method::Parameterize), package).await
     }
 
     async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
         let schema = schema::text(self.package.lock().as_ref());
-        self.plain(Call::of("GetSchema"), GetSchemaResponse { schema }).await
+        self.plain(Call::of(Method::GetSchema), GetSchemaResponse { schema }).await
     }
 
     async fn check_config(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
         let CheckRequest { urn, news, .. } = request.into_inner();
         let failures = Config::read(&bags::decoded(&news.clone().into())?).err().into_iter().collect();
-        self.plain(Call::about("CheckConfig", &urn, &news), CheckResponse { inputs: news.clone(), failures }).await
+        self.plain(Call::about(Method::CheckConfig, &urn, &news), CheckResponse { inputs: news.clone(), failures })
+            .await
     }
 
     async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
         let DiffRequest { urn, olds, old_inputs, news, .. } = request.into_inner();
         let changes = diff::between(&old_inputs.or(olds).into(), &news.clone().into(), "region")?;
-        self.plain(Call::about("DiffConfig", &urn, &news), changes).await
+        self.plain(Call::about(Method::DiffConfig, &urn, &news), changes).await
     }
 
     async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
@@ -135,42 +137,42 @@ impl ResourceProvider for Reference {
         *self.configured.lock() = Some(Arc::new(Configured { config, store }));
         // An attached provider serves one deployment after another, and each ends with Cancel.
         self.surroundings.lock().cancelled = CancellationToken::new();
-        self.plain(Call::about("Configure", request.urn(), &request.args), server::configured()).await
+        self.plain(Call::about(Method::Configure, request.urn(), &request.args), server::configured()).await
     }
 
     async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
         let request = request.get_ref();
-        let call = Call::about("Check", &request.urn, &request.news);
+        let call = Call::about(Method::Check, &request.urn, &request.news);
         self.answer(call, |struck| ready(thing::check(request, struck))).await
     }
 
     async fn diff(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
         let request = request.get_ref();
-        let call = Call::about("Diff", &request.urn, &request.news);
+        let call = Call::about(Method::Diff, &request.urn, &request.news);
         self.answer(call, |struck| ready(thing::diff(request, struck))).await
     }
 
     async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
         let request @ &CreateRequest { preview, timeout, .. } = request.get_ref();
-        let call = Call { preview, timeout, ..Call::about("Create", &request.urn, &request.properties) };
+        let call = Call { preview, timeout, ..Call::about(Method::Create, &request.urn, &request.properties) };
         self.stored(call, |store, struck| thing::create(store, request, struck)).await
     }
 
     async fn read(&self, request: Request<ReadRequest>) -> Answer<ReadResponse> {
         let request @ &ReadRequest { timeout, .. } = request.get_ref();
-        let call = Call { timeout, ..Call::about("Read", &request.urn, &request.properties) };
+        let call = Call { timeout, ..Call::about(Method::Read, &request.urn, &request.properties) };
         self.stored(call, |store, struck| thing::read(store, request, struck)).await
     }
 
     async fn update(&self, request: Request<UpdateRequest>) -> Answer<UpdateResponse> {
         let request @ &UpdateRequest { preview, timeout, .. } = request.get_ref();
-        let call = Call { preview, timeout, ..Call::about("Update", &request.urn, &request.news) };
+        let call = Call { preview, timeout, ..Call::about(Method::Update, &request.urn, &request.news) };
         self.stored(call, |store, struck| thing::update(store, request, struck)).await
     }
 
     async fn delete(&self, request: Request<DeleteRequest>) -> Answer<()> {
         let request @ &DeleteRequest { timeout, .. } = request.get_ref();
-        let call = Call { timeout, ..Call::about("Delete", &request.urn, &request.properties) };
+        let call = Call { timeout, ..Call::about(Method::Delete, &request.urn, &request.properties) };
         self.stored(call, |store, struck| thing::delete(store, request, struck)).await
     }
 
@@ -180,17 +182,17 @@ impl ResourceProvider for Reference {
             return Err(Status::invalid_argument(format!("there is no function {tok}")));
         }
         let result = InvokeResponse { r#return: Bag::from(args.clone()).field(), failures: Vec::new() };
-        self.plain(Call::about("Invoke", &tok, &args), result).await
+        self.plain(Call::about(Method::Invoke, &tok, &args), result).await
     }
 
     async fn construct(&self, request: Request<ConstructRequest>) -> Answer<ConstructResponse> {
         let request = request.get_ref();
-        self.answer(Call::about("Construct", &request.name, &request.inputs), |_| group::construct(request)).await
+        self.answer(Call::about(Method::Construct, &request.name, &request.inputs), |_| group::construct(request)).await
     }
 
     async fn cancel(&self, _: Request<()>) -> Answer<()> {
         let cancelled = self.surroundings.lock().cancelled.clone();
         cancelled.cancel();
-        self.plain(Call::of("Cancel"), ()).await
+        self.plain(Call::of(Method::Cancel), ()).await
     }
 }

@@ -1,6 +1,7 @@
 //! The point of what a process printed last: a panic, a traceback, or just its last lines.
 
 use model::{
+    Method,
     text::{clipped, printable},
     timeline::{EventKind, Evidence},
 };
@@ -16,7 +17,7 @@ pub fn record(process: &Process) {
     let mut method = None;
     let explain = |errors: &str| {
         let Some((excerpt, culprit)) = traces::go(errors) else { return traces::latest(errors) };
-        method = culprit.method().map(str::to_owned);
+        method = culprit.method().map(Method::named);
         Some(excerpt)
     };
     if let Some(evidence) = evidence(process, explain) {

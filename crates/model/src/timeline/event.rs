@@ -281,7 +281,7 @@ pub struct Evidence {
     pub site: Option<String>,
     /// The method that a stack shows the process to have died in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub method: Option<String>,
+    pub method: Option<Method>,
     /// The whole of it, relative to the run's folder.
     pub file: Option<String>,
 }

@@ -275,7 +275,7 @@ impl History {
             self.note_progress(start.process, at);
         } else {
             self.update(start.process, |record| {
-                record.cancelled |= start.method == "Cancel";
+                record.cancelled |= start.method == Method::Cancel;
                 // Time in which it had nothing to do does not count against its next piece of work.
                 if record.owed == 0 {
                     record.progress = at;
@@ -294,7 +294,7 @@ impl History {
         let (started, start) = self.open.remove(&end.call)?;
         let call = CompletedCall { started, ended: at, start, end };
         self.note_progress(call.start.process, at);
-        self.methods.entry(call.start.method.clone()).or_default().add(&call);
+        self.methods.entry(call.start.method).or_default().add(&call);
         self.note_failure(&call);
         self.update(call.start.process, |record| {
             record.owed = record.owed.saturating_sub(usize::from(call.start.direction == Direction::To));

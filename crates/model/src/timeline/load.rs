@@ -146,7 +146,7 @@ impl StageRecord {
 
     /// What its counts are of.
     pub fn unit(&self) -> &'static str {
-        if self.methods.keys().eq(["cycle"].iter()) { "cycle" } else { "call" }
+        if self.methods.keys().eq([&Method::Cycle]) { "cycle" } else { "call" }
     }
 }
 

@@ -2,12 +2,11 @@
 
 use indexmap::IndexMap;
 use model::{
-    Role,
+    Method, Role,
     result::{MethodResult, RunResult},
 };
 
 use super::Unit;
-use crate::rpc::HOUSEKEEPING;
 
 /// Generated names, IDs and temporary paths vary by about this many bytes.
 const SIZE_FLOOR: f64 = 64.0;
@@ -75,7 +74,7 @@ impl Metrics {
                 all.add(cost("peak memory", Unit::Bytes), process.peak_rss_bytes.map(|b| b as f64), MEMORY_FLOOR);
             }
             // How much a process logs, and how it is set up, is no cost of its work.
-            for name in methods.iter().filter(|name| **name != "Log" && !HOUSEKEEPING.contains(&name.as_str())) {
+            for name in methods.iter().filter(|name| **name != "Log" && !Method::named(name).is_housekeeping()) {
                 all.add_method(name, run.methods.get(*name), is_fixed);
             }
         }

@@ -14,7 +14,7 @@ use std::{
 use anyhow::Context;
 use batch::{Batch, Case, Operation};
 use model::{
-    Error, Finding, Kind, Seed, Severity,
+    Error, Finding, Kind, Method, Seed, Severity,
     result::{Leftover, RunResult},
     timeline::Interval,
     units,
@@ -134,8 +134,8 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<Ou
             }
         }
         let Outcome { faults, cases, calls, obstacle, .. } = &bench.outcome;
-        let is_hopeless =
-            obstacle.is_some() || !calls.methods.contains_key("Check") && !calls.methods.contains_key("Construct");
+        let is_hopeless = obstacle.is_some()
+            || !calls.methods.contains_key(&Method::Check) && !calls.methods.contains_key(&Method::Construct);
         let is_spent = time_left.is_zero() || *cases >= request.cases || bench.users.happened();
         if is_hopeless || is_spent || !faults.is_empty() && !request.keep_going {
             break;

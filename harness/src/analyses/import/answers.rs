@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use model::urn;
+use model::{Method, urn};
 use pulumi_stress_proto::{extend_path, special};
 use secrets::MASK;
 use serde_json::{Map, Value, json};
@@ -13,7 +13,8 @@ use super::{
 };
 use crate::sources::grpc_log::{Entry, Phase, Service};
 
-const METHODS: [&str; 7] = ["Check", "Diff", "Create", "Read", "Update", "Delete", "Invoke"];
+const METHODS: [Method; 7] =
+    [Method::Check, Method::Diff, Method::Create, Method::Read, Method::Update, Method::Delete, Method::Invoke];
 /// A call's inputs are in the first of these that it has.
 const ASKED: [&str; 4] = ["news", "properties", "args", "inputs"];
 const ANSWERED: [&str; 3] = ["inputs", "properties", "return"];
@@ -21,7 +22,7 @@ const ANSWERED: [&str; 3] = ["inputs", "properties", "return"];
 /// One completed call.
 pub struct Exchange {
     pub path: String,
-    pub method: String,
+    pub method: Method,
     /// A URN or a function's token.
     pub subject: String,
     pub is_preview: bool,
@@ -60,9 +61,9 @@ impl Exchange {
         outcome.retain(|_, value| ![Value::Null, json!([]), json!(false)].contains(value));
         Some(Self {
             path: entry.path.to_string(),
-            method: entry.method().into(),
+            method: entry.method(),
             subject: request["urn"].as_str().or(request["tok"].as_str())?.into(),
-            is_preview: request["preview"] == true && entry.method() != "Invoke",
+            is_preview: request["preview"] == true && entry.method() != Method::Invoke,
             has_olds: request["olds"].as_object().is_some_and(|olds| !olds.is_empty()),
             asked: bag(&request, &ASKED),
             answered: bag(&response, &ANSWERED),
@@ -72,7 +73,7 @@ impl Exchange {
 
     /// What stays the same from one stack to another: the type and name, or the token.
     pub fn about(&self) -> (&str, &str) {
-        if self.method == "Invoke" {
+        if self.method == Method::Invoke {
             (&self.subject, "")
         } else {
             (urn::type_of(&self.subject), urn::name_of(&self.subject))
@@ -86,7 +87,7 @@ pub fn recorded(entry: &Entry, names: &HashMap<Identity, String>, redactor: &mut
         Exchange::of(entry).filter(|call| call.outcome.get("error").is_none_or(|code| code != "Canceled"))?;
     let mut request =
         json!({ "preview": call.is_preview, "olds": if call.has_olds { json!({ "any": true }) } else { json!({}) } });
-    if call.method == "Invoke" {
+    if call.method == Method::Invoke {
         request["tok"] = call.subject.into();
     } else {
         let name = names.get(&identity(&call.subject))?;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use indexmap::{IndexMap, IndexSet};
-use model::{Error, urn};
+use model::{Error, Method, urn};
 use pulumi_stress_proto::special;
 use scenario::Action;
 use serde_json::{Map, Value};
@@ -97,9 +97,9 @@ impl Recording {
         }
         match (entry.service(), entry.method()) {
             (Service::Provider, _) => self.add_provider_call(entry, request),
-            (Service::Monitor, "RegisterResource") => self.add_registration(request, entry.response_tree()),
-            (Service::Monitor, "ReadResource") => _ = self.external.insert(declared(&request)),
-            (Service::Language, "GetRequiredPlugins" | "GetRequiredPackages") => {
+            (Service::Monitor, Method::RegisterResource) => self.add_registration(request, entry.response_tree()),
+            (Service::Monitor, Method::ReadResource) => _ = self.external.insert(declared(&request)),
+            (Service::Language, Method::GetRequiredPlugins | Method::GetRequiredPackages) => {
                 self.operations.add_requirements(&entry.response_tree());
             }
             _ => {}
@@ -134,13 +134,13 @@ impl Recording {
             keys.iter().find(filled).copied().map(|key| request[key].take()).unwrap_or_default()
         };
         match (entry.method(), identity) {
-            ("GetPluginInfo", _) => {
+            (Method::GetPluginInfo, _) => {
                 let version = entry.response_tree()["version"].as_str().map(Into::into);
                 let provider = self.providers.entry(package).or_default();
                 provider.reported_version = provider.reported_version.take().or(version);
             }
-            ("Parameterize", _) => self.providers.entry(package).or_default().is_parameterized = true,
-            ("CheckConfig" | "Configure", identity) => {
+            (Method::Parameterize, _) => self.providers.entry(package).or_default().is_parameterized = true,
+            (Method::CheckConfig | Method::Configure, identity) => {
                 let mut config = first_of(&["news", "args"]);
                 if config.is_null() {
                     config = from_variables(&request["variables"]);
@@ -151,29 +151,30 @@ impl Recording {
                 }
                 self.settings.extend((!self.settings.contains(&config)).then_some(config));
             }
-            ("Check", Some(identity)) => {
+            (Method::Check, Some(identity)) => {
                 self.note_earlier(&identity, first_of(&["olds"]));
                 self.note(identity, Source::Check, first_of(&["news"]));
             }
-            ("Create" | "Update" | "Diff", Some(identity)) => {
+            (Method::Create | Method::Update | Method::Diff, Some(identity)) => {
                 self.note_earlier(&identity, first_of(&["oldInputs", "olds"]));
                 // The Diff of a refresh asks for nothing.
-                if entry.method() != "Diff" || !matches!(self.operations.current.action(), Some(Action::Refresh)) {
+                if entry.method() != Method::Diff || !matches!(self.operations.current.action(), Some(Action::Refresh))
+                {
                     self.note(identity, Source::Checked, first_of(&["properties", "news"]));
                 }
             }
-            ("Read", Some(identity)) => self.note_earlier(&identity, first_of(&["inputs", "properties"])),
-            ("Delete", Some(identity)) => {
+            (Method::Read, Some(identity)) => self.note_earlier(&identity, first_of(&["inputs", "properties"])),
+            (Method::Delete, Some(identity)) => {
                 let inputs = first_of(&["oldInputs", "properties"]);
                 self.note_earlier(&identity, if inputs.is_null() { Map::new().into() } else { inputs });
                 self.step.deleted.insert(identity);
             }
-            ("Construct", _) => {
+            (Method::Construct, _) => {
                 let inputs = first_of(&["inputs"]);
                 self.components.insert(declared(&request), entry.response.is_some());
                 self.note(declared(&request), Source::Check, inputs);
             }
-            ("Invoke", _) => {
+            (Method::Invoke, _) => {
                 let arguments = object(first_of(&["args"]));
                 self.invokes.extend(request["tok"].as_str().map(|token| (token.to_owned(), arguments)));
             }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, path::Path};
 use anyhow::Context;
 use indexmap::IndexMap;
 use model::{
-    Error, Finding, Kind, Severity,
+    Error, Finding, Kind, Method, Severity,
     result::RunResult,
     text::{clipped, matches_wildcard},
     units, urn,
@@ -28,7 +28,7 @@ const MOST_FINDINGS: usize = 100;
 const VALUE_CHARS: usize = 80;
 
 /// Where in which answer: the method, the type or token, the name, whether a preview, and the path.
-type Place = (String, String, String, bool, String);
+type Place = (Method, String, String, bool, String);
 
 /// One way in which an answer has changed.
 struct Change {
@@ -132,7 +132,10 @@ fn episodes(calls: &[Exchange]) -> IndexMap<(&str, &str), Vec<Vec<&Exchange>>> {
     let mut episodes: IndexMap<_, Vec<Vec<_>>> = IndexMap::new();
     for call in calls {
         let own = episodes.entry(call.about()).or_default();
-        match own.last_mut().filter(|_| !matches!(&*call.method, "Check" | "Invoke" | "Read" | "Delete")) {
+        match own
+            .last_mut()
+            .filter(|_| !matches!(call.method, Method::Check | Method::Invoke | Method::Read | Method::Delete))
+        {
             Some(episode) => episode.push(call),
             None => own.push(vec![call]),
         }
@@ -148,9 +151,8 @@ impl Comparison {
             let candidates = recorded.get(&about).map_or(&[][..], Vec::as_slice);
             let mut used = HashSet::new();
             for episode in own {
-                let kinds = |calls: &[&Exchange]| {
-                    calls.iter().map(|call| (call.method.clone(), call.is_preview)).collect::<Vec<_>>()
-                };
+                let kinds =
+                    |calls: &[&Exchange]| calls.iter().map(|call| (call.method, call.is_preview)).collect::<Vec<_>>();
                 let alike = candidates.iter().enumerate().filter(|(_, other)| asks_the_same(other[0], episode[0]));
                 let best = alike.min_by_key(|(index, other)| {
                     (
@@ -192,7 +194,7 @@ impl Comparison {
         let (kind, name) = new.about();
         for Difference { path, old: before, new: after } in found {
             let change = Change { subject: new.subject.clone(), old: before.cloned(), new: after.cloned() };
-            self.changes.entry((new.method.clone(), kind.into(), name.into(), new.is_preview, path)).or_insert(change);
+            self.changes.entry((new.method, kind.into(), name.into(), new.is_preview, path)).or_insert(change);
         }
     }
 
@@ -208,7 +210,7 @@ impl Comparison {
                 units::counted(groups.len() as u64, "changed path")
             ));
         }
-        let finding = |((method, kind, path), (change, names)): ((String, String, String), (Change, HashSet<_>))| {
+        let finding = |((method, kind, path), (change, names)): ((Method, String, String), (Change, HashSet<_>))| {
             let (provider, path) = (urn::package_of(&kind), self.masker.mask(&path).into_owned());
             let (old, new) = (self.shown(change.old), self.shown(change.new));
             let what = path.strip_prefix('#').map_or(path.clone(), |field| format!("`{field}`"));
@@ -245,5 +247,5 @@ fn asks_the_same(old: &Exchange, new: &Exchange) -> bool {
         || differences(&old.asked, &new.asked).iter().all(|found| is_open(found.old) || is_open(found.new));
     old.method == new.method
         && old.has_olds == new.has_olds
-        && (matches!(&*new.method, "Read" | "Delete") || same_inputs())
+        && (matches!(new.method, Method::Read | Method::Delete) || same_inputs())
 }

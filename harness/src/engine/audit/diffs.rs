@@ -1,6 +1,6 @@
 //! `perpetual-diff` and `upgrade-diff`: a change that nobody asked for.
 
-use model::Rule;
+use model::{Method, Rule};
 use pulumi_stress_proto::{Bag, rpc::DiffResponse};
 
 use crate::engine::{Deployment, diff, provider::Provider, state::State};
@@ -55,7 +55,7 @@ impl Deployment {
             Some(diff) => provider.unasked_change(rule, &new.urn, diff, occasion),
             None => {
                 let problem = format!("wants to replace a resource {occasion}: it objects to the old configuration");
-                provider.plugin.breach(rule, "DiffConfig", &new.urn, None, &problem);
+                provider.plugin.breach(rule, Method::DiffConfig, &new.urn, None, &problem);
             }
         }
     }
@@ -79,6 +79,6 @@ impl Provider {
         if paths.len() > 1 {
             problem += &format!("\nchanged: {}", model::text::clipped(&paths.join(", "), 300));
         }
-        self.plugin.breach(rule, "Diff", urn, paths.first().map(ToString::to_string), &problem);
+        self.plugin.breach(rule, Method::Diff, urn, paths.first().map(ToString::to_string), &problem);
     }
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 pub use diffs::{Asked, changed_paths};
-use model::{Finding, Rule, Severity, Waiver, text::clipped, timeline::EventKind, urn};
+use model::{Finding, Method, Rule, Severity, Waiver, text::clipped, timeline::EventKind, urn};
 use parking_lot::Mutex;
 use recorder::Recorder;
 use scenario::Plan;
@@ -20,7 +20,8 @@ use super::{Failed, plugin::Plugin};
 /// The findings of one rule that are recorded. A history keeps only so many, and needs room for the other rules.
 const MOST_FINDINGS: usize = 10;
 /// The calls in which a provider may turn inputs down.
-const REFUSABLE: [&str; 7] = ["Configure", "Check", "Diff", "Create", "Read", "Update", "Construct"];
+const REFUSABLE: [Method; 7] =
+    [Method::Configure, Method::Check, Method::Diff, Method::Create, Method::Read, Method::Update, Method::Construct];
 
 /// A finding's `urn` and `path`.
 type Place = [Option<String>; 2];
@@ -38,7 +39,7 @@ pub struct Audit {
     /// The resources and properties that have a finding, by rule and by whether it is waived.
     found: Mutex<HashMap<(Rule, bool), HashSet<Place>>>,
     /// Each method with the types that it has refused, and with its reasons.
-    noted_refusals: Mutex<HashSet<(String, String)>>,
+    noted_refusals: Mutex<HashSet<(Method, String)>>,
     secrets: Mutex<secrets::Watched>,
     claims: Mutex<HashMap<urn::Urn, previews::Claim>>,
 }
@@ -91,17 +92,17 @@ impl Audit {
         self.allows_refusals || self.is_conforming()
     }
 
-    pub fn may_refuse(&self, method: &str) -> bool {
-        self.is_lenient() && REFUSABLE.contains(&method) || self.allows_refusals && method == "Delete"
+    pub fn may_refuse(&self, method: Method) -> bool {
+        self.is_lenient() && REFUSABLE.contains(&method) || self.allows_refusals && method == Method::Delete
     }
 
     /// Tells the reader of a refusal that is no fault, unless that method has refused that type, or said the same, before.
-    pub fn note_refusal(&self, method: &str, urn: &str, reason: &str) {
+    pub fn note_refusal(&self, method: Method, urn: &str, reason: &str) {
         if self.probing.load(Ordering::Relaxed) {
             return;
         }
         let (type_token, mut noted) = (urn::type_of(urn), self.noted_refusals.lock());
-        if noted.insert((method.into(), type_token.into())) && noted.insert((method.into(), clipped(reason, 300))) {
+        if noted.insert((method, type_token.into())) && noted.insert((method, clipped(reason, 300))) {
             let reason = self.recorder.mask(reason).split_whitespace().collect::<Vec<_>>().join(" ");
             let text =
                 format!("{method} of {} ({type_token}) was refused: {}", urn::name_of(urn), clipped(&reason, 300));
@@ -121,7 +122,7 @@ impl Audit {
         &self,
         rule: Rule,
         package: &str,
-        method: Option<&str>,
+        method: Option<Method>,
         place: (&str, Option<String>),
         problem: &str,
     ) -> String {
@@ -130,7 +131,7 @@ impl Audit {
             .with_rule(Some(rule))
             .with_severity(rule.severity())
             .with_process(Some(package.into()))
-            .with_method(method.map(Into::into))
+            .with_method(method)
             .with_urn(Some(place.0.into()))
             .with_path(place.1.map(|path| self.recorder.mask(&path)));
         if let Some(waiver) = self.waivers.iter().find(|waiver| waiver.covers(&finding)) {
@@ -151,7 +152,7 @@ impl Audit {
 
 impl Plugin {
     /// Records a broken rule. Where Pulumi's engine would fail the operation over it, pass the result on.
-    pub fn breach(&self, rule: Rule, method: &str, urn: &str, path: Option<String>, problem: &str) -> Failed {
+    pub fn breach(&self, rule: Rule, method: Method, urn: &str, path: Option<String>, problem: &str) -> Failed {
         Failed::Recorded(self.audit.report(rule, &self.package, Some(method), (urn, path), problem))
     }
 }

@@ -1,7 +1,7 @@
 //! `wrong-preview`: a result that is not what the preview claimed.
 
 use model::{
-    Rule,
+    Method, Rule,
     tree::{self, Place},
     urn::Urn,
 };
@@ -39,7 +39,7 @@ impl Provider {
         if preview && claims.len() < MOST_CLAIMS {
             claims.insert(urn.clone(), now);
         } else if !preview && let Some(path) = earlier.and_then(|claim| claim.broken_by(&now)) {
-            let method = if old.is_some() { "Update" } else { "Create" };
+            let method = if old.is_some() { Method::Update } else { Method::Create };
             let problem = format!("previewed {method} with a value that the result does not have");
             self.plugin.breach(Rule::WrongPreview, method, urn, Some(path), &problem);
         }

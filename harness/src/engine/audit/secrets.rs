@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use aho_corasick::AhoCorasick;
 use host::process::LineListener;
-use model::{Rule, tree, urn::Urn};
+use model::{Method, Rule, tree, urn::Urn};
 use pulumi_stress_proto::{Bag, special};
 use secrets::spellings;
 use serde_json::Value;
@@ -97,7 +97,7 @@ impl Audit {
     }
 
     /// Looks for secrets in what a provider says. `outlet` is such as "a log message".
-    pub fn overhear(&self, package: &str, method: Option<&str>, outlet: &str, text: &str) {
+    pub fn overhear(&self, package: &str, method: Option<Method>, outlet: &str, text: &str) {
         let Watched { by_urn, matcher } = &mut *self.secrets.lock();
         if by_urn.is_empty() {
             return;
@@ -127,13 +127,13 @@ impl Audit {
 
 impl Plugin {
     /// Looks for secrets in an answer to a call that carried `sent`.
-    pub(in crate::engine) fn audit_answer(&self, method: &str, urn: &str, sent: &Bag, answer: &Bag) {
+    pub(in crate::engine) fn audit_answer(&self, method: Method, urn: &str, sent: &Bag, answer: &Bag) {
         let secrets = self.audit.secrets.lock().by_urn.get(urn).cloned().unwrap_or_default();
         if secrets.is_empty() || !marshal::marks(sent).secret {
             return;
         }
         let (Ok(mut fields), Ok(request)) = (answer.decode(), sent.decode()) else { return };
-        if method != "Check" {
+        if method != Method::Check {
             // The engine marks an output that has the name of a secret input.
             fields.retain(|key, _| !request.get(key).is_some_and(special::is_secret));
         }

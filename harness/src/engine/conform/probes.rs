@@ -1,7 +1,7 @@
 //! The extra calls of a `conform` step. Each is one that Pulumi's engine makes for some program.
 
 use model::{
-    Rule,
+    Method, Rule,
     tree::{self, Place},
     urn,
 };
@@ -15,7 +15,7 @@ use crate::engine::{Deployment, Failed, audit::changed_paths, diff, marshal, pat
 const MOST_PLACES: usize = 50;
 
 impl Subject {
-    fn breach(&self, rule: Rule, method: &str, path: Option<String>, problem: &str) {
+    fn breach(&self, rule: Rule, method: Method, path: Option<String>, problem: &str) {
         self.provider.plugin.breach(rule, method, &self.urn, path, problem);
     }
 }
@@ -28,7 +28,7 @@ impl Deployment {
             && let Some(path) = tree::disagreement(&first.decode()?.into(), &second.decode()?.into())
         {
             let problem = "gave two answers to the same Check with the same random seed";
-            subject.breach(Rule::UnstableCheck, "Check", Some(path), problem);
+            subject.breach(Rule::UnstableCheck, Method::Check, Some(path), problem);
         }
         Ok(())
     }
@@ -65,7 +65,7 @@ impl Deployment {
                 let previewed = self.preview_with(subject, None, &place.replaced(&inputs, bad.clone())).await;
                 if previewed.is_err() && !subject.provider.plugin.is_serving() {
                     let problem = format!("was given {bad} for `{}`, and should have refused it", place.path);
-                    subject.breach(Rule::BadInputCrash, "Check", Some(place.path.clone()), &problem);
+                    subject.breach(Rule::BadInputCrash, Method::Check, Some(place.path.clone()), &problem);
                 }
                 previewed?;
             }
@@ -90,25 +90,25 @@ impl Deployment {
         Subject { urn, provider, .. }: &Subject,
         old: Option<&State>,
         inputs: &Value,
-    ) -> Result<Option<(&'static str, String)>, Failed> {
+    ) -> Result<Option<(Method, String)>, Failed> {
         self.proceed()?;
-        let (news, seed, mut method) = (Bag::from_value(inputs), self.seed_for(urn), "Check");
+        let (news, seed, mut method) = (Bag::from_value(inputs), self.seed_for(urn), Method::Check);
         let calls = async {
             let mut inputs = provider.check(urn, old, &news, seed, true).await?;
             if let Some(old) = old {
-                method = "Diff";
+                method = Method::Diff;
                 let diff = provider.diff(old, &inputs, &[], true).await?;
                 if !diff::has_changes(&diff) {
                     return Ok(());
                 } else if !diff::asks_to_replace(&diff) {
-                    method = "Update";
+                    method = Method::Update;
                     let new = State { inputs, ..old.clone() };
                     return provider.update(old, &new, true).await.map(drop).map_err(|unmade| unmade.failed);
                 }
-                method = "Check";
+                method = Method::Check;
                 inputs = provider.check(urn, None, &news, seed, true).await?;
             }
-            method = "Create";
+            method = Method::Create;
             provider.create(urn, &inputs, None, true).await.map(drop).map_err(|unmade| unmade.failed)
         };
         match calls.await {
@@ -122,7 +122,7 @@ impl Deployment {
         if self.living(&subject.urn).is_some() {
             return self.reach(&subject.urn, "Read");
         }
-        subject.breach(Rule::Vanished, "Read", None, "says that a resource is gone, straight after creating it");
+        subject.breach(Rule::Vanished, Method::Read, None, "says that a resource is gone, straight after creating it");
         // It most likely exists, and must not be left behind.
         self.engine.snapshot.lock().put(&before.clone().into());
     }
@@ -135,7 +135,12 @@ impl Deployment {
         };
         self.reach(urn, "import");
         let Some(read) = read else {
-            subject.breach(Rule::LossyImport, "Read", None, "cannot find a resource by the ID that its Create gave");
+            subject.breach(
+                Rule::LossyImport,
+                Method::Read,
+                None,
+                "cannot find a resource by the ID that its Create gave",
+            );
             return Ok(());
         };
         let Some(inputs) = read.inputs else {
@@ -163,7 +168,12 @@ impl Deployment {
         if let Some(read) = unless_refused(read)? {
             self.reach(&state.urn, "Delete");
             if read.is_some() {
-                subject.breach(Rule::StillThere, "Read", None, "still finds a resource after its Delete succeeded");
+                subject.breach(
+                    Rule::StillThere,
+                    Method::Read,
+                    None,
+                    "still finds a resource after its Delete succeeded",
+                );
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 use model::{
-    Finding, Kind, micros,
+    Finding, Kind, Method, micros,
     timeline::{CallStart, Direction, EventKind, LoadEvent},
     units,
 };
@@ -115,7 +115,7 @@ async fn prepare<'a>(yard: &'a Yard<'_>, object: &'a mut Object, plan: &Disturba
 
 impl Struck<'_> {
     async fn strike(mut self, plan: &Disturbance) -> Result<(), Failed> {
-        let (method, time) = (plan.operation.name(), units::time(micros(plan.time)));
+        let (method, time) = (plan.operation.method(), units::time(micros(plan.time)));
         let within = plan.within.unwrap_or(self.deployment.engine.limits.exit);
         let grace = units::time(micros(within));
         match plan.fault {
@@ -189,7 +189,7 @@ impl Struck<'_> {
                 Failed::Refused(_) if may_refuse => {}
                 Failed::Refused(message) => {
                     let finding = Finding::new(Kind::Error, format!("{name} failed {method}: {message}"));
-                    let (process, method, urn) = (Some(name), Some(method.into()), about.as_deref().map(Into::into));
+                    let (process, method, urn) = (Some(name), method, about.as_deref().map(Into::into));
                     return Err(self.deployment.fault(finding.with_process(process).with_method(method).with_urn(urn)));
                 }
                 _ if has_left => {}
@@ -200,7 +200,7 @@ impl Struck<'_> {
     }
 
     /// Reports and ends each provider that still owes an answer, with where it is.
-    async fn overrun(&mut self, kind: Kind, method: &str, when: &str) {
+    async fn overrun(&mut self, kind: Kind, method: Method, when: &str) {
         let engine = &self.deployment.engine;
         for plugin in self.plugins {
             let id = plugin.peer.line.process;

@@ -138,14 +138,14 @@ impl<'a> Tally<'a> {
                     None => {
                         let message = clipped(&self.recorder.mask(&message), MESSAGE_CHARS);
                         let urn = about.as_deref().map(Into::into);
-                        refusals.push(Refusal { process, method: method.into(), urn, message, count: 1 });
+                        refusals.push(Refusal { process, method, urn, message, count: 1 });
                     }
                 }
                 true
             }
             Some(Stumble { about, failed, .. }) => return drop(deployment.settle::<()>(about.as_deref(), Err(failed))),
         };
-        let timings = self.record.methods.entry(done.operation.name().into()).or_default();
+        let timings = self.record.methods.entry(done.operation.method()).or_default();
         timings.calls += 1;
         timings.errors += u64::from(is_refused);
         timings.latency.record(micros(done.waited + done.service));

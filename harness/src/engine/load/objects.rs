@@ -7,6 +7,7 @@ use std::{
 };
 
 use model::{
+    Method,
     timeline::EventKind,
     urn::{self, Urn},
 };
@@ -62,7 +63,7 @@ impl Object {
         self.wanted.options = Arc::new(Options { timeouts, ..Options::clone(&self.wanted.options) });
     }
 
-    pub fn stumble(&self, method: &'static str, failed: Failed) -> Stumble {
+    pub fn stumble(&self, method: Method, failed: Failed) -> Stumble {
         Stumble::new(&self.provider.plugin, method, Some(self.urn()), failed)
     }
 }
@@ -135,7 +136,7 @@ impl<'a> Yard<'a> {
         object.lives += 1;
         let seed = self.deployment.seed.with(&**object.urn()).with(object.lives.to_le_bytes());
         let checked = object.provider.check(object.urn(), None, &object.wanted.inputs, seed, false).await;
-        checked.map_err(|failed| object.stumble("Check", failed))
+        checked.map_err(|failed| object.stumble(Method::Check, failed))
     }
 
     pub async fn create(&self, object: &mut Object, inputs: Bag) -> Result<(), Stumble> {
@@ -153,7 +154,7 @@ impl<'a> Yard<'a> {
             }
             self.keep(object, state);
         }
-        done.map_err(|failed| object.stumble("Create", failed))
+        done.map_err(|failed| object.stumble(Method::Create, failed))
     }
 
     /// The checked inputs for its next Update: those of `update` and the scenario's own in turn.
@@ -162,11 +163,12 @@ impl<'a> Yard<'a> {
         std::mem::swap(other, &mut object.wanted.inputs);
         let (provider, seed) = (&object.provider, self.deployment.seed.with(&*old.urn));
         let checked = provider.check(&old.urn, Some(old), &object.wanted.inputs, seed, false).await;
-        let checked = checked.map_err(|failed| object.stumble("Check", failed))?;
-        let diff = provider.diff(old, &checked, &[], false).await.map_err(|failed| object.stumble("Diff", failed))?;
+        let checked = checked.map_err(|failed| object.stumble(Method::Check, failed))?;
+        let diff =
+            provider.diff(old, &checked, &[], false).await.map_err(|failed| object.stumble(Method::Diff, failed))?;
         if diff::asks_to_replace(&diff) {
             let problem = "the values of the load's `update` replace this resource, so Pulumi would send no Update";
-            return Err(object.stumble("Diff", Failed::Invalid(problem.into())));
+            return Err(object.stumble(Method::Diff, Failed::Invalid(problem.into())));
         }
         Ok(checked)
     }
@@ -178,14 +180,14 @@ impl<'a> Yard<'a> {
             let inputs = if done.is_ok() { new.inputs } else { old.inputs.clone() };
             self.keep(object, State { inputs, outputs, unfinished: done.is_err(), ..old.clone() });
         }
-        done.map_err(|failed| object.stumble("Update", failed))
+        done.map_err(|failed| object.stumble(Method::Update, failed))
     }
 
     /// Does nothing unless it exists.
     pub async fn delete(&self, object: &mut Object) -> Result<(), Stumble> {
         let Some(state) = object.state.clone() else { return Ok(()) };
         let doomed = State { options: object.wanted.options.clone(), ..State::clone(&state) };
-        object.provider.delete(&doomed).await.map_err(|failed| object.stumble("Delete", failed))?;
+        object.provider.delete(&doomed).await.map_err(|failed| object.stumble(Method::Delete, failed))?;
         self.deployment.engine.snapshot.lock().remove(&state);
         self.ids.lock().remove(&identity(&state));
         object.state = None;

@@ -34,7 +34,7 @@ struct Request<Q, A> {
 impl<Q: Carrier, A: Carrier + Default> Repeated for Request<Q, A> {
     fn send(&self) -> LocalBoxFuture<'_, Result<(), Stumble>> {
         Box::pin(async {
-            let (plugin, method, about) = (&self.plugin, self.rpc.name, self.about.as_ref());
+            let (plugin, method, about) = (&self.plugin, self.rpc.method, self.about.as_ref());
             let done = match plugin.witness(plugin.peer.call_encoded(self.rpc, about, &self.message).await).await {
                 Ok(answer) => plugin.refuse_failures(method, about.map_or("", |urn| urn), (self.failures)(&answer)),
                 Err(failure) if failure.cause == Cause::Tolerated => {

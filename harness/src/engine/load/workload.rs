@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use model::timeline::ProcessId;
+use model::{Method, timeline::ProcessId};
 use scenario::Operation;
 
 use super::{
@@ -20,13 +20,13 @@ use crate::engine::{Deployment, Failed, plugin::Plugin, state::Goal};
 /// A call that failed.
 pub struct Stumble {
     pub process: ProcessId,
-    pub method: &'static str,
+    pub method: Method,
     pub about: Option<Arc<str>>,
     pub failed: Failed,
 }
 
 impl Stumble {
-    pub fn new(plugin: &Plugin, method: &'static str, about: Option<&Arc<str>>, failed: Failed) -> Self {
+    pub fn new(plugin: &Plugin, method: Method, about: Option<&Arc<str>>, failed: Failed) -> Self {
         Self { process: plugin.peer.line.process, method, about: about.cloned(), failed }
     }
 }
@@ -122,7 +122,7 @@ impl<'a> Workload<'a> {
 
     async fn with_object(&self, pool: &Pool, operation: Operation) -> Result<Service, Stumble> {
         let plugin = &self.found.resources[0].provider.plugin;
-        let mut object = pool.lend(&self.yard).map_err(|failed| Stumble::new(plugin, "Check", None, failed))?;
+        let mut object = pool.lend(&self.yard).map_err(|failed| Stumble::new(plugin, Method::Check, None, failed))?;
         let done = match operation {
             Operation::Update => self.update(&mut object).await.map(Some),
             _ => self.live(&mut object, operation).await,
@@ -167,7 +167,7 @@ impl<'a> Workload<'a> {
             ledger.contents.remove(gone);
             ledger.outputs_registered.remove(gone);
         }
-        constructed.map(drop).map_err(|failed| Stumble::new(&provider.plugin, "Construct", Some(&urn), failed))
+        constructed.map(drop).map_err(|failed| Stumble::new(&provider.plugin, Method::Construct, Some(&urn), failed))
     }
 }
 
@@ -186,6 +186,6 @@ pub fn nothing_for(operation: Operation) -> Failed {
     };
     Failed::Invalid(format!(
         "there is nothing to send {} about: the step's `resources` must match {needed}",
-        operation.name()
+        operation.method()
     ))
 }

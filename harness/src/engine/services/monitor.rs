@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::{timeline::EventKind, urn::Urn};
+use model::{Method, timeline::EventKind, urn::Urn};
 use pulumi_stress_proto::{
     Bag, Carrier,
     rpc::{resource_monitor_server::ResourceMonitor, *},
@@ -38,7 +38,7 @@ impl Caller {
     /// Answers a call that has nothing to wait for.
     async fn at_once<Q: Carrier, A: Carrier>(
         &self,
-        method: &'static str,
+        method: Method,
         request: Request<Q>,
         answer: impl FnOnce(&Deployment, &Q) -> A,
     ) -> Answer<A> {
@@ -49,7 +49,7 @@ impl Caller {
     /// Answers a call about a resource or function. Its work goes on even if the caller hangs up.
     async fn in_time<Q: Carrier + Clone, A: Carrier + 'static, Work>(
         &self,
-        method: &'static str,
+        method: Method,
         about: Urn,
         request: Request<Q>,
         work: impl FnOnce(Arc<Deployment>, Q) -> Work,
@@ -59,7 +59,7 @@ impl Caller {
     {
         let (deployment, request) = (self.deployment()?, request.into_inner());
         let work = async {
-            if method == "RegisterResource" && deployment.hosted.has_signalled(&self.line) {
+            if method == Method::RegisterResource && deployment.hosted.has_signalled(&self.line) {
                 return Err(Status::unavailable("the program has already said that it is finished"));
             }
             Ok(deployment.detached(work(deployment.clone(), request.clone())).await?)
@@ -79,7 +79,7 @@ impl Caller {
 #[tonic::async_trait]
 impl ResourceMonitor for Caller {
     async fn get_deployment_info(&self, request: Request<()>) -> Answer<DeploymentInfo> {
-        self.at_once("GetDeploymentInfo", request, |deployment, ()| {
+        self.at_once(Method::GetDeploymentInfo, request, |deployment, ()| {
             let (config, config_secret_keys) = deployment.config_text();
             DeploymentInfo {
                 project: deployment.engine.project.clone(),
@@ -97,11 +97,11 @@ impl ResourceMonitor for Caller {
 
     async fn supports_feature(&self, request: Request<SupportsFeatureRequest>) -> Answer<SupportsFeatureResponse> {
         let has_support = FEATURES.iter().any(|(name, _)| *name == request.get_ref().id);
-        self.at_once("SupportsFeature", request, |_, _| SupportsFeatureResponse { has_support }).await
+        self.at_once(Method::SupportsFeature, request, |_, _| SupportsFeatureResponse { has_support }).await
     }
 
     async fn register_package(&self, request: Request<RegisterPackageRequest>) -> Answer<RegisterPackageResponse> {
-        self.at_once("RegisterPackage", request, |deployment, package| RegisterPackageResponse {
+        self.at_once(Method::RegisterPackage, request, |deployment, package| RegisterPackageResponse {
             r#ref: deployment.registry.register_package(package.clone()),
         })
         .await
@@ -110,7 +110,7 @@ impl ResourceMonitor for Caller {
     async fn register_resource(&self, request: Request<RegisterResourceRequest>) -> Answer<RegisterResourceResponse> {
         let RegisterResourceRequest { parent, r#type, name, .. } = request.get_ref();
         let (urn, line) = (self.urn(parent, r#type, name)?, self.line.clone());
-        self.in_time("RegisterResource", urn.clone(), request, move |deployment, mut request| async move {
+        self.in_time(Method::RegisterResource, urn.clone(), request, move |deployment, mut request| async move {
             deployment.settle(Some(&urn), deployment.transform(&line, &urn, &mut request).await)?;
             let RegisterResourceRequest { remote, accept_secrets, accept_resources, supports_partial_values, .. } =
                 request;
@@ -130,7 +130,7 @@ impl ResourceMonitor for Caller {
 
     async fn register_resource_outputs(&self, request: Request<RegisterResourceOutputsRequest>) -> Answer<()> {
         let urn = Urn::from(request.get_ref().urn.as_str());
-        self.in_time("RegisterResourceOutputs", urn.clone(), request, |deployment, request| async move {
+        self.in_time(Method::RegisterResourceOutputs, urn.clone(), request, |deployment, request| async move {
             deployment.settle(Some(&urn), deployment.register_outputs(&urn, &request.outputs.into()).await)
         })
         .await
@@ -138,7 +138,7 @@ impl ResourceMonitor for Caller {
 
     async fn read_resource(&self, request: Request<ReadResourceRequest>) -> Answer<ReadResourceResponse> {
         let ReadResourceRequest { parent, r#type, name, .. } = request.get_ref();
-        self.in_time("ReadResource", self.urn(parent, r#type, name)?, request, |deployment, request| async move {
+        self.in_time(Method::ReadResource, self.urn(parent, r#type, name)?, request, |deployment, request| async move {
             let goal = Goal {
                 type_token: request.r#type,
                 name: request.name,
@@ -160,7 +160,7 @@ impl ResourceMonitor for Caller {
     async fn exists_resource(&self, request: Request<ExistsResourceRequest>) -> Answer<ExistsResourceResponse> {
         let ExistsResourceRequest { parent, r#type, id, .. } = request.get_ref();
         let urn = self.urn(parent, r#type, id)?;
-        self.in_time("ExistsResource", urn.clone(), request, |deployment, request| async move {
+        self.in_time(Method::ExistsResource, urn.clone(), request, |deployment, request| async move {
             let (choice, parent) = (
                 goal::choice(request.provider, request.version, request.package_ref),
                 goal::given(request.parent).map(Urn::from),
@@ -179,7 +179,7 @@ impl ResourceMonitor for Caller {
 
     async fn invoke(&self, request: Request<ResourceInvokeRequest>) -> Answer<InvokeResponse> {
         let token = request.get_ref().tok.as_str().into();
-        self.in_time("ResourceMonitor/Invoke", token, request, |deployment, mut request| async move {
+        self.in_time(Method::MonitorInvoke, token, request, |deployment, mut request| async move {
             deployment.transform_invoke(&mut request).await?;
             let choice = goal::choice(request.provider, request.version, request.package_ref);
             let InvokeResponse { r#return, failures } =
@@ -194,7 +194,7 @@ impl ResourceMonitor for Caller {
 
     async fn call(&self, request: Request<ResourceCallRequest>) -> Answer<CallResponse> {
         let token = request.get_ref().tok.as_str().into();
-        self.in_time("ResourceMonitor/Call", token, request, |deployment, request| async move {
+        self.in_time(Method::MonitorCall, token, request, |deployment, request| async move {
             let choice = goal::choice(request.provider.clone(), request.version.clone(), request.package_ref.clone());
             deployment.call(request, choice).await
         })
@@ -202,21 +202,21 @@ impl ResourceMonitor for Caller {
     }
 
     async fn register_stack_transform(&self, request: Request<Callback>) -> Answer<()> {
-        self.at_once("RegisterStackTransform", request, |deployment, callback| {
+        self.at_once(Method::RegisterStackTransform, request, |deployment, callback| {
             deployment.callbacks.stack_transforms.lock().push(self.function(Some(callback)));
         })
         .await
     }
 
     async fn register_stack_invoke_transform(&self, request: Request<Callback>) -> Answer<()> {
-        self.at_once("RegisterStackInvokeTransform", request, |deployment, callback| {
+        self.at_once(Method::RegisterStackInvokeTransform, request, |deployment, callback| {
             deployment.callbacks.invoke_transforms.lock().push(self.function(Some(callback)));
         })
         .await
     }
 
     async fn register_resource_hook(&self, request: Request<RegisterResourceHookRequest>) -> Answer<()> {
-        self.at_once("RegisterResourceHook", request, |deployment, request| {
+        self.at_once(Method::RegisterResourceHook, request, |deployment, request| {
             let RegisterResourceHookRequest { on_dry_run, ignore_errors, .. } = *request;
             let hook = Hook { function: self.function(request.callback.as_ref()), on_dry_run, ignore_errors };
             deployment.callbacks.hooks.lock().insert(request.name.clone(), hook);
@@ -225,7 +225,7 @@ impl ResourceMonitor for Caller {
     }
 
     async fn register_error_hook(&self, request: Request<RegisterErrorHookRequest>) -> Answer<()> {
-        self.at_once("RegisterErrorHook", request, |deployment, request| {
+        self.at_once(Method::RegisterErrorHook, request, |deployment, request| {
             deployment
                 .callbacks
                 .error_hooks
@@ -242,7 +242,7 @@ impl ResourceMonitor for Caller {
             deployment.hosted.released.cancelled().await;
             Ok(())
         };
-        self.line.answer("SignalAndWaitForShutdown", None, &(), wait).await?;
+        self.line.answer(Method::SignalAndWaitForShutdown, None, &(), wait).await?;
         self.line.recorder.record(EventKind::ProcessFinished { process: self.line.process });
         Ok(Response::new(()))
     }

@@ -14,7 +14,6 @@ use model::{
 use super::{charts, timeline::Timeline};
 use crate::{
     report::{load, summary},
-    rpc::HOUSEKEEPING,
     store::saved::{self, Saved},
 };
 
@@ -68,11 +67,11 @@ fn evidence(path: &Path) -> Option<String> {
 }
 
 fn latencies(history: &History) -> Option<Value> {
-    let methods = history.methods.iter().filter(|(name, stats)| stats.calls > 0 && !HOUSEKEEPING.contains(&&***name));
+    let methods = history.methods.iter().filter(|(name, stats)| stats.calls > 0 && !name.is_housekeeping());
     methods.clone().next()?;
     let decades @ (low, high) = charts::decades(methods.clone().map(|(_, stats)| &stats.latency));
     Some(context! {
-        rows => Vec::from_iter(methods.map(|(name, stats)| (one_line(name), charts::histogram(&stats.latency, decades)))),
+        rows => Vec::from_iter(methods.map(|(name, stats)| (one_line(name.name()), charts::histogram(&stats.latency, decades)))),
         ticks => Vec::from_iter((low..=high).map(|decade| units::time(10u64.saturating_pow(decade)))),
     })
 }

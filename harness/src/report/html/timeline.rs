@@ -12,7 +12,6 @@ use model::{
 };
 
 use super::charts;
-use crate::rpc::HOUSEKEEPING;
 
 const COLUMNS: usize = 400;
 /// Of unanswered and of failed calls.
@@ -45,7 +44,7 @@ impl Timeline {
 
     fn apply(&mut self, event: Event) {
         match &event.what {
-            EventKind::CallStarted(start) => _ = self.lane(&start.method),
+            EventKind::CallStarted(start) => _ = self.lane(start.method),
             EventKind::CallEnded(end) => {
                 // A call that we gave up on is drawn as unanswered.
                 let is_answered = end.error.as_ref().is_none_or(|error| error.cause != Cause::Abandoned);
@@ -53,7 +52,7 @@ impl Timeline {
                 if let Some((started, start)) = self.history.open.get(&end.call)
                     && (is_answered && end.error.is_none() || !self.history.halts.iter().any(is_owed))
                 {
-                    self.add(&start.method.clone(), *started, event.at, 1.0);
+                    self.add(start.method, *started, event.at, 1.0);
                 }
             }
             EventKind::Calls(interval) => self.add_interval(interval, event.at),
@@ -68,11 +67,11 @@ impl Timeline {
         self.history.apply(event);
     }
 
-    fn lane(&mut self, method: &Method) -> &mut [f64] {
-        self.lanes.entry(method.clone()).or_insert_with(|| vec![0.0; COLUMNS])
+    fn lane(&mut self, method: Method) -> &mut [f64] {
+        self.lanes.entry(method).or_insert_with(|| vec![0.0; COLUMNS])
     }
 
-    fn add(&mut self, method: &Method, from: Micros, to: Micros, in_flight: f64) {
+    fn add(&mut self, method: Method, from: Micros, to: Micros, in_flight: f64) {
         let [from, to] = [from, to.max(from.saturating_add(1))].map(|at| self.share(at) * COLUMNS as f64);
         for (column, value) in self.lane(method).iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize) {
             *value += in_flight * (to.min(column as f64 + 1.0) - from.max(column as f64));
@@ -83,9 +82,9 @@ impl Timeline {
     fn add_interval(&mut self, interval: &Interval, until: Micros) {
         for (method, stats) in &interval.methods {
             let total: f64 = stats.latency.buckets().map(|(span, count)| span as f64 * count as f64).sum();
-            self.add(method, interval.since, until, total / until.saturating_sub(interval.since).max(1) as f64);
+            self.add(*method, interval.since, until, total / until.saturating_sub(interval.since).max(1) as f64);
         }
-        interval.open.iter().for_each(|(_, start)| _ = self.lane(&start.method));
+        interval.open.iter().for_each(|(_, start)| _ = self.lane(start.method));
     }
 
     fn share(&self, at: Micros) -> f64 {
@@ -131,7 +130,7 @@ impl Timeline {
             history.failed.iter().take(MOST_MARKS).map(|call| (call.started, call.ended, &call.start, "failed"));
         let mut marks = Vec::new();
         for (from, to, call, what) in unanswered.chain(failed) {
-            let name = call.urn.as_deref().and_then(|urn| urn.rsplit("::").next()).unwrap_or(&call.method);
+            let name = call.urn.as_deref().and_then(|urn| urn.rsplit("::").next()).unwrap_or(call.method.name());
             marks.push((&call.method, self.stretch(from, to, &format!("{name} {what}"))));
         }
         marks
@@ -144,8 +143,8 @@ impl Timeline {
             let marks: Vec<_> = marks.iter().rev().filter(|(of, _)| *of == method).map(|(_, mark)| mark).collect();
             let is_long = values.iter().sum::<f64>() > COLUMNS as f64 / 20.0;
             let top = values.iter().copied().fold(1.0, f64::max);
-            (is_long || !marks.is_empty() || !HOUSEKEEPING.contains(&&**method)).then(|| {
-                context! { name => one_line(method), path => charts::columns(values, top), top => top.ceil() as u64, marks }
+            (is_long || !marks.is_empty() || !method.is_housekeeping()).then(|| {
+                context! { name => one_line(method.name()), path => charts::columns(values, top), top => top.ceil() as u64, marks }
             })
         };
         self.lanes.iter().filter_map(view).take(MOST_LANES).collect()

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use model::Method;
 use pulumi_stress_proto::MAX_TREE_DEPTH;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -58,8 +59,9 @@ pub enum Service {
 const STREAMS: [&str; 3] = ["RunPlugin", "InstallDependencies", "StreamInvoke"];
 
 impl Entry<'_> {
-    pub fn method(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+    /// Without its service.
+    pub fn method(&self) -> Method {
+        Method::named(self.path.rsplit('/').next().unwrap_or_default())
     }
 
     /// Without its package.
@@ -81,7 +83,7 @@ impl Entry<'_> {
         match self.progress.as_deref() {
             Some("request_started") => Phase::Started,
             Some("response_completed") => Phase::Completed,
-            _ if STREAMS.contains(&self.method()) => Phase::Streamed,
+            _ if STREAMS.contains(&self.method().name()) => Phase::Streamed,
             _ => Phase::Whole,
         }
     }

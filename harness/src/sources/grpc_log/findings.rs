@@ -3,7 +3,7 @@
 use checks::call_name;
 use indexmap::IndexSet;
 use model::{
-    Finding, Kind, Micros, Severity,
+    Finding, Kind, Method, Micros, Severity,
     timeline::{CallStart, Cause, Direction, History},
     units,
 };
@@ -16,10 +16,26 @@ const HUNG: Micros = 1_000_000;
 const BUSY_OR_IDLE: &str = "A log cannot tell a spin from a wait. `pulumi-stress watch -- pulumi …` can.";
 
 /// The engine cannot do without these, so UNIMPLEMENTED is an error like any other.
-const ESSENTIAL: [&str; 10] =
-    ["Configure", "Check", "Diff", "Create", "Read", "Update", "Delete", "Construct", "Invoke", "Call"];
+const ESSENTIAL: [Method; 10] = [
+    Method::Configure,
+    Method::Check,
+    Method::Diff,
+    Method::Create,
+    Method::Read,
+    Method::Update,
+    Method::Delete,
+    Method::Construct,
+    Method::Invoke,
+    Method::Call,
+];
 /// The engine ignores or retries any error of these.
-const BEST_EFFORT: [&str; 5] = ["Cancel", "Handshake", "About", "GetMapping", "GetMappings"];
+const BEST_EFFORT: [Method; 5] = [
+    Method::Cancel,
+    Method::Handshake,
+    Method::Other("About"),
+    Method::Other("GetMapping"),
+    Method::Other("GetMappings"),
+];
 
 /// A call that got no answer.
 pub struct Unanswered {
@@ -33,9 +49,7 @@ pub struct Unanswered {
 /// One finding for all of an operation's unanswered calls, oldest first. It blames the one that the others wait for.
 pub fn calls(history: &History, calls: &[Unanswered]) -> Option<Finding> {
     let mut calls: Vec<_> = calls.iter().collect();
-    calls.sort_by_key(|call| {
-        (call.start.direction == Direction::From, matches!(&*call.start.method, "Construct" | "Call"))
-    });
+    calls.sort_by_key(|call| (call.start.direction == Direction::From, call.start.method.waits_for_other_calls()));
     let Unanswered { start, waited, interrupted } = calls.first()?;
     let name = if start.direction == Direction::To { history.name_of(start.process) } else { ENGINE };
     let headline = if *interrupted {
@@ -59,7 +73,7 @@ pub fn calls(history: &History, calls: &[Unanswered]) -> Option<Finding> {
 /// The program was started, and neither ended nor waited for anything.
 pub fn program() -> Finding {
     let message = format!("the program never finished, although no call was in flight\n{BUSY_OR_IDLE}");
-    Finding::new(Kind::Blocked, message).with_process(Some(PROGRAM.into())).with_method(Some("Run".into()))
+    Finding::new(Kind::Blocked, message).with_process(Some(PROGRAM.into())).with_method(Some(Method::Run))
 }
 
 /// In a log without starts, a hang shows only as resources that were checked and never settled.

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexSet;
-use model::urn::{self, STACK_TYPE};
+use model::{
+    Method,
+    urn::{self, STACK_TYPE},
+};
 use scenario::Action;
 use serde_json::Value;
 
@@ -20,7 +23,7 @@ pub struct Operation {
     /// The program has ended.
     has_run: bool,
     was_cancelled: bool,
-    methods: HashSet<&'static str>,
+    methods: HashSet<Method>,
     /// Custom resources, providers aside.
     resources: HashSet<String>,
     checked: HashSet<String>,
@@ -31,19 +34,20 @@ pub struct Operation {
     pub changes: BTreeMap<String, u64>,
 }
 
-const RESOURCE_METHODS: [&str; 6] = ["Check", "Diff", "Create", "Read", "Update", "Delete"];
+const RESOURCE_METHODS: [Method; 6] =
+    [Method::Check, Method::Diff, Method::Create, Method::Read, Method::Update, Method::Delete];
 
 impl Operation {
     /// None if it has not touched anything, like the preview of a `destroy`.
     pub fn action(&self) -> Option<Action> {
-        let has = |method| self.methods.contains(method);
-        let is_deployment = self.has_program || has("Check") || has("Create") || has("Update");
+        let has = |method| self.methods.contains(&method);
+        let is_deployment = self.has_program || has(Method::Check) || has(Method::Create) || has(Method::Update);
         match self.dry_run {
             Some(true) => Some(Action::Preview),
             _ if is_deployment => Some(Action::Up),
-            _ if has("Delete") => Some(Action::Destroy),
-            _ if has("Read") => Some(Action::Refresh),
-            _ => has("Diff").then_some(Action::Up),
+            _ if has(Method::Delete) => Some(Action::Destroy),
+            _ if has(Method::Read) => Some(Action::Refresh),
+            _ => has(Method::Diff).then_some(Action::Up),
         }
     }
 
@@ -60,16 +64,16 @@ impl Operation {
         let (has_begun, urn) = (self.action().is_some(), request["urn"].as_str().unwrap_or_default());
         let is_replaced = || self.diffed.contains(urn) && self.created.contains(urn);
         match (entry.service(), entry.method()) {
-            (Service::Language, "GetRequiredPlugins" | "GetRequiredPackages") => has_begun,
-            (Service::Language, "Run") => has_begun && entry.phase() == Phase::Started,
-            (Service::Monitor, "RegisterResource") => self.has_stack && request["type"] == STACK_TYPE,
-            (Service::Provider, "Delete") if self.dry_run == Some(true) => true,
+            (Service::Language, Method::GetRequiredPlugins | Method::GetRequiredPackages) => has_begun,
+            (Service::Language, Method::Run) => has_begun && entry.phase() == Phase::Started,
+            (Service::Monitor, Method::RegisterResource) => self.has_stack && request["type"] == STACK_TYPE,
+            (Service::Provider, Method::Delete) if self.dry_run == Some(true) => true,
             // An old CLI refreshes and destroys without a word to the language host.
-            (Service::Provider, "Read") if self.has_run => true,
-            (Service::Provider, "Delete") if self.has_run && self.checked.contains(urn) => !is_replaced(),
+            (Service::Provider, Method::Read) if self.has_run => true,
+            (Service::Provider, Method::Delete) if self.has_run && self.checked.contains(urn) => !is_replaced(),
             (Service::Provider, _) if self.has_engine => false,
-            (Service::Provider, "Handshake" | "GetPluginInfo") => has_begun && self.was_cancelled,
-            (Service::Provider, "Check") => self.checked.contains(urn) && self.created.contains(urn),
+            (Service::Provider, Method::Handshake | Method::GetPluginInfo) => has_begun && self.was_cancelled,
+            (Service::Provider, Method::Check) => self.checked.contains(urn) && self.created.contains(urn),
             _ => false,
         }
     }
@@ -78,16 +82,16 @@ impl Operation {
         self.has_engine |= matches!(entry.service(), Service::Language | Service::Monitor);
         let (method, urn) = (entry.method(), request["urn"].as_str().unwrap_or_default());
         match (entry.service(), method) {
-            (Service::Language, "Run") => {
+            (Service::Language, Method::Run) => {
                 (self.has_program, self.has_run) = (true, entry.phase() == Phase::Whole);
                 self.dry_run = Some(request["dryRun"] == true);
             }
-            (Service::Monitor, "RegisterResource") => {
+            (Service::Monitor, Method::RegisterResource) => {
                 self.has_program = true;
                 self.has_stack |= request["type"] == STACK_TYPE;
             }
-            (Service::Provider, "Construct") => self.dry_run = Some(request["dryRun"] == true),
-            (Service::Provider, "Cancel") => self.was_cancelled = true,
+            (Service::Provider, Method::Construct) => self.dry_run = Some(request["dryRun"] == true),
+            (Service::Provider, Method::Cancel) => self.was_cancelled = true,
             (Service::Provider, _) => {
                 let Some(method) = RESOURCE_METHODS.into_iter().find(|known| *known == method) else { return };
                 self.methods.insert(method);
@@ -96,12 +100,12 @@ impl Operation {
                     self.resources.insert(urn.into());
                 }
                 match method {
-                    "Check" => _ = (self.checked.insert(urn.into()), self.unsettled.insert(urn.into())),
-                    "Diff" => _ = self.diffed.insert(urn.into()),
-                    "Create" => _ = self.created.insert(urn.into()),
+                    Method::Check => _ = (self.checked.insert(urn.into()), self.unsettled.insert(urn.into())),
+                    Method::Diff => _ = self.diffed.insert(urn.into()),
+                    Method::Create => _ = self.created.insert(urn.into()),
                     _ => {}
                 }
-                if matches!(method, "Create" | "Update") {
+                if matches!(method, Method::Create | Method::Update) {
                     self.dry_run = Some(request["preview"] == true);
                 }
             }

@@ -1,5 +1,6 @@
 //! The values that a log says are secret. It also holds them unmarked, wherever a provider takes no secrets.
 
+use model::Method;
 use pulumi_stress_proto::special;
 use secrets::{holds_secret, is_signature};
 use serde_json::{Map, Value};
@@ -15,7 +16,7 @@ pub fn secrets_in(entry: &Entry) -> Vec<String> {
     let has_marks = |raw: Option<&serde_json::value::RawValue>| {
         raw.is_some_and(|raw| [special::SIGNATURE, "onfigSecretKeys"].iter().any(|mark| raw.get().contains(mark)))
     };
-    let has_settings = matches!(entry.method(), "CheckConfig" | "Configure");
+    let has_settings = matches!(entry.method(), Method::CheckConfig | Method::Configure);
     let request = if has_settings || has_marks(entry.request) { entry.request_tree() } else { Value::Null };
     let response = if has_marks(entry.response) { entry.response_tree() } else { Value::Null };
     let mut texts = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::timeline::EventKind;
+use model::{Method, timeline::EventKind};
 use scenario::{Action, Step};
 
 use super::{Interrupts, Observer, Ready, watchdog::Watchdog};
@@ -70,7 +70,7 @@ fn is_worth_cleaning_up(engine: &Engine) -> bool {
         halts
             .filter_map(|halt| Some(halt.owed_by(halt.stuck.process?)))
             .flatten()
-            .any(|(_, call)| call.method == "Delete")
+            .any(|(_, call)| call.method == Method::Delete)
     });
     engine.has_created() && !stuck_in_delete
 }

@@ -2,7 +2,7 @@
 
 use checks::stuck;
 use model::{
-    Finding, Kind, Micros, Role, Severity,
+    Finding, Kind, Method, Micros, Role, Severity,
     timeline::{CallId, Direction, Halt, History, ProcessId, Stuck},
     units,
 };
@@ -26,13 +26,13 @@ impl Stall {
             return None;
         }
         let open: Vec<_> = history.open.values().cloned().collect();
-        let waits = || open.iter().map(|(_, call)| call).filter(|call| call.method != "SignalAndWaitForShutdown");
+        let waits = || open.iter().map(|(_, call)| call).filter(|call| call.method != Method::SignalAndWaitForShutdown);
         if stuck.kind == Kind::Blocked && waits().all(|call| call.direction == Direction::From) {
             let name = if waits().next().is_some() { ENGINE } else { PROGRAM };
             stuck.process = named(history, name).or(stuck.process);
         }
         let innermost = waits()
-            .min_by_key(|call| (call.direction == Direction::From, matches!(&*call.method, "Construct" | "Call")))
+            .min_by_key(|call| (call.direction == Direction::From, call.method.waits_for_other_calls()))
             .cloned();
         let halt = Halt {
             at: now,

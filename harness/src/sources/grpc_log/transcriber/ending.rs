@@ -1,7 +1,7 @@
 //! What can be said only at the end of an operation, or of the log.
 
 use model::{
-    Finding, Kind,
+    Finding, Kind, Method,
     timeline::{CallEnd, CallError, Cause, Direction, EventKind, ProcessExit, Size},
 };
 
@@ -43,7 +43,9 @@ impl Transcriber {
         let mut unanswered = std::mem::take(&mut step.interrupted);
         for start in open {
             // A program that has ended waits for nothing.
-            if !["Cancel", "SignalAndWaitForShutdown"].iter().any(|method| start.method.ends_with(method))
+            if ![Method::Cancel, Method::SignalAndWaitForShutdown]
+                .iter()
+                .any(|method| start.method.name().ends_with(method.name()))
                 && (start.direction == Direction::To || !step.has_run)
             {
                 unanswered.push(Unanswered { start: start.clone(), waited: self.age(start.call), interrupted: false });

@@ -10,7 +10,7 @@ use std::{
 };
 
 use model::{
-    Micros, Role, micros,
+    Method, Micros, Role, micros,
     timeline::{CallEnd, CallError, CallId, CallStart, Cause, Direction, EventKind, ProcessId, Shape, Size},
 };
 use recorder::Recorder;
@@ -141,7 +141,7 @@ impl Transcriber {
         self.has_starts |= phase != Phase::Whole;
         let key = self.hasher.hash_one((&entry.path, entry.about("name"), entry.request.map(|raw| raw.get())));
         let open = if phase == Phase::Started { None } else { self.take_open(key) };
-        let is_run = entry.service() == Service::Language && entry.method() == "Run";
+        let is_run = entry.service() == Service::Language && entry.method() == Method::Run;
         let is_new = open.is_none() && !(is_run && phase == Phase::Completed);
         let request = if is_new { entry.request_tree() } else { Value::Null };
         if let Some(ended) = is_new.then(|| self.operations.add(entry, &request)).flatten() {
@@ -223,29 +223,23 @@ impl Transcriber {
             _ if entry.about("mode") == Some("server") => self.process(PROGRAM, Role::Program),
             _ => self.process(entry.about("name").unwrap_or(entry.service_name()), Role::Provider),
         };
-        let is_bare = service == Service::Provider || service == Service::Monitor && !matches!(name, "Invoke" | "Call");
-        let method = if is_bare { name.to_owned() } else { format!("{}/{name}", entry.service_name()) };
+        let is_bare = service == Service::Provider
+            || service == Service::Monitor && !matches!(name, Method::Invoke | Method::Call);
+        let method = if is_bare { name } else { Method::named(&format!("{}/{name}", entry.service_name())) };
         let is_served = service == Service::Monitor || entry.about("mode") == Some("server");
         let direction = if is_served { Direction::From } else { Direction::To };
         let subject =
             request["urn"].as_str().or(request["tok"].as_str()).map(str::to_owned).or_else(|| declared_urn(request));
         let urn = subject.map(|subject| self.recorder.mask(&subject).into());
-        let mut start = CallStart {
-            call: self.next_call,
-            process,
-            direction,
-            method: method.into(),
-            urn,
-            request: Size::default(),
-        };
+        let mut start = CallStart { call: self.next_call, process, direction, method, urn, request: Size::default() };
         self.next_call += 1;
         start.request = self.measure(entry, &start, false, request);
 
-        if service == Service::Provider && name == "Cancel" {
+        if service == Service::Provider && name == Method::Cancel {
             let owed = self.open.values_mut().flatten().filter(|open| open.start.process == process);
-            owed.filter(|open| open.start.method != "Cancel").for_each(|open| open.cancelled = true);
+            owed.filter(|open| open.start.method != Method::Cancel).for_each(|open| open.cancelled = true);
         }
-        self.step.is_running &= name != "SignalAndWaitForShutdown";
+        self.step.is_running &= name != Method::SignalAndWaitForShutdown;
         if entry.phase() == Phase::Started && self.window.is_none() && entry.time().is_none() {
             self.has_undated_starts = true;
             self.undated.push(start.clone());
@@ -258,7 +252,7 @@ impl Transcriber {
 
     fn measure(&mut self, entry: &Entry, call: &CallStart, is_response: bool, message: &Value) -> Size {
         let Encoded { bytes, bags } = Encoded::of(&entry.path, is_response, message);
-        let size = self.recorder.size_of_bags(&call.method, is_response, bytes, &bags);
+        let size = self.recorder.size_of_bags(call.method, is_response, bytes, &bags);
         if bags.iter().any(|bag| !bag.is_empty()) {
             let part = if is_response { "answer" } else { "request" };
             self.extremes.add_message(call, part, &size, || Shape::of_bags(&bags));
@@ -290,7 +284,7 @@ impl Transcriber {
             }
             Some(cause) => {
                 self.step.lost.extend((cause == Cause::Lost).then_some(start.process));
-                self.step.failed |= !matches!(entry.method(), "Invoke" | "Call");
+                self.step.failed |= !matches!(entry.method(), Method::Invoke | Method::Call);
                 self.operations.current.unsettled.swap_remove(start.urn.as_deref().unwrap_or_default());
             }
         }
@@ -300,20 +294,20 @@ impl Transcriber {
     fn add_answer(&mut self, entry: &Entry, start: &CallStart, answer: &Value) {
         let operation = &mut self.operations.current;
         match (entry.service(), entry.method()) {
-            (Service::Monitor, "RegisterResource") => {
+            (Service::Monitor, Method::RegisterResource) => {
                 operation.unsettled.swap_remove(answer["urn"].as_str().unwrap_or_default());
             }
-            (Service::Language, "GetRequiredPlugins" | "GetRequiredPackages") => {
+            (Service::Language, Method::GetRequiredPlugins | Method::GetRequiredPackages) => {
                 self.operations.add_requirements(answer)
             }
-            (Service::Provider, change @ ("Create" | "Read" | "Update" | "Delete")) => {
-                *operation.changes.entry(change.to_lowercase()).or_default() += 1;
+            (Service::Provider, change @ (Method::Create | Method::Read | Method::Update | Method::Delete)) => {
+                *operation.changes.entry(change.name().to_lowercase()).or_default() += 1;
             }
-            (Service::Provider, "GetPluginInfo") => {
+            (Service::Provider, Method::GetPluginInfo) => {
                 let version = answer["version"].as_str().map(|version| ("version".into(), version.into()));
                 self.record(EventKind::Facts { process: start.process, facts: version.into_iter().collect() });
             }
-            (Service::Provider, "Check" | "CheckConfig" | "CheckConfig2") => {
+            (Service::Provider, Method::Check | Method::CheckConfig | Method::CheckConfig2) => {
                 let name = self.recorder.with_history(|history| history.name_of(start.process).to_owned());
                 if let Some(finding) = findings::rejection(name, start, answer) {
                     self.step.failed = true;
