@@ -6,7 +6,7 @@ use model::{Error, Limits, large_stack};
 use pulumi_stress_proto::{Bag, Malformed};
 use scenario::{Scenario, Variables, template};
 use serde_json::Value;
-use stacks::goroutines::Dump;
+use stacks::parse;
 
 use crate::{analyses::import, sources::grpc_log, store::ResultsFolder};
 
@@ -80,9 +80,9 @@ pub fn log(bytes: &[u8]) {
 /// A dump of goroutines is summed up, however it was cut.
 pub fn goroutines(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let dump = Dump::parse(&text);
-    _ = (dump.running(), dump.waiting(&["Create".into()]));
-    assert_eq!(Dump::first(&text).is_some(), !dump.groups.is_empty());
+    let dump = parse::go::dump(&text);
+    _ = (dump.excerpt(&dump.running()), dump.excerpt(&dump.waiting(&["Create".into()])), dump.to_string());
+    assert_eq!(parse::go::first(&text).is_some(), !dump.groups.is_empty());
 }
 
 #[test]

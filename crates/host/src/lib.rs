@@ -1,6 +1,7 @@
-//! What runs on this machine: processes, provider plugins and hosted programs.
+//! What runs on this machine: processes and their stacks, provider plugins and hosted programs.
 
 pub mod machine;
 pub mod plugin;
 pub mod process;
 pub mod program;
+pub mod stack_source;

@@ -1,28 +1,20 @@
 //! The point of a panic or an exception, from its text in Go, Rust, Python or Node.
 
-use super::{
-    frames::{self, Frame},
-    goroutines::{Dump, Excerpt, Group},
-};
-
-/// How Go begins to die. Every goroutine's stack may follow, which would push the reason out of the tail.
-pub const GO_DEATHS: [&str; 2] = ["panic: ", "fatal error: "];
+use crate::{Excerpt, Frame, Group, Stack, parse};
 
 const MESSAGE_LINES: usize = 6;
 const FRAMES_SHOWN: usize = 3;
 const TRACEBACK: &str = "Traceback (most recent call last):";
-pub const PYTHON_LIBRARIES: [&str; 2] = ["/lib/python", "<frozen "];
-pub const NODE_LIBRARIES: [&str; 2] = ["node:", "/node_modules/"];
 
 /// The last panic or fatal error, and the goroutine that had it.
 pub fn go(text: &str) -> Option<(Excerpt, Group)> {
-    let starts = GO_DEATHS.iter().flat_map(|words| text.match_indices(words)).map(|(start, _)| start);
+    let starts = parse::go::DEATHS.iter().flat_map(|words| text.match_indices(words)).map(|(start, _)| start);
     let death = &text[starts.filter(|start| *start == 0 || text[..*start].ends_with('\n')).max()?..];
     let message = death.lines().take_while(|line| !line.is_empty() && !line.starts_with("goroutine "));
     let mut lines: Vec<_> = message.take(FRAMES_SHOWN).map(str::to_owned).collect();
-    let culprit = Dump::first(death)?;
+    let culprit = parse::go::first(death)?;
     lines.extend(culprit.telling_frames().into_iter().map(|frame| format!("  {frame}")));
-    Some(((lines, culprit.site().map(|frame| frame.place.clone())), culprit))
+    Some(((lines, culprit.place()), culprit))
 }
 
 /// Of the traces in other languages, the one that begins last.
@@ -50,8 +42,8 @@ fn rust(lines: &[&str]) -> Option<Excerpt> {
 fn python(lines: &[&str]) -> Option<Excerpt> {
     let rest = (lines[0] == TRACEBACK).then(|| &lines[1..])?;
     let depth = rest.iter().position(|line| !line.starts_with(' '))?;
-    let frames = rest[..depth].iter().rev().filter_map(|line| frames::python(line));
-    Some(trace(rest[depth], frames.collect(), &PYTHON_LIBRARIES))
+    let frames = rest[..depth].iter().rev().filter_map(|line| parse::python::frame(line));
+    Some(trace(rest[depth], frames.collect()))
 }
 
 /// Recognises the first frame of a stack, at `at`.
@@ -60,24 +52,20 @@ fn node(lines: &[&str], at: usize) -> Option<Excerpt> {
     (is_frame(lines[at]) && at > 0 && !is_frame(lines[at - 1])).then_some(())?;
     // The message may have several lines, of which the first names the error.
     let message = lines[..at].iter().rev().take(MESSAGE_LINES).find(|line| line.contains("Error"));
-    let frames = lines[at..].iter().take_while(|line| is_frame(line)).filter_map(|line| frames::node(line));
-    Some(trace(message.unwrap_or(&lines[at - 1]), frames.collect(), &NODE_LIBRARIES))
+    let frames = lines[at..].iter().take_while(|line| is_frame(line)).filter_map(|line| parse::node::frame(line));
+    Some(trace(message.unwrap_or(&lines[at - 1]), frames.collect()))
 }
 
-fn trace(message: &str, frames: Vec<Frame>, libraries: &[&str]) -> Excerpt {
-    let (shown, site) = innermost(frames, libraries);
+fn trace(message: &str, frames: Vec<Frame>) -> Excerpt {
+    let (shown, site) = innermost(&Stack(frames));
     ([message.to_owned()].into_iter().chain(shown.iter().map(|line| format!("  {line}"))).collect(), site)
 }
 
-/// The first few frames, without those in `libraries` if there are others.
-pub fn innermost(mut frames: Vec<Frame>, libraries: &[&str]) -> Excerpt {
-    let is_own = |frame: &Frame| !libraries.iter().any(|library| frame.file.contains(library));
-    if frames.iter().any(is_own) {
-        frames.retain(is_own);
-    }
-    let place = |frame: &Frame| format!("{}:{}", frame.file, frame.line);
-    let shown = frames.iter().take(FRAMES_SHOWN).map(|frame| format!("{} at {}", frame.function, place(frame)));
-    (shown.collect(), frames.first().map(place))
+/// The first few frames: only the user's, if there are any.
+pub(crate) fn innermost(stack: &Stack) -> Excerpt {
+    let has_own = stack.0.iter().any(Frame::is_own);
+    let kept = || stack.0.iter().filter(|frame| frame.is_own() || !has_own);
+    (kept().take(FRAMES_SHOWN).map(Frame::call).collect(), kept().next().map(Frame::place))
 }
 
 fn without_column(place: &str) -> Option<String> {

@@ -12,7 +12,8 @@ use std::{
 use anyhow::Context;
 use host::{
     plugin::locate,
-    process::{Launch, Measured, Process, faulthandler, node_inspector},
+    process::{Launch, Measured, Process},
+    stack_source::{FAULTHANDLER_SWITCH, node},
 };
 use model::{
     Finding, Kind, Method, Role, Severity,
@@ -121,7 +122,7 @@ impl Deployment {
         let mut env = engine.sandbox.environment(owner.map_or(&spec.environment, |program| &program.environment));
         let config = self.provider_config(package).into_iter().map(|(key, value)| (key, marshal::config_text(&value)));
         let config = serde_json::to_string(&config.collect::<BTreeMap<_, _>>())?;
-        env.entry(faulthandler::SWITCH.0.into()).or_insert_with(|| faulthandler::SWITCH.1.into());
+        env.entry(FAULTHANDLER_SWITCH.0.into()).or_insert_with(|| FAULTHANDLER_SWITCH.1.into());
         env.entry("PULUMI_PROJECT".into()).or_insert_with(|| engine.project.as_str().into());
         // Linux refuses to start a process with a variable over 128 KiB. The provider gets it all in Configure anyway.
         env.entry("PULUMI_CONFIG".into())
@@ -153,7 +154,7 @@ impl Deployment {
                 None => (locate::provider(package, spec)?, Vec::new()),
             },
         };
-        node_inspector::prepare(&mut env);
+        node::prepare(&mut env);
         args.push(address.into());
         let cwd = if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { self.program_dir() };
         let (id, name, cwd) = (line.process, package.to_owned(), cwd.to_owned());

@@ -10,7 +10,7 @@ use std::{
 
 use model::timeline::{EventKind, ProcessExit, ProcessId, Sample};
 use nix::sys::signal::Signal;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use recorder::Recorder;
 use tokio::sync::watch;
 
@@ -84,10 +84,19 @@ impl Process {
 
     /// Kills the whole tree. A process that has already died keeps the blame for that.
     pub fn kill(&self) {
+        self.record_kill();
+        self.order(&Order::Kill);
+    }
+
+    /// Records that its coming end is our doing.
+    pub(crate) fn record_kill(&self) {
         if !self.0.life.borrow().ending && !self.is_killed() {
             self.0.recorder.record(EventKind::ProcessKilled { process: self.id() });
         }
-        self.order(&Order::Kill);
+    }
+
+    pub(crate) fn output(&self) -> MutexGuard<'_, Output> {
+        self.0.output.lock()
     }
 
     /// The process and its descendants, as far as they are alive, the oldest first.

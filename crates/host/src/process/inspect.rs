@@ -1,25 +1,20 @@
 //! Asking a stuck process where it is.
 
-use std::{path::Path, time::Duration};
+use std::{cmp::Reverse, time::Duration};
 
 use model::{
     Kind,
     text::{clipped, printable},
     timeline::{Direction, EventKind, Evidence, ProcessId},
 };
-use nix::sys::signal::Signal;
 use recorder::Recorder;
-use stacks::goroutines::{Dump, Excerpt};
-use tokio::{
-    task::spawn_blocking,
-    time::{Instant, sleep, timeout},
-};
+use stacks::{Dump, Language};
+use tokio::{task::spawn_blocking, time::timeout};
 
-use super::{Attached, Measured, Member, Process, binary, faulthandler, last_words, node_inspector, system};
+use super::{Attached, Measured, Member, Process, last_words, system};
+use crate::stack_source::{self, Effect, StackReader, Threads};
 
-const INSPECTOR_PATIENCE: Duration = Duration::from_millis(2800);
-/// Leaves time to read and save the dump.
-const DUMP_PATIENCE: Duration = Duration::from_secs(2);
+const INSPECTOR_TIMEOUT: Duration = Duration::from_millis(2800);
 const PROCESSES_SHOWN: usize = 4;
 const PROCESSES_SAVED: usize = 200;
 
@@ -31,20 +26,10 @@ pub async fn inspect(process: Process, kind: Kind) {
     let threads = describe(recorder, &members);
     let before = count_evidence();
     match &process.0.inspector {
-        Some(inspector) => _ = timeout(INSPECTOR_PATIENCE, inspector.inspect(process.clone(), kind)).await,
-        // One that waits has an empty stack.
-        None if kind == Kind::Spin && members.first().is_some_and(|busiest| runs(busiest, "node")) => {
-            let stack = node_inspector::stack(&process, &members[0], DUMP_PATIENCE).await;
-            record_stack(&process, &stack.unwrap_or_default(), node_inspector::excerpt);
-        }
-        None if members.iter().any(is_go) => record_goroutines(&process, &members, kind).await,
+        Some(inspector) => _ = timeout(INSPECTOR_TIMEOUT, inspector.inspect(process.clone(), kind)).await,
         None => {
-            if let Some(python) = members.iter().find(|member| runs(member, "python")) {
-                // A core file would land in the user's folder, with the provider's credentials in it.
-                system::forbid_core_dump(python.pid);
-                let (stacks, _) = dump(&process, python, Signal::SIGABRT, DUMP_PATIENCE).await;
-                record_stack(&process, &stacks, faulthandler::excerpt);
-            }
+            let (process, members) = (process.clone(), members.clone());
+            _ = spawn_blocking(move || record_stacks(&process, &members, kind)).await;
         }
     }
     let has_others = process.0.inspector.is_none() && members.len() > 1;
@@ -59,9 +44,27 @@ pub fn look_at(recorder: &Recorder, attached: &Attached, kind: Kind) {
     record_threads(recorder, attached.id(), describe(recorder, &likeliest_first(attached.members(), kind)));
 }
 
+/// The goroutines of the Go process in a tree, and the file that they are saved in. Where its memory cannot be read,
+/// this ends it, and it is recorded as killed.
+pub async fn goroutines(process: &Process) -> Option<(Dump, Option<String>)> {
+    let process = process.clone();
+    let read = move || {
+        let member = process.members().into_iter().find(is_go)?;
+        let mut reader = StackReader::new(&member, Some(&process), Effect::Fatal);
+        let dump = reader.read(Threads::All).ok();
+        if reader.effect() == Effect::Fatal {
+            // A script that started it may still be there.
+            process.kill();
+        }
+        let name = format!("{}-goroutines.txt", process.0.name);
+        dump.map(|dump| (process.0.recorder.save_evidence(&name, &dump.to_string()), dump))
+    };
+    spawn_blocking(read).await.ok()?.map(|(file, dump)| (dump, file))
+}
+
 fn likeliest_first(mut members: Vec<Member>, kind: Kind) -> Vec<Member> {
     if kind == Kind::Spin {
-        members.sort_by_key(|member| std::cmp::Reverse(member.cpu_us));
+        members.sort_by_key(|member| Reverse(member.cpu_us));
     }
     members
 }
@@ -91,83 +94,48 @@ fn record_threads(recorder: &Recorder, process: ProcessId, threads: Vec<String>)
     }));
 }
 
-async fn record_goroutines(process: &Process, members: &[Member], kind: Kind) {
-    let Some((text, is_whole)) = dump_first(process, members, DUMP_PATIENCE).await else { return };
-    let (id, recorder, name) = (process.id(), process.0.recorder.clone(), format!("{}-goroutines.txt", process.0.name));
+fn record_stacks(process: &Process, members: &[Member], kind: Kind) {
+    let (id, recorder) = (process.id(), &process.0.recorder);
+    let runs = |language| move |member: &&Member| stack_source::language(member) == language;
+    // A Node process that waits has an empty stack.
+    let busiest = members.first().filter(|_| kind == Kind::Spin);
+    let chosen = (busiest.filter(runs(Language::Node)))
+        .or_else(|| members.iter().find(|member| is_go(member)))
+        .or_else(|| members.iter().find(runs(Language::Python)))
+        .or(busiest);
+    let Some(mut reader) = chosen.map(|member| StackReader::new(member, Some(process), Effect::Fatal)) else { return };
+    let typical = (kind == Kind::Spin).then(|| reader.read_spin().ok().flatten()).flatten();
+    let Ok(dump) = reader.read(Threads::All) else { return };
     let methods: Vec<String> = recorder.with_history(|history| {
         let open = history.halts.last().map(|halt| &halt.open[..]).unwrap_or_default().iter();
         let owed = open.chain(history.open.values()).filter(|(_, c)| c.process == id && c.direction == Direction::To);
         owed.map(|(_, call)| call.method.to_string()).collect()
     });
-    let record = move || {
-        let dump = Dump::parse(&text);
-        if dump.groups.is_empty() {
-            return;
-        }
-        let (title, (mut lines, site)) = match kind {
-            Kind::Spin => ("running goroutines", dump.running()),
-            _ => ("waiting goroutines", dump.waiting(&methods)),
-        };
-        lines.extend((!is_whole).then(|| "(there were more goroutines than it could print in time)".into()));
-        let file = recorder.save_evidence(&name, &text);
-        recorder.record(EventKind::Evidence(Evidence {
-            process: id,
-            title: title.into(),
-            lines,
-            site,
-            method: None,
-            file,
-        }));
+    let groups = if kind == Kind::Spin { typical.as_ref().unwrap_or(&dump).running() } else { dump.waiting(&methods) };
+    let (mut lines, site) = dump.excerpt(&groups);
+    if lines.is_empty() {
+        return;
+    }
+    lines.extend(dump.is_cut_short.then(|| "(there were more stacks than it could print in time)".into()));
+    let (title, name) = match (dump.language, kind) {
+        (Language::Go, Kind::Spin) => ("running goroutines", "goroutines"),
+        (Language::Go, _) => ("waiting goroutines", "goroutines"),
+        _ => ("stack", "stacks"),
     };
-    _ = spawn_blocking(record).await;
+    let lines = lines.iter().map(|line| printable(&recorder.mask(line))).collect();
+    let file = recorder.save_evidence(&format!("{}-{name}.txt", process.0.name), &dump.to_string());
+    recorder.record(EventKind::Evidence(Evidence {
+        process: id,
+        title: title.into(),
+        lines,
+        site,
+        method: None,
+        file,
+    }));
 }
 
-fn record_stack(process: &Process, text: &str, excerpt: fn(&str) -> Option<Excerpt>) {
-    let recorder = &process.0.recorder;
-    let Some((lines, site)) = excerpt(&printable(&recorder.mask(text))) else { return };
-    let file = recorder.save_evidence(&format!("{}-stacks.txt", process.0.name), text);
-    let evidence = Evidence { process: process.id(), title: "stack".into(), lines, site, method: None, file };
-    recorder.record(EventKind::Evidence(evidence));
-}
-
-/// Makes the first Go process among `members` print its goroutines, which ends it. Also tells whether it finished
-/// printing. None if there is no such process.
-pub(super) async fn dump_first(process: &Process, members: &[Member], patience: Duration) -> Option<(String, bool)> {
-    let target = members.iter().find(|member| is_go(member))?;
-    Some(dump(process, target, Signal::SIGQUIT, patience).await)
-}
-
-/// What `target` prints as it dies of `signal`, and whether it has finished.
-async fn dump(process: &Process, target: &Member, signal: Signal, patience: Duration) -> (String, bool) {
-    process.0.output.lock().start_capture();
-    target.signal(signal);
-    target.signal(Signal::SIGCONT);
-    let (began, mut captured, mut has_ended) = (Instant::now(), None, false);
-    while began.elapsed() < patience {
-        has_ended = system::status(target.pid).is_none_or(|status| status.dead);
-        sleep(Duration::from_millis(20)).await;
-        let now = process.0.output.lock().captured().map(<[u8]>::len);
-        if has_ended && now == captured && (now > Some(0) || process.has_exited() || began.elapsed() > DUMP_PATIENCE) {
-            break;
-        }
-        captured = now;
-    }
-    let bytes = process.0.output.lock().end_capture();
-    (String::from_utf8_lossy(&bytes).into_owned(), has_ended)
-}
-
-/// Whether its executable is that interpreter, under a name such as `python3.11` or `nodejs`.
-fn runs(member: &Member, interpreter: &str) -> bool {
-    let name = system::executable(member.pid).and_then(|path| Some(path.file_name()?.to_str()?.to_lowercase()));
-    name.is_some_and(|name| name.starts_with(interpreter))
-}
-
-pub(super) fn is_go(member: &Member) -> bool {
-    let Some(executable) = system::executable(member.pid) else { return false };
-    match executable.file_name().and_then(|name| name.to_str()) {
-        // `go run` only waits for the program that it built.
-        Some("go") => false,
-        Some(name) if name.starts_with("qemu-") => member.arguments().iter().any(|arg| binary::is_go(Path::new(arg))),
-        _ => binary::is_go(&executable),
-    }
+/// `go run` only waits for the program that it built.
+fn is_go(member: &Member) -> bool {
+    stack_source::language(member) == Language::Go
+        && !system::executable(member.pid).is_some_and(|it| it.ends_with("go"))
 }

@@ -5,7 +5,7 @@ use model::{
     text::{clipped, printable},
     timeline::{EventKind, Evidence},
 };
-use stacks::{goroutines::Excerpt, traces};
+use stacks::{Excerpt, traces};
 
 use super::{Process, Stream};
 

@@ -7,18 +7,15 @@
 mod attached;
 pub mod binary;
 pub mod emulation;
-pub mod faulthandler;
-pub mod goroutines;
 mod handle;
 mod inspect;
 mod keeper;
 mod last_words;
 mod monitor;
-pub mod node_inspector;
 mod output;
 mod sandbox;
 mod supervisor;
-mod system;
+pub(crate) mod system;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -30,6 +27,7 @@ use futures_util::future::BoxFuture;
 pub use attached::Attached;
 pub use emulation::Platform;
 pub use handle::Process;
+pub use inspect::goroutines;
 pub use sandbox::Sandbox;
 pub use supervisor::Supervisor;
 pub use system::own_usage;

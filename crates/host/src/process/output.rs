@@ -2,7 +2,7 @@
 
 use std::{io::BufRead, mem};
 
-use stacks::traces::GO_DEATHS;
+use stacks::parse::go::DEATHS as GO_DEATHS;
 
 use super::Stream;
 

@@ -102,7 +102,7 @@ impl Supervisor {
         samples.into_iter().for_each(|sample| self.0.recorder.record(EventKind::Sample(sample)));
     }
 
-    /// Records evidence of what a stuck process is doing, within 3 s. A provider that we started may not survive that.
+    /// Records evidence of what a stuck process is doing. A provider that we started may not survive that.
     pub async fn inspect(&self, id: ProcessId, kind: Kind) {
         if let Some(process) = self.get(id) {
             inspect::inspect(process, kind).await;

@@ -232,25 +232,6 @@ const PARKED: (&str, &str) = ("runtime.gopark", "/go/src/runtime/proc.go:460");
 const HANDLER: (&str, &str) =
     ("github.com/pulumi/pulumi/sdk/v3/proto/go._ResourceProvider_Create_Handler", "/mod/provider_grpc.pb.go:700");
 
-#[test]
-fn a_dump_is_grouped_and_the_frames_that_matter_are_picked() {
-    let mut text = "SIGQUIT: quit\nPC=0x47 m=0 sigcode=0\n\n".to_owned();
-    text += &goroutine(0, "idle", &[("runtime.futex", "/go/src/runtime/sys.s:1")]);
-    text += &goroutine(1, "sync.Mutex.Lock, 2 minutes", &[PARKED, ("main.(*p).Create", "/src/p.go:12"), HANDLER]);
-    text += &goroutine(2, "runnable", &[("sort.Sort", "/go/src/sort/sort.go:5"), ("acme/walk.Tree", "/src/w.go:7")]);
-    for number in 3..100_003 {
-        text += goroutine(number, "select", &[PARKED]).trim_end();
-        text += "\ncreated by example.com/leak.Watch in goroutine 1\n\t/my src/leak.go:40 +0x5\n\n";
-    }
-    let dump = stacks::goroutines::Dump::parse(&text);
-    assert_eq!(dump.groups.iter().map(|group| group.count).collect::<Vec<_>>(), [100_000, 1, 1]);
-    assert_eq!(dump.groups[0].site().unwrap().place, "/my src/leak.go:40");
-    assert_eq!(dump.running().1.unwrap(), "/src/w.go:7");
-    let (lines, site) = dump.waiting(&["Create".into()]);
-    assert_eq!(lines, ["1 goroutine serving Create [sync.Mutex.Lock]", "  main.(*p).Create at /src/p.go:12"]);
-    assert_eq!(site.unwrap(), "/src/p.go:12");
-}
-
 #[tokio::test]
 async fn a_go_panic_is_found_ahead_of_a_huge_dump() {
     let mut text = "starting\npanic: assignment to entry in nil map\n\n".to_owned();

@@ -1,6 +1,9 @@
 //! A process and its descendants, followed over time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::SocketAddr,
+};
 
 use model::{
     Micros,
@@ -26,6 +29,21 @@ impl Member {
     /// Its command line as it is now, the program first.
     pub fn arguments(&self) -> Vec<String> {
         system::arguments(self.pid)
+    }
+
+    /// As it was when its program started. Empty for another user's process.
+    pub fn environment(&self) -> HashMap<String, String> {
+        let entries = system::environment(self.pid).into_iter();
+        entries.filter_map(|entry| entry.split_once('=').map(|(name, value)| (name.into(), value.into()))).collect()
+    }
+
+    /// The TCP addresses that it listens on.
+    pub fn listening(&self) -> Vec<SocketAddr> {
+        system::listening(self.pid)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        system::status(self.pid).is_some_and(|status| status.identity == self.identity && !status.dead)
     }
 
     /// Does nothing if it has gone, even if another process has its pid.

@@ -48,18 +48,16 @@ impl Deployment {
         None
     }
 
-    /// Ends the providers that are written in Go, so nothing more may be asked of them.
+    /// It ends a Go provider whose memory cannot be read, so nothing more may be asked of them.
     pub(super) async fn dump_goroutines(&self, plugins: &[Arc<Plugin>]) {
         for process in plugins.iter().filter(|plugin| plugin.is_serving()).filter_map(|plugin| plugin.process.as_ref())
         {
-            let Some((dump, file)) = goroutines::take(process).await else { continue };
-            // A script that started it may still be there.
-            process.kill();
-            let group = |group: &stacks::goroutines::Group| GoroutineGroup {
-                count: group.count as u64,
+            let Some((dump, file)) = goroutines(process).await else { continue };
+            let group = |group: &stacks::Group| GoroutineGroup {
+                count: group.count() as u64,
                 state: group.state.clone(),
                 frames: group.telling_frames(),
-                site: group.site().map(|frame| frame.place.clone()),
+                site: group.place(),
             };
             let mut largest: Vec<_> = dump.groups.iter().take(GROUPS_KEPT).collect();
             largest.sort_by_key(|group| !dump.is_at_home(group));

@@ -1,8 +1,9 @@
 //! Linux, through `/proc`.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
+    net::SocketAddr,
     os::{
         fd::{AsRawFd, FromRawFd, OwnedFd},
         unix::ffi::OsStrExt,
@@ -18,7 +19,8 @@ use nix::{
 };
 use procfs::{
     Current, FromRead, LoadAverage,
-    process::{Schedstat, Stat},
+    net::TcpState,
+    process::{FDInfo, FDTarget, Process, Schedstat, Stat},
 };
 
 use super::{Demand, Descriptors, Identity, Status, is_current};
@@ -75,6 +77,39 @@ pub fn arguments(pid: i32) -> Vec<String> {
 
 pub fn executable(pid: i32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+pub fn environment(pid: i32) -> Vec<String> {
+    let block = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    String::from_utf8_lossy(&block).split_terminator('\0').map(str::to_owned).collect()
+}
+
+/// Its working directory.
+pub fn folder(pid: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+pub fn listening(pid: i32) -> Vec<SocketAddr> {
+    let Ok(process) = Process::new(pid) else { return Vec::new() };
+    let inode = |descriptor: FDInfo| if let FDTarget::Socket(inode) = descriptor.target { Some(inode) } else { None };
+    let sockets: HashSet<_> = process.fd().into_iter().flatten().flatten().filter_map(inode).collect();
+    if sockets.is_empty() {
+        return Vec::new();
+    }
+    let entries = [process.tcp(), process.tcp6()].into_iter().flatten().flatten();
+    let own = entries.filter(|entry| entry.state == TcpState::Listen && sockets.contains(&entry.inode));
+    own.map(|entry| entry.local_address).collect()
+}
+
+/// Whether its loopback is ours, which in a container it is not.
+pub fn shares_our_network(pid: i32) -> bool {
+    fs::read_link(format!("/proc/{pid}/ns/net")).ok() == fs::read_link("/proc/self/ns/net").ok()
+}
+
+/// Whether it has a handler for the signal.
+pub fn catches(pid: i32, signal: Signal) -> bool {
+    let status = procfs::process::Status::from_file(format!("/proc/{pid}/status"));
+    status.is_ok_and(|status| status.sigcgt >> (signal as i32 - 1) & 1 == 1)
 }
 
 pub fn forbid_core_dump(pid: i32) {

@@ -4,12 +4,14 @@ use std::{
     collections::HashSet,
     ffi::{OsString, c_int},
     mem::{self, MaybeUninit},
+    net::SocketAddr,
     os::unix::ffi::OsStringExt,
     path::PathBuf,
     ptr,
     sync::LazyLock,
 };
 
+use listeners::{Protocol, SocketState};
 use model::Micros;
 use nix::{
     sys::signal::{Signal, kill},
@@ -39,22 +41,23 @@ fn micros(ticks: u64) -> Micros {
 
 /// # Safety
 /// `T` must be the structure that belongs to `flavor`.
-unsafe fn info<T>(pid: i32, flavor: c_int) -> Option<T> {
+unsafe fn info<T>(pid: i32, flavor: c_int, argument: u64) -> Option<T> {
     let (mut value, size) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as c_int);
     // SAFETY: the buffer has that size, and is taken only if it was filled.
     unsafe {
-        (libc::proc_pidinfo(pid, flavor, 0, value.as_mut_ptr().cast(), size) == size).then(|| value.assume_init())
+        (libc::proc_pidinfo(pid, flavor, argument, value.as_mut_ptr().cast(), size) == size)
+            .then(|| value.assume_init())
     }
 }
 
 fn task(pid: i32) -> Option<libc::proc_taskinfo> {
     // SAFETY: the flavor and the structure belong together.
-    unsafe { info(pid, libc::PROC_PIDTASKINFO) }
+    unsafe { info(pid, libc::PROC_PIDTASKINFO, 0) }
 }
 
 pub fn status(pid: i32) -> Option<Status> {
     // SAFETY: the flavor and the structure belong together.
-    let bsd: libc::proc_bsdinfo = unsafe { info(pid, libc::PROC_PIDTBSDINFO) }?;
+    let bsd: libc::proc_bsdinfo = unsafe { info(pid, libc::PROC_PIDTBSDINFO, 0) }?;
     // SAFETY: the structure is all integers, and is the one for this version. On failure it stays zero.
     let usage = unsafe {
         let mut usage: libc::rusage_info_v2 = mem::zeroed();
@@ -92,16 +95,28 @@ pub fn descriptors(pid: i32) -> Option<Descriptors> {
 }
 
 pub fn arguments(pid: i32) -> Vec<String> {
+    let (mut strings, count) = initial_strings(pid);
+    strings.truncate(count);
+    strings
+}
+
+pub fn environment(pid: i32) -> Vec<String> {
+    let (strings, count) = initial_strings(pid);
+    strings.into_iter().skip(count).take_while(|entry| !entry.is_empty()).collect()
+}
+
+/// The arguments and then the environment, and how many of them are arguments.
+fn initial_strings(pid: i32) -> (Vec<String>, usize) {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
     let mut block = vec![0_u8; 1 << 20];
     let mut size = block.len();
     // SAFETY: the name and the block have the lengths given.
     let failed =
         unsafe { libc::sysctl(name.as_mut_ptr(), 3, block.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0) };
-    let Some((count, rest)) = block[..size].split_first_chunk().filter(|_| failed == 0) else { return Vec::new() };
-    // The executable's path and some padding come before the arguments, and the environment after them.
+    let Some((count, rest)) = block[..size].split_first_chunk().filter(|_| failed == 0) else { return (Vec::new(), 0) };
+    // The executable's path and some padding come before the arguments.
     let strings = rest.split(|byte| *byte == 0).skip(1).skip_while(|string| string.is_empty());
-    strings.take(u32::from_ne_bytes(*count) as usize).map(|string| String::from_utf8_lossy(string).into()).collect()
+    (strings.map(|string| String::from_utf8_lossy(string).into()).collect(), u32::from_ne_bytes(*count) as usize)
 }
 
 pub fn executable(pid: i32) -> Option<PathBuf> {
@@ -110,6 +125,31 @@ pub fn executable(pid: i32) -> Option<PathBuf> {
     let length = unsafe { libc::proc_pidpath(pid, path.as_mut_ptr().cast(), path.len() as u32) };
     path.truncate(usize::try_from(length).ok().filter(|length| *length > 0)?);
     Some(OsString::from_vec(path).into())
+}
+
+/// Its working directory.
+pub fn folder(pid: i32) -> Option<PathBuf> {
+    // SAFETY: the flavor and the structure belong together.
+    let paths: libc::proc_vnodepathinfo = unsafe { info(pid, libc::PROC_PIDVNODEPATHINFO, 0) }?;
+    let bytes = paths.pvi_cdir.vip_path.as_flattened().iter().map(|byte| *byte as u8).take_while(|byte| *byte != 0);
+    Some(OsString::from_vec(bytes.collect()).into())
+}
+
+pub fn listening(pid: i32) -> Vec<SocketAddr> {
+    let all = listeners::get_all().unwrap_or_default().into_iter();
+    let own =
+        all.filter(|it| (it.process.pid, it.protocol, it.state) == (pid as u32, Protocol::TCP, SocketState::Listen));
+    own.map(|listener| listener.socket).collect()
+}
+
+/// There is only one here.
+pub fn shares_our_network(_pid: i32) -> bool {
+    true
+}
+
+/// libproc does not tell, so it is taken to have the handlers that its runtime installs.
+pub fn catches(_pid: i32, _signal: Signal) -> bool {
+    true
 }
 
 /// Another process's limits cannot be set here, but a core dump takes an entitlement that interpreters lack.

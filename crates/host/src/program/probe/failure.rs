@@ -2,7 +2,7 @@
 
 use model::text::printable;
 use regex_lite::Regex;
-use stacks::frames;
+use stacks::parse;
 
 use super::{
     Account,
@@ -16,7 +16,7 @@ const MOST_MESSAGE_LINES: usize = 6;
 pub fn from_log(logged: &str) -> Failure {
     let logged = printable(logged);
     let lines = logged.lines().filter(|line| !line.ends_with("failed with an unhandled exception:"));
-    let mut message: Vec<_> = lines.take_while(|line| frames::node(line).is_none()).collect();
+    let mut message: Vec<_> = lines.take_while(|line| parse::node::frame(line).is_none()).collect();
     // The source line and a caret may come first.
     let start = message
         .iter()

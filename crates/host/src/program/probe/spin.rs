@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use model::units::counted;
+use stacks::parse::python::{BEFORE_STACK, IDLE_FILES};
 
 use super::{
     Account,
@@ -10,7 +11,6 @@ use super::{
     stack::{Author, Frame, Sources, Stack, listed, tally},
     waits,
 };
-use crate::process::faulthandler::{BEFORE_STACK, IDLE_FILES};
 
 const HOTTEST: usize = 4;
 const MOST_RESOURCES: usize = 4;

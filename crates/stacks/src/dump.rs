@@ -1,0 +1,93 @@
+//! All the stacks of one process at one time.
+
+use std::{cmp::Reverse, fmt};
+
+use indexmap::{IndexMap, map::Entry};
+use serde::{Deserialize, Serialize};
+
+use crate::{Frame, Group};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Language {
+    Go,
+    Python,
+    Node,
+    /// Rust, C, and whatever else is not known to be one of the others.
+    Native,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dump {
+    pub language: Language,
+    /// The largest first.
+    pub groups: Vec<Group>,
+    /// There were more stacks than these.
+    pub is_cut_short: bool,
+}
+
+impl Language {
+    /// What has a stack.
+    pub fn unit(self) -> &'static str {
+        if self == Self::Go { "goroutine" } else { "thread" }
+    }
+}
+
+impl Dump {
+    /// Merges the groups that have the same state and stack.
+    pub fn new(language: Language, groups: impl IntoIterator<Item = Group>) -> Self {
+        let mut merged = IndexMap::<_, Group>::new();
+        for group in groups {
+            match merged.entry((group.state.clone(), group.stack.clone(), group.creator.clone())) {
+                Entry::Vacant(entry) => _ = entry.insert(group),
+                Entry::Occupied(entry) => {
+                    let first = entry.into_mut();
+                    first.ids.extend(group.ids);
+                    first.waited_seconds = first.waited_seconds.max(group.waited_seconds);
+                }
+            }
+        }
+        let mut groups: Vec<_> = merged.into_values().collect();
+        groups.sort_by_key(|group| Reverse(group.count()));
+        Self { language, groups, is_cut_short: false }
+    }
+
+    pub fn count(&self) -> usize {
+        self.groups.iter().map(Group::count).sum()
+    }
+
+    /// Whether a group's site is in a Go program's own repository, not a library's. That is `main`, and what it calls.
+    pub fn is_at_home(&self, group: &Group) -> bool {
+        let repository = |frame: &Frame| match frame.function.split_once('/') {
+            Some(_) => frame.function.split('/').take(3).collect(),
+            None => frame.function.split('.').take(1).collect::<String>(),
+        };
+        let main = self.groups.iter().find(|group| group.stack.0.iter().any(|frame| frame.function == "main.main"));
+        let mut home = main.into_iter().flat_map(|main| &main.stack.0).filter(|frame| frame.is_own()).map(repository);
+        group.site().is_some_and(|site| home.any(|home| home == repository(site)))
+    }
+
+    /// "3 goroutines serving Create [select]".
+    pub fn heading(&self, group: &Group) -> String {
+        let plural = if group.count() == 1 { "" } else { "s" };
+        let serving = group.method().map(|method| format!(" serving {method}")).unwrap_or_default();
+        format!("{} {}{plural}{serving} [{}]", group.count(), self.language.unit(), group.state)
+    }
+}
+
+/// Every frame of every group, for a file.
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for group in &self.groups {
+            let minutes = group.waited_seconds.map(|seconds| seconds / 60).filter(|minutes| *minutes > 0);
+            let waited = minutes.map(|minutes| format!(", for {minutes} min or more")).unwrap_or_default();
+            writeln!(f, "{}{waited}", self.heading(group))?;
+            let creator = group.creator.iter().map(|frame| ("created by ", frame));
+            for (prefix, frame) in group.stack.0.iter().map(|frame| ("", frame)).chain(creator) {
+                writeln!(f, "  {prefix}{}\n      {}", frame.function, frame.place())?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,5 @@
+//! Stacks as each runtime prints them.
+
+pub mod go;
+pub mod node;
+pub mod python;
