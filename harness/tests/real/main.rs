@@ -14,6 +14,7 @@ mod monitor;
 mod programs;
 mod reported;
 mod sdk_provider;
+mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;

@@ -13,12 +13,15 @@ use super::{Call, Surroundings};
 
 /// Uses one core from now on. The process still answers other calls, as one with a runaway goroutine does.
 pub fn start_spinning() -> io::Result<()> {
-    let spin = || {
-        loop {
-            compute();
-        }
-    };
     std::thread::Builder::new().name("spin".into()).spawn(spin).map(drop)
+}
+
+/// A function of its own, so that a release build's stack names it.
+#[inline(never)]
+fn spin() {
+    loop {
+        compute();
+    }
 }
 
 fn compute() {

@@ -3,7 +3,13 @@
 //! A new way to read them is a file with a [`StackSource`], and a line in [`SOURCES`].
 
 mod fatal;
+mod go;
+#[cfg(target_os = "linux")]
+mod native;
 pub mod node;
+#[cfg(target_os = "linux")]
+mod python;
+mod remote;
 mod subject;
 
 use std::{
@@ -12,6 +18,7 @@ use std::{
 };
 
 pub use fatal::FAULTHANDLER_SWITCH;
+pub use go::GoroutineCounter;
 use stacks::{Dump, Language, Unreadable};
 pub use subject::{Subject, language};
 
@@ -19,9 +26,14 @@ use crate::process::{Member, Process};
 
 /// For each language, the first that is allowed and that works is used.
 const SOURCES: &[(Language, Effect, Open)] = &[
+    (Language::Go, Effect::None, go::open),
     (Language::Go, Effect::Fatal, fatal::open_go),
+    #[cfg(target_os = "linux")]
+    (Language::Python, Effect::None, python::open),
     (Language::Python, Effect::Fatal, fatal::open_python),
     (Language::Node, Effect::Signal, node::open),
+    #[cfg(target_os = "linux")]
+    (Language::Native, Effect::None, native::open),
 ];
 
 /// Enough to tell the line that a spin is on from those that it passes now and then.
