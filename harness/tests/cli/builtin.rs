@@ -183,6 +183,9 @@ async fn keep_alive_still_answers_after_sigint() {
     let mut plugin = Plugin::faulty(&bench, json!([{"fault": "keep-alive"}])).await;
     plugin.interrupt();
     plugin.client.get_plugin_info(()).await.unwrap();
+    // A signal may arrive after the response. Had the first been fatal, the process would still have died of it.
+    signal::kill(Pid::from_raw(plugin.child.id() as i32), signal::SIGTERM).unwrap();
+    assert_eq!(plugin.child.wait().unwrap().signal(), Some(libc::SIGTERM));
 }
 
 #[tokio::test]

@@ -155,10 +155,21 @@ fn a_cache_that_fills_up_is_no_leak() {
 
 #[test]
 fn calls_that_cost_ever_more_are_growth() {
-    // Each window costs 7 ms a call more than the last. A busy machine adds up to 4 ms to any one, and an emulator more.
-    let fault = format!("{{fault: slowing, method: Check, for: {}us}}", if EMULATED { 200 } else { 100 });
-    let ran = run(&Bench::new(), &fault, "steps: [load: {calls: 512, concurrency: 4}]");
-    assert_has(&ran.exits(1).only("growth")["message"], "CPU per call: +");
+    const STEP_US: u64 = 20;
+    let (bench, fault) = (Bench::new(), format!("{{fault: slowing, method: Check, for: {STEP_US}us}}"));
+    let ran = run(&bench, &fault, "steps: [load: {calls: 512, concurrency: 4}]");
+    // Other work on the machine adds to what a call costs, and in bursts that could hide any climb. So the measured CPU
+    // time must include all that was planted, and the verdict is taken from the planted part alone.
+    let mut events = ran.events();
+    let stage = events.iter_mut().rfind(|event| event["phase"] == "stage").unwrap();
+    let points = stage["series"][0]["points"].as_array_mut().unwrap();
+    let planted = |point: &Value| (1..=point["calls"].as_u64().unwrap()).sum::<u64>() * STEP_US;
+    let last = points.last().unwrap();
+    assert!(last["calls"] == 512 && last["cpu_us"].as_u64().unwrap() > planted(last) * 9 / 10, "{last}");
+    points.iter_mut().for_each(|point| point["cpu_us"] = planted(point).into());
+    fs::write(ran.folder().join("events.jsonl"), String::from_iter(events.iter().map(|event| format!("{event}\n"))))
+        .unwrap();
+    assert_has(&replayed(&bench, &ran), "CPU per call: +");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::support::{BINARY, Bench, EMULATED, assert_has, wait_for};
+use crate::support::{BINARY, Bench, EMULATED, assert_has, is_alive, wait_for};
 
 /// Deaf to polite signals, with one child in its group and, where there is `setsid`, one that hides.
 const PROVIDER: &str = r#"
@@ -86,10 +86,6 @@ impl Drop for Stuck {
 }
 
 /// In a container, nobody may be reaping the dead.
-fn is_alive(pid: Pid) -> bool {
-    kill(pid, None).is_ok() && !fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "))
-}
-
 #[test]
 fn nothing_survives_ctrl_c() {
     let mut stuck = Stuck::new();

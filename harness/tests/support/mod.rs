@@ -163,6 +163,12 @@ pub fn assert_has(text: &(impl serde::Serialize + ?Sized), part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
+/// A zombie is dead.
+pub fn is_alive(pid: nix::unistd::Pid) -> bool {
+    let is_zombie = fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    nix::sys::signal::kill(pid, None).is_ok() && !is_zombie
+}
+
 /// Polls until `probe` gives something. The limit only keeps a broken test from hanging.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

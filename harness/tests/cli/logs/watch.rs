@@ -14,7 +14,7 @@ use nix::{
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::{Bench, EMULATED, Ran, assert_has, wait_for};
+use crate::support::{Bench, EMULATED, Ran, assert_has, is_alive, wait_for};
 
 /// Watches `script`, for which `log FILE` appends to the gRPC log. Its standard input stays open.
 fn watch(bench: &Bench, flags: &[&str], script: &str) -> Child {
@@ -87,11 +87,14 @@ fn names_the_provider_that_spins_and_kills_it_when_told_to() {
     let bench = Bench::new();
     write_halves(&bench);
     bench.write("pulumi-resource-reference", "echo $$ > pid; while :; do :; done");
-    let mut child = watch(
-        &bench,
-        &["--kill"],
-        "sh ./pulumi-resource-reference & while [ ! -s pid ]; do sleep 0.1; done; sleep 1; log first; wait",
-    );
+    let mut child = watch(&bench, &["--kill"], "sh ./pulumi-resource-reference & read go; log first; wait");
+    wait_for("the provider to be seen at work", || {
+        let events = bench.events_so_far();
+        let provider = &events.iter().find(|event| event["name"] == "reference")?["process"];
+        let is_busy = |event: &Value| event["process"] == *provider && event["cpu_us"].as_u64() > Some(100_000);
+        events.iter().any(is_busy).then_some(())
+    });
+    writeln!(child.stdin.as_ref().unwrap()).unwrap();
     let found = finish(&bench, &mut child).exits(1).only("spin");
     assert_eq!(
         [&found["process"], &found["method"], &found["urn"]],
@@ -99,12 +102,8 @@ fn names_the_provider_that_spins_and_kills_it_when_told_to() {
     );
     let pid = read(&bench, "pid").trim().to_owned();
     assert_has(&found["message"], &format!("pid: {pid}"));
-    let state = std::process::Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid])
-        .output()
-        .map(|ps| ps.stdout)
-        .unwrap_or_default();
-    assert!(!state.trim_ascii().starts_with(b"R"));
+    let pid = Pid::from_raw(pid.parse().unwrap());
+    wait_for("the provider to die", || (!is_alive(pid)).then_some(()));
 }
 
 #[test]
