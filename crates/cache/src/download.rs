@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
 
 const KIND: &str = "downloads";
 const FILE: &str = "content";
@@ -79,16 +80,9 @@ fn mirrored(sha256: &str) -> Option<PathBuf> {
 
 /// Every regular file below `folder`, sorted. Links to folders are not followed, since they may loop.
 pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut files, mut pending) = (Vec::new(), vec![folder.to_owned()]);
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                pending.push(entry.path());
-            } else if entry.path().is_file() {
-                files.push(entry.path());
-            }
-        }
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder).min_depth(1) {
+        files.extend(Some(entry?.into_path()).filter(|path| path.is_file()));
     }
     files.sort();
     Ok(files)

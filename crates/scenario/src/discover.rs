@@ -2,11 +2,11 @@
 
 use std::{
     collections::HashSet,
-    fs,
     path::{Path, PathBuf},
 };
 
 use model::Error;
+use walkdir::{DirEntry, WalkDir};
 use yaml::{Dialect, Source};
 
 use super::file::File;
@@ -22,7 +22,7 @@ pub fn discover(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     for path in paths {
         let before = found.len();
         if path.metadata().map_err(|cause| unreadable(path, &cause))?.is_dir() {
-            search(path, &mut HashSet::new(), &mut found)?;
+            search(path, &mut found)?;
         } else {
             found.push(path.clone());
         }
@@ -43,27 +43,34 @@ fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
     Error::BadInput(format!("cannot read {}: {cause}", path.display()))
 }
 
-fn search(folder: &Path, visited: &mut HashSet<PathBuf>, found: &mut Vec<PathBuf>) -> Result<(), Error> {
-    if !visited.insert(identity(folder)) {
-        return Ok(());
-    }
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> = entries.map_err(|cause| unreadable(folder, &cause))?;
-    entries.sort();
-    for path in entries {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if name.starts_with('.') || name.starts_with("Pulumi.") || name == "node_modules" {
-            continue;
-        }
-        if path.is_dir() {
-            if !FOREIGN_MARKS.iter().any(|mark| path.join(mark).exists()) {
-                search(&path, visited, found)?;
+fn search(folder: &Path, found: &mut Vec<PathBuf>) -> Result<(), Error> {
+    let mut visited = HashSet::from([identity(folder)]);
+    let is_wanted = |entry: &DirEntry| {
+        let is_foreign = || FOREIGN_MARKS.iter().any(|mark| entry.path().join(mark).exists());
+        !is_ignored(entry.path())
+            && (!entry.file_type().is_dir() || !is_foreign() && visited.insert(identity(entry.path())))
+    };
+    for entry in
+        WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted)
+    {
+        match entry.map(DirEntry::into_path) {
+            Ok(path) if path.is_file() && is_data_file(&path) && is_scenario(&path) => found.push(path),
+            Ok(_) => {}
+            // A link that loops or leads nowhere is passed over.
+            Err(error) => {
+                let path = error.path().unwrap_or(folder);
+                if let Some(cause) = error.io_error().filter(|_| path == folder || path.is_dir() && !is_ignored(path)) {
+                    return Err(unreadable(path, cause));
+                }
             }
-        } else if path.is_file() && is_data_file(&path) && is_scenario(&path) {
-            found.push(path);
         }
     }
     Ok(())
+}
+
+fn is_ignored(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.') || name.starts_with("Pulumi.") || name == "node_modules"
 }
 
 pub fn is_data_file(path: &Path) -> bool {

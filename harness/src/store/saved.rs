@@ -7,6 +7,7 @@ use std::{
 
 use indexmap::IndexSet;
 use model::{Error, result::RunResult, shard};
+use walkdir::WalkDir;
 
 use crate::store::{RESULT_FILE, Results};
 
@@ -27,7 +28,7 @@ impl Saved {
             let bad = |problem: &dyn std::fmt::Display| Error::BadInput(format!("{}: {problem}", path.display()));
             let before = folders.len();
             match (fs::metadata(path).map_err(|error| bad(&error))?.is_dir(), path.parent()) {
-                (true, _) => search(path, SEARCH_DEPTH, &mut folders).map_err(|error| bad(&error))?,
+                (true, _) => search(path, &mut folders).map_err(|error| bad(&error))?,
                 (false, Some(folder)) if path.ends_with(RESULT_FILE) => folders.push(Path::new(".").join(folder)),
                 (false, _) => return Err(bad(&format_args!("expected a folder of results, or its {RESULT_FILE}"))),
             }
@@ -66,13 +67,20 @@ pub fn within(folder: &Path, name: &str) -> Option<PathBuf> {
     (is_plain && path.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?)).then_some(path)
 }
 
-fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    if folder.join(RESULT_FILE).exists() {
-        found.push(folder.to_owned());
-    } else if depth > 0 {
-        let mut entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-        entries.sort();
-        entries.iter().filter(|path| path.is_dir()).try_for_each(|path| search(path, depth - 1, found))?;
+fn search(root: &Path, found: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    let mut entries = WalkDir::new(root).max_depth(SEARCH_DEPTH).follow_links(true).sort_by_file_name().into_iter();
+    while let Some(entry) = entries.next() {
+        match entry {
+            Ok(entry) if entry.file_type().is_dir() && entry.path().join(RESULT_FILE).exists() => {
+                found.push(entry.into_path());
+                entries.skip_current_dir();
+            }
+            // A link that loops or leads nowhere is passed over.
+            Err(error) if error.loop_ancestor().is_none() && error.path().is_some_and(Path::is_dir) => {
+                return Err(error.into());
+            }
+            _ => {}
+        }
     }
     Ok(())
 }

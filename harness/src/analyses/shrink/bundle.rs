@@ -10,6 +10,7 @@ use anyhow::Context;
 use cache::download;
 use scenario::Scenario;
 use serde_json::{Map, Value, json};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::store::RESULT_FILE;
 
@@ -201,24 +202,29 @@ impl Packer<'_> {
     }
 
     fn add(&mut self, source: &Path, name: &Path) -> std::io::Result<()> {
-        let text = name.display().to_string();
-        if source.ends_with("node_modules") || source.join("pyvenv.cfg").exists() {
-            if self.bundle.links.insert(text, source.to_owned()).is_none() {
-                self.bundle.outside.push(source.display().to_string());
-            }
-        } else if source.is_dir() {
-            for entry in source.read_dir()? {
-                let (entry, file) = entry.map(|entry| (entry.path(), entry.file_name()))?;
-                if is_part_of_a_program(&entry) {
-                    self.add(&entry, &name.join(file))?;
+        let is_wanted = |entry: &DirEntry| entry.depth() == 0 || is_part_of_a_program(entry.path());
+        let mut entries = WalkDir::new(source).into_iter().filter_entry(is_wanted);
+        while let Some(entry) = entries.next().transpose()? {
+            let (path, inner) = (entry.path(), entry.path().strip_prefix(source).unwrap_or(Path::new("")));
+            let text = PathBuf::from_iter(name.iter().chain(inner)).display().to_string();
+            if is_installed(path) {
+                if self.bundle.links.insert(text, path.to_owned()).is_none() {
+                    self.bundle.outside.push(path.display().to_string());
                 }
+                if entry.depth() == 0 || entry.file_type().is_dir() {
+                    entries.skip_current_dir();
+                }
+            } else if path.is_file() {
+                self.bundle.manifests.extend(manifest(path).map(|documents| (text.clone(), documents.into())));
+                self.bundle.copies.insert(text, path.to_owned());
             }
-        } else if source.is_file() {
-            self.bundle.manifests.extend(manifest(source).map(|documents| (text.clone(), documents.into())));
-            self.bundle.copies.insert(text, source.to_owned());
         }
         Ok(())
     }
+}
+
+fn is_installed(path: &Path) -> bool {
+    path.ends_with("node_modules") || path.join("pyvenv.cfg").exists()
 }
 
 /// Not hidden files, which may hold credentials, nor results, other scenarios or links to folders.
@@ -230,6 +236,5 @@ fn is_part_of_a_program(path: &Path) -> bool {
     };
     let is_results = path.join(RESULT_FILE).exists()
         || ["pulumi-stress-results", "__pycache__", RESULT_FILE, SCENARIO_FILE].contains(&&*name);
-    let is_installed = name == "node_modules" || path.join("pyvenv.cfg").exists();
-    is_installed || !(name.starts_with('.') || is_results || path.is_symlink() && path.is_dir() || is_scenario())
+    is_installed(path) || !(name.starts_with('.') || is_results || path.is_symlink() && path.is_dir() || is_scenario())
 }
