@@ -234,7 +234,7 @@ impl Plugin {
     ) -> Result<A, Unanswered> {
         let (method, may_refuse) = (rpc.method, self.audit.may_refuse(rpc.method));
         let answer = self.peer.call(if may_refuse { rpc.tolerating(|_| true) } else { rpc }, urn, request).await;
-        if let Err(Unanswered { cause, status }) = &answer {
+        if let Err(Unanswered { cause, status, .. }) = &answer {
             let reason = crate::rpc::describe(status);
             self.audit.overhear(&self.package, Some(method), &format!("the error of {method}"), &reason);
             if may_refuse && *cause == Cause::Tolerated {

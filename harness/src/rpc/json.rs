@@ -1,71 +1,42 @@
-//! Between a message as the log spells it and as it travels. Property bags go through [`Bag`], which does not recurse.
+//! Between a message as Pulumi's gRPC log has it, in JSON, and as it travels.
+//!
+//! Property bags go through [`Bag`], since protobuf libraries stop at a depth that real bags exceed.
 
 use std::{collections::HashMap, sync::LazyLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use prost::{
     Message,
-    encoding::{WireType, decode_key, decode_varint, encoded_len_varint, key_len},
+    encoding::{encoded_len_varint, key_len},
 };
-use prost_types::{
-    DescriptorProto, FieldDescriptorProto as Field, FileDescriptorSet,
-    field_descriptor_proto::{Label, Type},
+use prost_reflect::{
+    DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value as Field,
+    prost_types::FileDescriptorSet,
 };
 use pulumi_stress_proto::{Bag, DESCRIPTORS};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-const BAG: &str = ".google.protobuf.Struct";
+const BAG: &str = "google.protobuf.Struct";
 
-/// Everything by its full name.
-#[derive(Default)]
-struct Protocol {
-    /// The types of the request and the response.
-    methods: HashMap<String, [String; 2]>,
-    messages: HashMap<String, DescriptorProto>,
-    enums: HashMap<String, HashMap<i32, String>>,
-}
-
-static PROTOCOL: LazyLock<Protocol> = LazyLock::new(|| {
-    let mut protocol = Protocol::default();
-    for file in FileDescriptorSet::decode(DESCRIPTORS).expect("our own descriptors are valid").file {
-        for service in &file.service {
-            protocol.methods.extend(service.method.iter().map(|method| {
-                let path = format!("/{}.{}/{}", file.package(), service.name(), method.name());
-                (path, [method.input_type(), method.output_type()].map(str::to_owned))
-            }));
-        }
-        let scope = format!(".{}", file.package());
-        let top = DescriptorProto { nested_type: file.message_type, enum_type: file.enum_type, ..Default::default() };
-        protocol.add(scope, top);
+/// The types of each method's request and response, by its path.
+static METHODS: LazyLock<HashMap<String, [MessageDescriptor; 2]>> = LazyLock::new(|| {
+    let mut files = FileDescriptorSet::decode(DESCRIPTORS).expect("our own descriptors are valid");
+    // A message without fields keeps its bytes undecoded.
+    let messages = files.file.iter_mut().filter(|file| file.package() == "google.protobuf");
+    let bags = messages.flat_map(|file| &mut file.message_type).filter(|message| message.name() == "Struct");
+    bags.for_each(|bag| bag.field.clear());
+    let pool = DescriptorPool::from_file_descriptor_set(files).expect("our own descriptors are valid");
+    let mut methods = HashMap::new();
+    for service in pool.services() {
+        let path = |name: &str| format!("/{}/{name}", service.full_name());
+        methods.extend(service.methods().map(|method| (path(method.name()), [method.input(), method.output()])));
     }
-    protocol
+    methods
 });
 
-impl Protocol {
-    fn add(&mut self, name: String, mut message: DescriptorProto) {
-        for kind in &message.enum_type {
-            let names = kind.value.iter().map(|value| (value.number(), value.name().to_owned()));
-            self.enums.insert(format!("{name}.{}", kind.name()), names.collect());
-        }
-        for nested in std::mem::take(&mut message.nested_type) {
-            self.add(format!("{name}.{}", nested.name()), nested);
-        }
-        self.messages.insert(name, message);
-    }
-}
-
-fn fields_of(type_name: &str) -> &'static [Field] {
-    PROTOCOL.messages.get(type_name).map_or(&[], |message| &message.field)
-}
-
-fn top_fields(path: &str, is_response: bool) -> &'static [Field] {
-    PROTOCOL.methods.get(path).map_or(&[], |types| fields_of(&types[usize::from(is_response)]))
-}
-
-fn is_map(field: &Field) -> bool {
-    let message = PROTOCOL.messages.get(field.type_name());
-    message.and_then(|message| message.options.as_ref()).is_some_and(|options| options.map_entry())
+fn message_type(path: &str, is_response: bool) -> Option<&'static MessageDescriptor> {
+    Some(&METHODS.get(path)?[usize::from(is_response)])
 }
 
 /// What a message of the log was on the wire.
@@ -79,98 +50,76 @@ pub struct Encoded {
 impl Encoded {
     pub fn of(path: &str, is_response: bool, message: &Value) -> Self {
         let mut encoded = Self::default();
-        encoded.bytes = encoded.message_len(top_fields(path, is_response), message) as u64;
+        encoded.bytes = encoded.message_len(message_type(path, is_response), message) as u64;
         encoded
     }
 
-    fn message_len(&mut self, fields: &[Field], message: &Value) -> usize {
-        let known = |key: &str| fields.iter().find(|field| field.json_name() == key || field.name() == key);
-        message.as_object().into_iter().flatten().map(|(key, value)| self.field_len(known(key), value)).sum()
+    fn message_len(&mut self, kind: Option<&MessageDescriptor>, message: &Value) -> usize {
+        let known = |key: &str| kind?.get_field_by_json_name(key).or_else(|| kind?.get_field_by_name(key));
+        message.as_object().into_iter().flatten().map(|(key, value)| self.field_len(known(key).as_ref(), value)).sum()
     }
 
-    fn field_len(&mut self, field: Option<&Field>, value: &Value) -> usize {
-        let key = key_len(field.map_or(1, |field| field.number().unsigned_abs()));
+    fn field_len(&mut self, field: Option<&FieldDescriptor>, value: &Value) -> usize {
+        let key = key_len(field.map_or(1, FieldDescriptor::number));
         let delimited = |length: usize| key + encoded_len_varint(length as u64) + length;
-        let (kind, type_name) = field.map_or((None, ""), |field| (Some(field.r#type()), field.type_name()));
-        match (value, kind) {
+        match (value, field.map(FieldDescriptor::kind)) {
             (Value::Null, _) => 0,
             (Value::Array(items), _) => items.iter().map(|item| self.field_len(field, item)).sum(),
-            (Value::Object(fields), _) if type_name == BAG => {
+            (Value::Object(fields), Some(Kind::Message(kind))) if kind.full_name() == BAG => {
                 let bag = Bag::encode(fields);
                 let length = bag.bytes().len();
                 self.bags.push(bag);
                 delimited(length)
             }
-            (Value::Object(pairs), _) if field.is_some_and(is_map) => {
+            (Value::Object(pairs), Some(Kind::Message(entry))) if entry.is_map_entry() => {
                 let pair = |(name, value): (&String, &Value)| {
                     let name = 1 + encoded_len_varint(name.len() as u64) + name.len();
-                    delimited(name + self.field_len(fields_of(type_name).get(1), value))
+                    delimited(name + self.field_len(Some(&entry.map_entry_value_field()), value))
                 };
                 pairs.iter().map(pair).sum()
             }
-            (Value::Object(_), _) => delimited(self.message_len(fields_of(type_name), value)),
-            (_, Some(Type::Double)) => key + 8,
-            (Value::Bool(_), _) | (_, Some(Type::Enum)) => key + 1,
-            (Value::String(text), Some(Type::Bytes)) => delimited(text.trim_end_matches('=').len() * 3 / 4),
+            (Value::Object(_), kind) => delimited(self.message_len(kind.as_ref().and_then(Kind::as_message), value)),
+            (_, Some(Kind::Double)) => key + 8,
+            (Value::Bool(_), _) | (_, Some(Kind::Enum(_))) => key + 1,
+            (Value::String(text), Some(Kind::Bytes)) => delimited(text.trim_end_matches('=').len() * 3 / 4),
             (Value::String(text), _) => delimited(text.len()),
             (Value::Number(number), _) => key + encoded_len_varint(number.as_u64().unwrap_or(u64::MAX)),
         }
     }
 }
 
-/// A message that we have encoded, as the log spells it.
+/// A message that we have encoded, as the log has it.
 pub fn to_json(path: &str, is_response: bool, bytes: Bytes) -> Value {
-    decode(top_fields(path, is_response), bytes).unwrap_or_default()
+    let message = message_type(path, is_response).and_then(|kind| DynamicMessage::decode(kind.clone(), bytes).ok());
+    message.as_ref().map(message_json).unwrap_or_default()
 }
 
-fn decode(fields: &[Field], mut bytes: Bytes) -> Option<Value> {
-    let mut message = Map::new();
-    while bytes.has_remaining() {
-        let (number, wire_type) = decode_key(&mut bytes).ok()?;
-        let field = fields.iter().find(|field| field.number().unsigned_abs() == number)?;
-        let mut value = match wire_type {
-            WireType::Varint => from_varint(field, decode_varint(&mut bytes).ok()?),
-            WireType::SixtyFourBit => from_double(bytes.try_get_f64_le().ok()?),
-            _ => {
-                let length = decode_varint(&mut bytes).ok().filter(|length| *length <= bytes.len() as u64)?;
-                from_delimited(field, bytes.split_to(length as usize))?
-            }
-        };
-        let slot = message.entry(field.json_name()).or_insert(Value::Null);
-        match slot {
-            _ if is_map(field) => {
-                let is_text = fields_of(field.type_name()).get(1)?.r#type() == Type::String;
-                let default = if is_text { "".into() } else { Map::new().into() };
-                let item = value.get_mut("value").map_or(default, Value::take);
-                slot[value["key"].as_str().unwrap_or_default()] = item;
-            }
-            Value::Array(items) => items.push(value),
-            _ => *slot = if field.label() == Label::Repeated { vec![value].into() } else { value },
+fn message_json(message: &DynamicMessage) -> Value {
+    if message.descriptor().full_name() == BAG {
+        return Bag::from(Bytes::from(message.encode_to_vec())).decode().map(Value::from).unwrap_or_default();
+    }
+    message.fields().map(|(field, value)| (field.json_name().to_owned(), field_json(&field.kind(), value))).collect()
+}
+
+fn field_json(kind: &Kind, value: &Field) -> Value {
+    match (value, kind) {
+        (Field::Message(message), _) => message_json(message),
+        (Field::List(items), _) => items.iter().map(|item| field_json(kind, item)).collect(),
+        (Field::Map(pairs), Kind::Message(entry)) => {
+            let (mut pairs, kind) = (Vec::from_iter(pairs), entry.map_entry_value_field().kind());
+            pairs.sort_by_key(|(key, _)| *key);
+            pairs.into_iter().map(|(key, value)| (key.as_str().unwrap_or_default(), field_json(&kind, value))).collect()
         }
-    }
-    Some(message.into())
-}
-
-fn from_varint(field: &Field, number: u64) -> Value {
-    let name = PROTOCOL.enums.get(field.type_name()).and_then(|names| names.get(&(number as i32)));
-    match (field.r#type(), name) {
-        (Type::Bool, _) => (number != 0).into(),
-        (_, Some(name)) => name.as_str().into(),
-        _ => (number as i64).into(),
-    }
-}
-
-/// Go writes a whole number without a fraction.
-fn from_double(number: f64) -> Value {
-    if number == (number as i64) as f64 { (number as i64).into() } else { number.into() }
-}
-
-fn from_delimited(field: &Field, bytes: Bytes) -> Option<Value> {
-    match field.r#type() {
-        Type::Message if field.type_name() == BAG => Bag::from(bytes).decode().ok().map(Value::from),
-        Type::Message => decode(fields_of(field.type_name()), bytes),
-        Type::String => Some(String::from_utf8_lossy(&bytes).into()),
-        _ => Some(BASE64_STANDARD.encode(bytes).into()),
+        (Field::EnumNumber(number), Kind::Enum(names)) => {
+            names.get_value(*number).map_or((*number).into(), |known| known.name().into())
+        }
+        (Field::String(text), _) => text.as_str().into(),
+        (Field::Bytes(bytes), _) => BASE64_STANDARD.encode(bytes).into(),
+        (Field::Bool(flag), _) => (*flag).into(),
+        // Go writes a whole number without a fraction.
+        (Field::F64(number), _) if number.fract() == 0.0 => (*number as i64).into(),
+        (Field::F64(number), _) => (*number).into(),
+        _ => value.as_i32().map(i64::from).or(value.as_u32().map(i64::from)).or(value.as_i64()).into(),
     }
 }
 
@@ -202,5 +151,12 @@ mod tests {
             round_trip("Diff", true, &diff),
             json!({"changes": "DIFF_SOME", "diffs": ["a", "b"], "detailedDiff": {"a": {"kind": "UPDATE", "inputDiff": true}}})
         );
+    }
+
+    #[test]
+    fn a_bag_may_be_deeper_than_protobuf_libraries_allow() {
+        let news = (0..200).fold(json!({}), |inner, _| json!({ "a": inner }));
+        let check = CheckRequest { news: Bag::from_value(&news).field(), ..Default::default() };
+        assert!(round_trip("Check", false, &check)["news"] == news);
     }
 }

@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
-    time::{Instant, SystemTime},
+    time::Instant,
 };
 
 use model::timeline::{EventKind, ProcessId};
@@ -65,8 +65,8 @@ impl<'a> Logged<'a> {
         Some(call)
     }
 
-    pub fn end(mut self, answer: Result<&impl Message, &Status>) {
-        match answer {
+    pub fn end(mut self, response: Result<&impl Message, &Status>) {
+        match response {
             Ok(response) => self.entry["response"] = json::to_json(self.path, true, response.encode_to_vec().into()),
             Err(status) => {
                 let code =
@@ -80,7 +80,7 @@ impl<'a> Logged<'a> {
 
     fn write(&mut self, progress: &str) {
         self.entry["progress"] = progress.into();
-        self.entry["timestamp"] = humantime::format_rfc3339_nanos(SystemTime::now()).to_string().into();
+        self.entry["timestamp"] = jiff::Timestamp::now().to_string().into();
         let line = format!("{}\n", self.entry);
         if let Err(error) = open_private(&self.destination).and_then(|mut file| file.write_all(line.as_bytes())) {
             let reason = format!("cannot write the gRPC log {}: {error}", self.destination.display());

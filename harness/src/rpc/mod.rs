@@ -7,6 +7,7 @@ pub mod log;
 pub mod methods;
 mod outbox;
 mod peer;
+mod status;
 
 pub use answers::Answers;
 pub use connection::Connection;
@@ -20,11 +21,17 @@ use tonic::Status;
 pub struct Unanswered {
     pub cause: Cause,
     pub status: Status,
+    /// The peer reset the stream, so the status does not say whether it had done the work.
+    pub was_reset: bool,
 }
 
 impl Unanswered {
     fn new(cause: Cause, status: Status) -> Self {
-        Self { cause, status }
+        Self { cause, status, was_reset: false }
+    }
+
+    fn lost(cause: impl std::fmt::Display) -> Self {
+        Self::new(Cause::Lost, Status::unavailable(format!("the connection was lost ({cause})")))
     }
 
     fn garbled(problem: impl ToString) -> Self {

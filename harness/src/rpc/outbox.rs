@@ -1,6 +1,6 @@
 //! Gathers what a connection has to send, so that it takes one system call and wakes the peer once.
 //!
-//! By itself h2 writes each message apart, and each acknowledgement of the ping that Go sends with every answer. For
+//! By itself h2 writes each message apart, and each acknowledgement of the ping that Go sends with every response. For
 //! small calls, those writes cost more than all the rest.
 
 use std::{
@@ -35,7 +35,7 @@ impl Outbox {
         std::future::poll_fn(|context| {
             let outcome = writer.as_mut().poll(context);
             let mut socket = self.0.lock();
-            // The answer that came with a ping is about to lead to the next request, which can take the acknowledgement
+            // The response that came with a ping is about to lead to the next request, which can take the acknowledgement
             // along. Yielding gives its task a turn first.
             has_yielded = !has_yielded && outcome.is_pending() && (1..=CONTROL_BYTES).contains(&socket.buffer().len());
             if has_yielded {
