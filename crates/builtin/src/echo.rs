@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status};
 use super::{
     bags,
     monitor::Component,
-    server::{self, Answer},
+    server::{self, Handled},
 };
 
 #[derive(Default, Deserialize)]
@@ -58,69 +58,69 @@ fn decode_yaml(arguments: &Bag) -> Result<Bag, Status> {
 
 #[tonic::async_trait]
 impl ResourceProvider for Echo {
-    async fn handshake(&self, _: Request<ProviderHandshakeRequest>) -> Answer<ProviderHandshakeResponse> {
+    async fn handshake(&self, _: Request<ProviderHandshakeRequest>) -> Handled<ProviderHandshakeResponse> {
         Ok(Response::new(server::handshake()))
     }
 
-    async fn attach(&self, _: Request<PluginAttach>) -> Answer<()> {
+    async fn attach(&self, _: Request<PluginAttach>) -> Handled<()> {
         Ok(Response::new(()))
     }
 
-    async fn get_plugin_info(&self, _: Request<()>) -> Answer<PluginInfo> {
+    async fn get_plugin_info(&self, _: Request<()>) -> Handled<PluginInfo> {
         Ok(Response::new(server::plugin_info()))
     }
 
-    async fn parameterize(&self, request: Request<ParameterizeRequest>) -> Answer<ParameterizeResponse> {
+    async fn parameterize(&self, request: Request<ParameterizeRequest>) -> Handled<ParameterizeResponse> {
         server::parameterized(request.get_ref()).map(Response::new)
     }
 
-    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
+    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Handled<GetSchemaResponse> {
         Ok(Response::new(GetSchemaResponse { schema: self.schema().to_string() }))
     }
 
-    async fn check_config(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+    async fn check_config(&self, request: Request<CheckRequest>) -> Handled<CheckResponse> {
         self.check(request).await
     }
 
-    async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
+    async fn diff_config(&self, request: Request<DiffRequest>) -> Handled<DiffResponse> {
         self.diff(request).await
     }
 
-    async fn configure(&self, _: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
+    async fn configure(&self, _: Request<ConfigureRequest>) -> Handled<ConfigureResponse> {
         Ok(Response::new(server::configured()))
     }
 
-    async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+    async fn check(&self, request: Request<CheckRequest>) -> Handled<CheckResponse> {
         Ok(Response::new(CheckResponse { inputs: request.into_inner().news, failures: Vec::new() }))
     }
 
-    async fn diff(&self, _: Request<DiffRequest>) -> Answer<DiffResponse> {
+    async fn diff(&self, _: Request<DiffRequest>) -> Handled<DiffResponse> {
         Ok(Response::new(DiffResponse::default()))
     }
 
-    async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
+    async fn create(&self, request: Request<CreateRequest>) -> Handled<CreateResponse> {
         let CreateRequest { urn, name, properties, preview, .. } = request.into_inner();
         // Older engines send no name.
         let id = if preview { None } else { [name, urn].into_iter().find(|text| !text.is_empty()) };
         Ok(Response::new(CreateResponse { id: id.unwrap_or_default(), properties, ..Default::default() }))
     }
 
-    async fn read(&self, request: Request<ReadRequest>) -> Answer<ReadResponse> {
+    async fn read(&self, request: Request<ReadRequest>) -> Handled<ReadResponse> {
         let ReadRequest { id, properties, inputs, .. } = request.into_inner();
         let properties = Bag::from(properties).field();
         let inputs = inputs.or_else(|| properties.clone());
         Ok(Response::new(ReadResponse { id, properties, inputs, ..Default::default() }))
     }
 
-    async fn update(&self, request: Request<UpdateRequest>) -> Answer<UpdateResponse> {
+    async fn update(&self, request: Request<UpdateRequest>) -> Handled<UpdateResponse> {
         Ok(Response::new(UpdateResponse { properties: request.into_inner().news, ..Default::default() }))
     }
 
-    async fn delete(&self, _: Request<DeleteRequest>) -> Answer<()> {
+    async fn delete(&self, _: Request<DeleteRequest>) -> Handled<()> {
         Ok(Response::new(()))
     }
 
-    async fn invoke(&self, request: Request<InvokeRequest>) -> Answer<InvokeResponse> {
+    async fn invoke(&self, request: Request<InvokeRequest>) -> Handled<InvokeResponse> {
         let InvokeRequest { tok, args, .. } = request.into_inner();
         let result = match self.invokes.get(&tok) {
             Some(canned) => Bag::encode(canned),
@@ -130,7 +130,7 @@ impl ResourceProvider for Echo {
         Ok(Response::new(InvokeResponse { r#return: result.field(), failures: Vec::new() }))
     }
 
-    async fn call(&self, request: Request<CallRequest>) -> Answer<CallResponse> {
+    async fn call(&self, request: Request<CallRequest>) -> Handled<CallResponse> {
         let CallRequest { tok, args, mut arg_dependencies, .. } = request.into_inner();
         if let Some(canned) = self.invokes.get(&tok) {
             return Ok(Response::new(CallResponse { r#return: Bag::encode(canned).field(), ..Default::default() }));
@@ -146,7 +146,7 @@ impl ResourceProvider for Echo {
         }))
     }
 
-    async fn construct(&self, request: Request<ConstructRequest>) -> Answer<ConstructResponse> {
+    async fn construct(&self, request: Request<ConstructRequest>) -> Handled<ConstructResponse> {
         let mut request = request.into_inner();
         let canned = self.components.get(&request.r#type).map(Bag::encode).unwrap_or_default();
         let state = bags::overlaid(&request.inputs.take().into(), &canned)?;
@@ -154,7 +154,7 @@ impl ResourceProvider for Echo {
         Component::register(request).await?.finish(state, sources).await.map(Response::new)
     }
 
-    async fn cancel(&self, _: Request<()>) -> Answer<()> {
+    async fn cancel(&self, _: Request<()>) -> Handled<()> {
         Ok(Response::new(()))
     }
 }

@@ -65,11 +65,11 @@ impl Component {
 
     /// Registers a child. Gives its URN and its ID, which is empty in a creating preview.
     pub async fn add(&self, child: RegisterResourceRequest) -> Result<(String, String), Status> {
-        let answer = self.monitor.clone().register_resource(child).await?.into_inner();
-        Ok((answer.urn, answer.id))
+        let response = self.monitor.clone().register_resource(child).await?.into_inner();
+        Ok((response.urn, response.id))
     }
 
-    /// Registers the outputs, and gives Construct's answer.
+    /// Registers the outputs, and gives Construct's response.
     pub async fn finish(mut self, state: Bag, sources: BTreeMap<String, Urns>) -> Result<ConstructResponse, Status> {
         let outputs = RegisterResourceOutputsRequest { urn: self.urn.clone(), outputs: state.field() };
         self.monitor.register_resource_outputs(outputs).await?;

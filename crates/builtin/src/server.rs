@@ -26,12 +26,12 @@ const HEADER_LIST_BYTES: u32 = 16 << 20;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub type Answer<T> = Result<Response<T>, Status>;
+pub type Handled<T> = Result<Response<T>, Status>;
 
 /// Starts `provider`, prints its port and serves it.
 pub fn serve<P: ResourceProvider>(provider: impl Future<Output = Result<P, Status>>) -> Result<(), Error> {
     // A shell's `&` leaves SIGINT ignored.
-    set_interrupt(SigHandler::SigDfl);
+    set_disposition(Signal::SIGINT, SigHandler::SigDfl);
     // As Go does, so that a leak of descriptors shows as growth long before it shows as errors.
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = [most, 10_240].into_iter().any(|soft| setrlimit(Resource::RLIMIT_NOFILE, soft, most).is_ok());
@@ -51,11 +51,11 @@ pub fn serve<P: ResourceProvider>(provider: impl Future<Output = Result<P, Statu
     Ok(served?)
 }
 
-/// Sets what SIGINT does to `SigDfl` or `SigIgn`.
-pub fn set_interrupt(disposition: SigHandler) {
+/// Sets what a signal does to `SigDfl` or `SigIgn`.
+pub fn set_disposition(of: Signal, disposition: SigHandler) {
     debug_assert!(matches!(disposition, SigHandler::SigDfl | SigHandler::SigIgn));
     // SAFETY: neither disposition runs any code.
-    let _ = unsafe { signal(Signal::SIGINT, disposition) };
+    let _ = unsafe { signal(of, disposition) };
 }
 
 /// A connection to the engine's `HOST:PORT`, made on first use.

@@ -2,7 +2,9 @@
 
 mod fold;
 mod log;
+mod masking;
 mod recorder;
+mod writer;
 
 pub use log::{EVENTS_FILE, read_events};
 pub use recorder::{Measured, Recorder};

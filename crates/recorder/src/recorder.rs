@@ -17,15 +17,16 @@ use pulumi_stress_proto::{Bag, Carrier, Malformed, Scan};
 use serde_json::Value;
 
 use model::{Method, Micros, micros, timeline::*};
-use secrets::Masker;
+use secrets::Secrets;
 
-use crate::{EVENTS_FILE, fold::Fold, log::Writer};
+use crate::{EVENTS_FILE, fold::Fold, masking, writer::Writer};
 
 /// Beyond this many calls, a run lists them no longer, but folds them.
 const LISTED_CALLS: u64 = 100_000;
 /// Beyond this many, log messages are dropped, unless they are errors; those have the same allowance again.
 const STORED_LOGS: u32 = 2_000;
-const LONGEST_TEXT: usize = 32 << 10;
+/// Once bags of this size wait for their secrets to be learnt, the log's thread is told to.
+const UNREAD_BYTES: usize = 1 << 20;
 
 /// A message's size, and what is wrong with its bags.
 pub type Measured = (Size, Option<Malformed>);
@@ -38,7 +39,9 @@ struct Shared {
     began: Instant,
     folder: PathBuf,
     next_process: AtomicU32,
-    masker: Mutex<Masker>,
+    secrets: Secrets,
+    /// The files of evidence so far.
+    evidence: Mutex<Vec<PathBuf>>,
     state: Mutex<State>,
 }
 
@@ -58,9 +61,10 @@ struct State {
 impl Recorder {
     /// Starts the clock and the event log in `folder`, which must exist.
     pub fn start(folder: &Path, info: RunInfo) -> io::Result<Self> {
+        let secrets = Secrets::default();
         let state = State {
             history: History::default(),
-            log: Writer::create(folder)?,
+            log: Writer::create(folder.join(EVENTS_FILE), secrets.clone())?,
             fold: None,
             next_call: 0,
             logs: [0; 2],
@@ -71,7 +75,8 @@ impl Recorder {
             began: Instant::now(),
             folder: folder.to_owned(),
             next_process: AtomicU32::new(0),
-            masker: Mutex::default(),
+            secrets,
+            evidence: Mutex::default(),
             state: Mutex::new(state),
         }));
         recorder.record_at(0, EventKind::RunStarted(Box::new(RunInfo { format: EVENTS_FORMAT, ..info })));
@@ -97,8 +102,16 @@ impl Recorder {
 
     /// Records something whose time is known from elsewhere, such as a line of Pulumi's own log.
     pub fn record_at(&self, at: Micros, mut what: EventKind) {
-        self.mask_event(&mut what);
-        self.0.state.lock().record(at, what);
+        masking::prepare(&mut what, &self.0.secrets);
+        let is_last = matches!(what, EventKind::RunEnded);
+        if is_last {
+            self.mask_evidence_again();
+        }
+        let mut state = self.0.state.lock();
+        state.record(at, what);
+        if is_last {
+            state.log.mask_again();
+        }
     }
 
     /// Records the start of a call. `size` is what [`Self::measure`] gave for its request.
@@ -111,6 +124,9 @@ impl Recorder {
         request: &impl Carrier,
         mut size: Size,
     ) -> CallId {
+        if urn.as_deref().is_some_and(|urn| urn.contains(secrets::find::KUBERNETES_SECRET)) {
+            request.each_bag(&mut |_, bag| self.learn_secrets(bag));
+        }
         let mut state = self.0.state.lock();
         state.describe_if_record(method, false, &mut size, || Shape::of(request));
         let call = state.next_call;
@@ -166,29 +182,50 @@ impl Recorder {
 
     /// Puts what is recorded on disk. Fails, for good, once anything could not be written.
     pub fn flush(&self) -> anyhow::Result<()> {
-        let path = || self.0.folder.join(EVENTS_FILE);
-        let mut state = self.0.state.lock();
-        state.log.flush().map_err(|error| anyhow::anyhow!("cannot write {}: {error}", path().display()))
+        self.0.state.lock().log.wait();
+        self.check_log()
+    }
+
+    /// [`Self::flush`] for the time when calls are being measured: it does not wait, so a later one reports a failure.
+    pub fn flush_in_background(&self) -> anyhow::Result<()> {
+        let (now, mut state) = (self.now(), self.0.state.lock());
+        state.log.send_batch();
+        masking::long_calls(&mut state.history, now, &self.0.secrets);
+        drop(state);
+        self.check_log()
+    }
+
+    fn check_log(&self) -> anyhow::Result<()> {
+        match self.0.state.lock().log.failure() {
+            Some(error) => anyhow::bail!("cannot write {}: {error}", self.0.folder.join(EVENTS_FILE).display()),
+            None => Ok(()),
+        }
+    }
+
+    /// All that the run has learnt to be secret.
+    pub fn secrets(&self) -> &Secrets {
+        &self.0.secrets
     }
 
     /// Masks `secret` from now on.
     pub fn add_secret(&self, secret: &str) {
-        self.0.masker.lock().add(secret);
+        self.0.secrets.masker().add(secret);
     }
 
     /// Masks every secret in an encoded bag from now on.
     pub fn learn_secrets(&self, bag: &Bytes) {
-        if let Ok(tree) = Bag::from(bag.clone()).decode() {
-            self.0.masker.lock().add_from(&tree.into());
+        let unread = self.0.secrets.add_later(bag.clone().into());
+        if (UNREAD_BYTES..UNREAD_BYTES + bag.len()).contains(&unread) {
+            self.0.state.lock().log.send_batch();
         }
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.0.masker.lock().mask(text).into_owned()
+        self.0.secrets.masker().mask(text).into_owned()
     }
 
     pub fn mask_tree(&self, tree: &mut Value) {
-        self.0.masker.lock().mask_tree(tree);
+        self.0.secrets.masker().mask_tree(tree);
     }
 
     /// Saves `text`, masked, as a new file of evidence. Gives its path within the run's folder.
@@ -198,34 +235,24 @@ impl Recorder {
             (1..).map(|number| format!("evidence/{number}-{name}")).find(|file| !self.0.folder.join(file).exists())?;
         let saved = fs::create_dir_all(self.0.folder.join("evidence"))
             .and_then(|()| fs::write(self.0.folder.join(&free), self.mask(text)));
-        if let Err(error) = &saved {
-            let reason = format!("cannot write {}: {error}", self.0.folder.join(&free).display());
-            self.record(EventKind::Inconclusive { reason });
-        }
-        saved.ok().map(|()| free)
+        self.0.evidence.lock().push(self.0.folder.join(&free));
+        saved.map_err(|error| self.record_unwritable(&self.0.folder.join(&free), &error)).ok().map(|()| free)
     }
 
-    fn mask_event(&self, what: &mut EventKind) {
-        let clean = |text: &mut String| {
-            self.0.masker.lock().mask_in_place(text);
-            if text.len() > LONGEST_TEXT {
-                // A stack trace has its point at one end or the other.
-                let cut =
-                    text.floor_char_boundary(LONGEST_TEXT / 2)..text.floor_char_boundary(text.len() - LONGEST_TEXT / 2);
-                text.replace_range(cut, "\n…\n");
+    /// A value may turn out to be a secret only after it was saved.
+    fn mask_evidence_again(&self) {
+        let files = std::mem::take(&mut *self.0.evidence.lock());
+        for file in files.into_iter().filter(|_| self.0.secrets.masker().revision() > 0) {
+            let mut text = fs::read_to_string(&file).unwrap_or_default();
+            let has_secret = self.0.secrets.masker().mask_in_place(&mut text);
+            if has_secret && let Err(error) = fs::write(&file, text) {
+                self.record_unwritable(&file, &error);
             }
-        };
-        match what {
-            EventKind::CallEnded(CallEnd { error: Some(error), .. }) => clean(&mut error.message),
-            EventKind::Log { message: text, .. }
-            | EventKind::Orphan { command: text, .. }
-            | EventKind::Note { text }
-            | EventKind::Inconclusive { reason: text }
-            | EventKind::LeftBehind { id: Some(text), .. } => clean(text),
-            EventKind::Evidence(evidence) => evidence.lines.iter_mut().for_each(clean),
-            EventKind::Fault(finding) => clean(&mut finding.message),
-            _ => {}
         }
+    }
+
+    fn record_unwritable(&self, file: &Path, error: &io::Error) {
+        self.record(EventKind::Inconclusive { reason: format!("cannot write {}: {error}", file.display()) });
     }
 }
 

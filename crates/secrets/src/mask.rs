@@ -1,143 +1,165 @@
-//! Keeps the values of secrets out of everything that is stored or shown.
+//! Replaces known secrets wherever their text appears.
 
-use std::{borrow::Cow, collections::HashSet};
+use std::{borrow::Cow, collections::HashSet, hash::BuildHasher, ops::Range};
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use foldhash::quality::RandomState;
 use pulumi_stress_proto::special;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::escapes;
+use crate::{
+    MASK,
+    decode::{Base64, Unescaped},
+    find,
+    fingerprints::Fingerprints,
+    quoted, redact,
+};
 
-/// Masking a shorter secret, such as "1" or "on", would garble every message and so give it away.
-const SHORTEST: usize = 4;
-/// Of a longer secret, each piece of this length is masked by itself, so that an excerpt is caught too.
-const PIECE: usize = 256;
-pub const MASK: &str = "[secret]";
+/// A JSON log line may hold an error that quotes JSON with a URL in it.
+const MOST_ESCAPINGS: u8 = 3;
+/// A longer secret is no part of a query string, where a space becomes `+`.
+const LONGEST_IN_QUERY: usize = 4 << 10;
+/// The fields of events and results that name our own things, and that other fields or files refer to.
+const OWN_FIELDS: [&str; 8] = ["evidence", "file", "folder", "method", "scenario", "signal", "started", "target"];
 
+/// It keeps only hashes of the secrets. Adding one costs time in proportion to its length, and so does masking a text.
 #[derive(Default)]
 pub struct Masker {
-    patterns: HashSet<String>,
-    /// Built when it is needed, since most secrets never meet any text.
-    matcher: Option<AhoCorasick>,
+    fingerprints: Fingerprints,
+    /// The hashes of whole secrets, since most are seen in many messages.
+    added: HashSet<u64, RandomState>,
 }
 
 impl Masker {
     /// Masks `secret` as it is, line by line, however it is escaped, and in base64, alone or within a longer text.
     pub fn add(&mut self, secret: &str) {
-        if secret.len() < SHORTEST || special::UNKNOWNS.contains(&secret) || self.patterns.contains(secret) {
+        if special::UNKNOWNS.contains(&secret) || !self.added.insert(self.added.hasher().hash_one(secret)) {
             return;
         }
-        let forms = spellings(secret).into_iter().chain([secret.replace(' ', "+")]).chain(within_base64(secret));
-        let forms = Vec::from_iter(forms);
-        for mut form in forms.iter().map(String::as_str).chain(secret.lines().map(str::trim)) {
-            while form.len() >= SHORTEST {
-                let length = if form.len() < 2 * PIECE { form.len() } else { form.floor_char_boundary(PIECE) };
-                if self.patterns.insert(form[..length].to_owned()) {
-                    self.matcher = None;
-                }
-                form = &form[length..];
-            }
+        self.fingerprints.insert(secret.as_bytes());
+        for line in secret.lines().map(str::trim).filter(|line| line.len() < secret.len()) {
+            self.fingerprints.insert(line.as_bytes());
+        }
+        if secret.len() <= LONGEST_IN_QUERY && secret.contains(' ') && !secret.contains('\n') {
+            self.fingerprints.insert(secret.replace(' ', "+").as_bytes());
         }
     }
 
     /// Masks the text of every secret in a tree.
     pub fn add_from(&mut self, tree: &Value) {
-        for secret in special::descendants(tree).filter(|value| holds_secret(value)) {
-            for value in special::descendants(&secret["value"]) {
-                match value {
-                    Value::String(text) if !is_signature(text) => self.add(text),
-                    Value::Number(number) => self.add(&number.to_string()),
-                    _ => {}
-                }
-            }
-        }
+        find::secrets(tree, &mut |secret| self.add(secret));
     }
 
-    pub fn mask<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
-        if self.patterns.is_empty() {
-            return text.into();
-        }
-        let matcher = self.matcher.get_or_insert_with(|| {
-            let builder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.patterns);
-            builder.expect("the patterns are short")
-        });
-        let mut found: Vec<_> = matcher.find_iter(text).map(|found| (found.start(), found.end())).collect();
-        if text.contains(['%', '\\']) {
-            let (plain, offsets) = escapes::undone(text);
-            found.extend(matcher.find_iter(&plain).map(|found| (offsets[found.start()], offsets[found.end()])));
-            found.sort_unstable();
+    /// It changes whenever a secret is added, so that text that was masked before can be masked again.
+    pub fn revision(&self) -> usize {
+        self.fingerprints.len()
+    }
+
+    /// Whether [`Self::mask`] would change `text`.
+    pub fn finds_any(&self, text: &str) -> bool {
+        matches!(self.mask(text), Cow::Owned(_))
+    }
+
+    /// Masking a text twice gives the same as masking it once.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut found = Vec::from_iter(quoted::in_program(text));
+        if self.revision() > 0 {
+            self.find(text.as_bytes(), MOST_ESCAPINGS, &mut |range| match found.last_mut() {
+                Some(last) if (last.start..=last.end).contains(&range.start) => last.end = last.end.max(range.end),
+                _ => found.push(range),
+            });
         }
         if found.is_empty() {
             return text.into();
         }
+        found.extend(text.match_indices(MASK).map(|(start, _)| start..start + MASK.len()));
+        found.sort_unstable_by_key(|range| range.start);
         let (mut masked, mut done) = (String::new(), 0);
-        for (start, end) in found {
-            masked += text.get(done..start).unwrap_or_default();
+        for range in found {
+            masked += text.get(done..text.floor_char_boundary(range.start)).unwrap_or_default();
             masked += if masked.ends_with(MASK) { "" } else { MASK };
-            done = done.max(text.ceil_char_boundary(end));
+            done = done.max(text.ceil_char_boundary(range.end));
         }
-        (masked + &text[done..]).into()
+        masked += &text[done..];
+        if masked == text { text.into() } else { masked.into() }
     }
 
-    pub fn mask_in_place(&mut self, text: &mut String) {
-        if let Cow::Owned(masked) = self.mask(text) {
-            *text = masked;
+    fn find(&self, text: &[u8], escapings: u8, found: &mut dyn FnMut(Range<usize>)) {
+        self.fingerprints.find(text, &mut |range| found(range));
+        match Unescaped::of(text).filter(|_| escapings > 0) {
+            Some(plain) => self.find(&plain.bytes, escapings - 1, &mut |range| found(plain.source(range))),
+            None => Base64::each(text, |plain| {
+                self.fingerprints.find(plain.bytes, &mut |range| found(plain.source(range)));
+            }),
         }
     }
 
-    /// Masks a tree: secrets whole, and their text wherever it reappears unmarked.
-    pub fn mask_tree(&mut self, tree: &mut Value) {
+    /// Tells whether there was a secret.
+    pub fn mask_in_place(&self, text: &mut String) -> bool {
+        let Cow::Owned(masked) = self.mask(text) else { return false };
+        *text = masked;
+        true
+    }
+
+    /// Masks a tree of properties: secrets whole, and their text wherever it reappears unmarked, in keys too.
+    pub fn mask_tree(&self, tree: &mut Value) {
+        redact::whole_secrets(tree, &mut |secret| *secret = MASK.into());
         let mut pending = vec![tree];
         while let Some(value) = pending.pop() {
-            if holds_secret(value) {
-                *value = MASK.into();
-                continue;
-            }
-            // A manifest cannot mark these, as an SDK does.
-            if value["apiVersion"] == "v1" && value["kind"] == "Secret" {
-                for key in ["data", "stringData"] {
-                    let entries = value.get_mut(key).and_then(Value::as_object_mut);
-                    entries.into_iter().flat_map(|all| all.values_mut()).for_each(|entry| *entry = MASK.into());
-                }
-            }
             match value {
                 Value::Number(number) if self.mask(&number.to_string()) == MASK => *value = MASK.into(),
-                Value::String(text) => self.mask_in_place(text),
+                Value::String(text) => _ = self.mask_in_place(text),
                 Value::Array(items) => pending.extend(items),
-                Value::Object(fields) => pending.extend(fields.values_mut()),
+                Value::Object(fields) => {
+                    if fields.keys().any(|key| self.finds_any(key)) {
+                        let masked = |(key, field): (String, Value)| (self.mask(&key).into_owned(), field);
+                        *fields = std::mem::take(fields).into_iter().map(masked).collect();
+                    }
+                    pending.extend(fields.values_mut());
+                }
                 _ => {}
             }
         }
     }
+
+    /// Masks every text in an event, a result or the like, so that a field is safe without anybody listing it.
+    /// None if it has no secret.
+    pub fn mask_fields<T: Serialize + DeserializeOwned>(&self, record: &T) -> Option<T> {
+        let tree = serde_json::to_value(record).ok()?;
+        // A secret such as "error" may be in the name of a variant, which must stay what it is.
+        let is_variant = |text: &str| text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
+        let all = self.masked_fields(tree.clone(), |_| false)?;
+        T::deserialize(all).ok().or_else(|| T::deserialize(self.masked_fields(tree, is_variant)?).ok())
+    }
+
+    fn masked_fields(&self, mut tree: Value, is_spared: impl Fn(&str) -> bool) -> Option<Value> {
+        let (mut pending, mut has_changed) = (vec![("", &mut tree)], false);
+        while let Some((key, value)) = pending.pop() {
+            match value {
+                Value::String(text) if !OWN_FIELDS.contains(&key) && !is_spared(text) => {
+                    has_changed |= self.mask_in_place(text);
+                }
+                Value::Array(items) => pending.extend(items.iter_mut().map(|item| (key, item))),
+                Value::Object(fields) => pending.extend(fields.iter_mut().map(|(key, field)| (key.as_str(), field))),
+                _ => {}
+            }
+        }
+        has_changed.then_some(tree)
+    }
 }
 
-/// A secret as it is, escaped as in JSON, and in base64.
-pub fn spellings(secret: &str) -> [String; 3] {
-    let quoted = Value::from(secret).to_string();
-    [secret.into(), quoted[1..quoted.len() - 1].into(), BASE64_STANDARD.encode(secret)]
-}
-
-/// The characters that depend on the secret alone, for each place that it can have in a group of three bytes.
-fn within_base64(secret: &str) -> impl Iterator<Item = String> {
-    let whole_groups = move |skipped: usize| {
-        let rest = &secret.as_bytes()[skipped..];
-        BASE64_STANDARD.encode(&rest[..rest.len() / 3 * 3])
-    };
-    // Fewer characters would turn up in other base64 by chance.
-    (0..3).map(whole_groups).filter(|encoded| encoded.len() >= 8)
-}
-
-pub fn holds_secret(value: &Value) -> bool {
-    special::is_secret(value) || special::signature(value) == Some(special::OUTPUT) && value["secret"] == true
-}
-
-pub fn is_signature(text: &str) -> bool {
-    [special::SECRET, special::ASSET, special::ARCHIVE, special::REFERENCE, special::OUTPUT].contains(&text)
+impl<S: AsRef<str>> FromIterator<S> for Masker {
+    fn from_iter<I: IntoIterator<Item = S>>(secrets: I) -> Self {
+        let mut masker = Self::default();
+        secrets.into_iter().for_each(|secret| masker.add(secret.as_ref()));
+        masker
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use model::{Finding, Kind};
     use serde_json::json;
 
     use super::*;
@@ -190,5 +212,47 @@ mod tests {
         masker.add_from(&tree);
         masker.mask_tree(&mut tree);
         assert_eq!(tree, json!({"marked": "[secret]", "pin": "[secret]", "copy": ["x [secret]"]}));
+    }
+
+    #[test]
+    fn masks_a_secret_that_is_encoded_more_than_once() {
+        let masker = Masker::from_iter(["a\"b\\c>>>??"]);
+        let twice = json!(json!("a\"b\\c>>>??").to_string()).to_string();
+        assert_eq!(masker.mask(&twice), r#""\"[secret]\"""#);
+        assert_eq!(masker.mask("q=YSJiXGM%2BPj4%2FPw%3D%3D&r"), "q=[secret]&r");
+        assert_eq!(Masker::from_iter(["hush"]).mask("/v1/aHVzaA== and aHVzaA"), "/v1/[secret] and [secret]");
+    }
+
+    #[test]
+    fn masks_an_excerpt_of_a_long_secret() {
+        let long = String::from_iter((0..1000).map(|n| format!("{n:04}")));
+        let masked = Masker::from_iter([&long]).mask(&long[1001..1300]).into_owned();
+        assert!(masked.contains(MASK) && masked.len() < 2 * 64, "{masked}");
+    }
+
+    #[test]
+    fn masking_twice_changes_nothing_more() {
+        let masker = Masker::from_iter(["secret", "cret]"]);
+        assert_eq!(masker.mask("a secret"), "a [secret]");
+        assert!(!masker.finds_any("a [secret]"));
+    }
+
+    #[test]
+    fn masks_a_key() {
+        let mut tree = json!({"users": {"hunter2": 1, "other": 2}});
+        Masker::from_iter(["hunter2"]).mask_tree(&mut tree);
+        assert_eq!(tree, json!({"users": {MASK: 1, "other": 2}}));
+    }
+
+    #[test]
+    fn masks_every_field_of_a_record_but_keeps_its_variants() {
+        let finding = |text: &str| {
+            let place = Some(format!("a.{text}"));
+            Finding::new(Kind::Error, format!("an {text}")).with_path(place.clone()).with_site(place)
+        };
+        for secret in ["hunter2", "error"] {
+            assert_eq!(Masker::from_iter([secret]).mask_fields(&finding(secret)), Some(finding(MASK)));
+        }
+        assert_eq!(Masker::from_iter(["hunter2"]).mask_fields(&finding("other")), None);
     }
 }

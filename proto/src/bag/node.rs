@@ -6,6 +6,7 @@ use super::{
     Malformed, tree,
     wire::{Item, Kind, Span},
 };
+use crate::special;
 
 /// One value inside a bag, still encoded. Corrupt bytes look like the end of their object or array.
 #[derive(Clone, Copy)]
@@ -34,6 +35,11 @@ impl<'a> Node<'a> {
     pub fn get(self, key: &str) -> Option<Node<'a>> {
         let found = self.members().filter(|(name, _)| *name == key && self.is_object()).last();
         found.map(|(_, node)| node)
+    }
+
+    /// Whether it is a secret, or an output value that may be one. A path into it would give its keys away.
+    pub fn is_opaque(self) -> bool {
+        matches!(self.get(special::SIGNATURE).and_then(Node::as_str), Some(special::SECRET | special::OUTPUT))
     }
 
     pub fn is_object(self) -> bool {

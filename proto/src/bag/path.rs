@@ -1,4 +1,5 @@
-//! Names the property behind a measurement. Both walks go straight down, passing over siblings unread.
+//! Names the property behind a measurement. Both walks go straight down, passing over siblings unread, and
+//! stop at a secret.
 
 use super::Node;
 
@@ -18,7 +19,7 @@ pub fn heaviest(root: Node) -> String {
 
 fn descend<'a>(mut node: Node<'a>, choose: impl Fn(Node<'a>, bool) -> Option<(usize, (&'a str, Node<'a>))>) -> String {
     let mut path = String::new();
-    while let Some((index, (key, child))) = choose(node, path.is_empty()) {
+    while let Some((index, (key, child))) = choose(node, path.is_empty()).filter(|_| !node.is_opaque()) {
         node.extend_path(&mut path, index, key);
         node = child;
     }

@@ -3,13 +3,17 @@
 use std::{io, time::Duration};
 
 use model::Method;
-use nix::sys::{
-    resource::{Resource, setrlimit},
-    signal::{self, SigHandler, Signal},
+use nix::{
+    sys::{
+        resource::{Resource, setrlimit},
+        signal::{self, SigHandler, Signal},
+    },
+    time::{ClockId, clock_gettime},
 };
 use tonic::Status;
 
-use super::{Call, Surroundings};
+use super::{Call, Session};
+use crate::server;
 
 /// Uses one core from now on. The process still answers other calls, as one with a runaway goroutine does.
 pub fn start_spinning() -> io::Result<()> {
@@ -29,10 +33,7 @@ fn compute() {
 }
 
 fn thread_cpu_time() -> Duration {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is a valid place for the result.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).expect("every thread has this clock").into()
 }
 
 /// Uses this much CPU time, so that the cost is the same on a busy machine.
@@ -49,7 +50,7 @@ pub async fn burn(cost: Duration) {
 }
 
 /// Waits as a provider should: no longer than the request's timeout, and not after Cancel.
-pub async fn wait(time: Duration, call: &Call<'_>, surroundings: &Surroundings) -> Result<(), Status> {
+pub async fn wait(time: Duration, call: &Call<'_>, session: &Session) -> Result<(), Status> {
     if time.is_zero() {
         return Ok(());
     }
@@ -57,7 +58,7 @@ pub async fn wait(time: Duration, call: &Call<'_>, surroundings: &Surroundings) 
     let sleep = tokio::time::sleep(timeout.unwrap_or(time));
     if call.method == Method::Cancel {
         sleep.await;
-    } else if surroundings.cancelled.run_until_cancelled(sleep).await.is_none() {
+    } else if session.cancelled.run_until_cancelled(sleep).await.is_none() {
         return Err(Status::unknown(format!("{} was cancelled", call.method)));
     }
     timeout.map_or(Ok(()), |_| Err(Status::unknown(format!("{} timed out after {} s", call.method, call.timeout))))
@@ -68,8 +69,8 @@ pub fn crash(message: &str, code: Option<u8>, by: Option<Signal>) -> ! {
     eprintln!("panic: {message}");
     if let Some(by) = by {
         let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-        // SAFETY: the default disposition runs no code. Rust's own handler would swallow a raised SIGSEGV.
-        let _ = unsafe { signal::signal(by, SigHandler::SigDfl) };
+        // Rust's own handler would swallow a raised SIGSEGV.
+        server::set_disposition(by, SigHandler::SigDfl);
         let _ = signal::raise(by);
     }
     std::process::exit(code.unwrap_or(2).into())
@@ -81,12 +82,11 @@ mod tests {
 
     #[tokio::test]
     async fn a_wait_ends_at_the_timeout_and_on_cancel() {
-        let (hour, surroundings) = (Duration::from_secs(3600), Surroundings::default());
-        let failure =
-            wait(hour, &Call { timeout: 0.001, ..Call::of(Method::Create) }, &surroundings).await.unwrap_err();
+        let (hour, session) = (Duration::from_secs(3600), Session::default());
+        let failure = wait(hour, &Call { timeout: 0.001, ..Call::of(Method::Create) }, &session).await.unwrap_err();
         assert_eq!(failure.message(), "Create timed out after 0.001 s");
-        surroundings.cancelled.cancel();
-        let failure = wait(hour, &Call::of(Method::Create), &surroundings).await.unwrap_err();
+        session.cancelled.cancel();
+        let failure = wait(hour, &Call::of(Method::Create), &session).await.unwrap_err();
         assert_eq!(failure.message(), "Create was cancelled");
     }
 }

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use nix::sys::signal::SigHandler;
+use nix::sys::signal::{SigHandler, Signal};
 
 use crate::server;
 
@@ -43,7 +43,7 @@ pub fn child(life: Duration, own_session: bool) -> io::Result<()> {
     let mut sleep = Command::new("sleep");
     sleep.arg(life.as_secs().max(1).to_string()).stdin(Stdio::null());
     let detach = move || {
-        server::set_interrupt(SigHandler::SigIgn);
+        server::set_disposition(Signal::SIGINT, SigHandler::SigIgn);
         if own_session {
             nix::unistd::setsid()?;
         }

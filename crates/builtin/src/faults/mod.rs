@@ -2,11 +2,11 @@
 //!
 //! Those that are a matter of a resource's life, such as a perpetual diff, are in `reference::thing`.
 
-mod answers;
 mod hangs;
 mod leaks;
+mod logging;
+mod responses;
 mod rule;
-mod voice;
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -15,7 +15,7 @@ use std::{
 
 use bytes::Bytes;
 use model::Method;
-use nix::sys::signal::SigHandler;
+use nix::sys::signal::{SigHandler, Signal};
 use pulumi_stress_proto::Bag;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -23,8 +23,8 @@ use tonic::{Status, transport::Channel};
 
 use self::rule::Rule;
 pub use self::{
-    answers::Reply,
     hangs::{burn, crash, wait},
+    responses::Reply,
     rule::{Fault, START, Time},
 };
 use super::server;
@@ -80,29 +80,29 @@ impl<'a> Call<'a> {
 
 /// What a fault may need beyond its call.
 #[derive(Clone, Default)]
-pub struct Surroundings {
+pub struct Session {
     pub engine: Option<Channel>,
     pub cancelled: CancellationToken,
 }
 
-/// The rules that strike one call, each with how many calls it has struck.
-pub struct Struck<'a>(Vec<(&'a Rule, u64)>);
+/// The rules that one call has triggered, each with how often it has been triggered so far.
+pub struct Triggered<'a>(Vec<(&'a Rule, u64)>);
 
-impl<'a> Struck<'a> {
+impl<'a> Triggered<'a> {
     pub fn among(lists: impl Iterator<Item = &'a Faults>, call: &Call) -> Self {
-        Self(lists.flat_map(|faults| &faults.0).filter_map(|rule| Some((rule, rule.strikes(call)?))).collect())
+        Self(lists.flat_map(|faults| &faults.0).filter_map(|rule| Some((rule, rule.triggers(call)?))).collect())
     }
 
     pub fn rule(&self, fault: Fault) -> Option<&Rule> {
         self.0.iter().map(|(rule, _)| *rule).find(|rule| rule.fault == fault)
     }
 
-    pub fn by(&self, fault: Fault) -> bool {
+    pub fn has(&self, fault: Fault) -> bool {
         self.rule(fault).is_some()
     }
 
     /// What happens before the call's own work, in the order of the rules.
-    pub async fn before(&self, call: &Call<'_>, surroundings: &Surroundings) -> Result<(), Status> {
+    pub async fn before(&self, call: &Call<'_>, session: &Session) -> Result<(), Status> {
         const SECOND: Duration = Duration::from_secs(1);
         for &(rule, nth) in &self.0 {
             let message = rule.message.as_deref().unwrap_or("the reference provider was asked to fail");
@@ -114,22 +114,22 @@ impl<'a> Struck<'a> {
                 Fault::Block => std::future::pending().await,
                 Fault::Crash => crash(message, rule.code, rule.signal),
                 Fault::Error => return Err(Status::unknown(message)),
-                Fault::Slow => wait(rule.time_or(SECOND), call, surroundings).await?,
+                Fault::Slow => wait(rule.time_or(SECOND), call, session).await?,
                 Fault::IgnoreCancel => tokio::time::sleep(rule.time_or(SECOND * 3600)).await,
                 Fault::Busy => burn(rule.time_or(SECOND)).await,
                 Fault::Slowing => burn(rule.time_or(Duration::from_micros(10)).saturating_mul(nth as u32)).await,
                 Fault::BackgroundSpin if nth == 1 => hangs::start_spinning()?,
                 Fault::NoHandshake => return Err(Status::unimplemented("method Handshake not implemented")),
-                Fault::KeepAlive => server::set_interrupt(SigHandler::SigIgn),
+                Fault::KeepAlive => server::set_disposition(Signal::SIGINT, SigHandler::SigIgn),
                 Fault::Orphan => leaks::child(rule.time_or(SECOND * 600), rule.session)?,
                 Fault::LeakMemory => leaks::memory(rule.bytes_or(20 << 10)),
                 Fault::LeakDescriptor => leaks::descriptor()?,
                 Fault::LeakThread => leaks::thread()?,
                 Fault::LeakConnection => leaks::connection()?,
-                Fault::HugeTrailers => return Err(answers::huge_error(message, rule.bytes_or(1 << 20))),
-                Fault::FloodOutput => voice::flood_output(rule.bytes_or(10 << 20)).await,
-                Fault::FloodLog => voice::flood_log(rule.count.unwrap_or(10_000), call, surroundings).await?,
-                Fault::LeakSecret => voice::tell_secrets(rule.into, call, surroundings).await?,
+                Fault::HugeTrailers => return Err(responses::huge_error(message, rule.bytes_or(1 << 20))),
+                Fault::FloodOutput => logging::flood_output(rule.bytes_or(10 << 20)).await,
+                Fault::FloodLog => logging::flood_log(rule.count.unwrap_or(10_000), call, session).await?,
+                Fault::LeakSecret => logging::leak_secrets(rule.into, call, session).await?,
                 Fault::FailOnUnknown if call.inputs.scan().is_ok_and(|scan| scan.marks.unknown) => {
                     return Err(Status::unknown("an input is not known yet"));
                 }
@@ -139,12 +139,12 @@ impl<'a> Struck<'a> {
         Ok(())
     }
 
-    /// What happens to the answer.
+    /// What happens to the response.
     pub fn after(&self, call: &Call, reply: &mut impl Reply) -> Result<(), Status> {
         let Some(field) = reply.bag() else { return Ok(()) };
         for (rule, _) in &self.0 {
-            if let Some(spoilt) = answers::spoilt(rule, call, &field.clone().into())? {
-                *field = spoilt.field();
+            if let Some(altered) = responses::altered(rule, call, &field.clone().into())? {
+                *field = altered.field();
             }
         }
         Ok(())

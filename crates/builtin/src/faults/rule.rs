@@ -1,4 +1,4 @@
-//! How a fault is asked for, and which calls it strikes.
+//! How a fault is asked for, and which calls trigger it.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering},
@@ -122,7 +122,7 @@ impl Fault {
 /// Where a secret leaks to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outlet {
+pub enum LeakTarget {
     #[default]
     Answer,
     Error,
@@ -188,17 +188,17 @@ pub struct Rule {
     #[serde(default)]
     pub session: bool,
     #[serde(default)]
-    pub into: Outlet,
+    pub into: LeakTarget,
     pub properties: Option<Map<String, Value>>,
 
     #[serde(skip)]
     matched: AtomicU64,
     #[serde(skip)]
-    struck: AtomicU64,
+    triggered: AtomicU64,
 }
 
 impl Rule {
-    /// Refuses a rule that could never strike, which would pass for a healthy provider.
+    /// Refuses a rule that no call could trigger, which would pass for a healthy provider.
     pub fn validate(&self) -> Result<(), String> {
         let possible = Vec::from_iter(self.fault.methods().unwrap_or(&METHODS).iter().map(|method| method.name()));
         match &self.method {
@@ -219,12 +219,12 @@ impl Rule {
             && self.when.as_ref().is_none_or(|key| call.inputs.get(key).is_some())
     }
 
-    /// Counts the call. If it is struck, gives how many have been, this one included.
-    pub fn strikes(&self, call: &Call) -> Option<u64> {
+    /// Counts the call. If it triggers the rule, gives how many calls have, this one included.
+    pub fn triggers(&self, call: &Call) -> Option<u64> {
         let due = self.matches(call)
             && self.matched.fetch_add(1, Ordering::Relaxed) >= self.after
             && self.chance.is_none_or(|chance| f64::from(random() as u32) < chance * 2f64.powi(32));
-        let nth = due.then(|| self.struck.fetch_add(1, Ordering::Relaxed) + 1)?;
+        let nth = due.then(|| self.triggered.fetch_add(1, Ordering::Relaxed) + 1)?;
         self.times.is_none_or(|most| nth <= most).then_some(nth)
     }
 
@@ -253,28 +253,28 @@ mod tests {
     #[test]
     fn a_rule_picks_calls_by_method_resource_property_and_preview() {
         let inputs = Bag::from_value(&json!({"poison": 1})).field();
-        let strikes = |mut asked: Value, preview| {
+        let triggers = |mut asked: Value, preview| {
             asked["fault"] = "spin".into();
-            rule(asked).strikes(&Call { preview, ..Call::about(Method::Create, URN, &inputs) }).is_some()
+            rule(asked).triggers(&Call { preview, ..Call::about(Method::Create, URN, &inputs) }).is_some()
         };
         for asked in [json!({}), json!({"resource": "a::b"}), json!({"resource": "*Thing*", "when": "poison"})] {
-            assert!(strikes(asked.clone(), false) && !strikes(asked, true));
+            assert!(triggers(asked.clone(), false) && !triggers(asked, true));
         }
         for asked in [json!({"method": "Check"}), json!({"resource": "b"}), json!({"when": "x"}), json!({"chance": 0})]
         {
-            assert!(!strikes(asked, false));
+            assert!(!triggers(asked, false));
         }
-        assert!(strikes(json!({"method": "*", "preview": true, "chance": 1}), true));
+        assert!(triggers(json!({"method": "*", "preview": true, "chance": 1}), true));
     }
 
     #[test]
     fn after_and_times_make_a_window() {
         let rule = rule(json!({"fault": "error", "after": 1, "times": 2}));
-        assert_eq!([(); 4].map(|()| rule.strikes(&Call::of(Method::Create))), [None, Some(1), Some(2), None]);
+        assert_eq!([(); 4].map(|()| rule.triggers(&Call::of(Method::Create))), [None, Some(1), Some(2), None]);
     }
 
     #[test]
-    fn a_rule_that_could_never_strike_is_refused() {
+    fn a_rule_that_no_call_could_trigger_is_refused() {
         assert!(rule(json!({"fault": "spin", "method": "create"})).validate().is_err());
         assert!(rule(json!({"fault": "still-there", "method": "Read"})).validate().is_err());
     }

@@ -21,14 +21,14 @@ use tonic::{Request, Response, Status};
 use self::{config::Config, store::Store};
 use super::{
     bags,
-    faults::{self, Call, Faults, Reply, Struck, Surroundings},
-    server::{self, Answer},
+    faults::{self, Call, Faults, Reply, Session, Triggered},
+    server::{self, Handled},
 };
 
 pub struct Reference {
     /// The environment's faults. Those of the configuration come after them.
     faults: Faults,
-    surroundings: Mutex<Surroundings>,
+    session: Mutex<Session>,
     package: Mutex<Option<ParameterizeResponse>>,
     configured: Mutex<Option<Arc<Configured>>>,
 }
@@ -41,142 +41,142 @@ struct Configured {
 impl Reference {
     pub async fn start(faults: Faults, engine: Option<String>) -> Result<Self, Status> {
         let provider =
-            Self { faults, surroundings: Mutex::default(), package: Mutex::default(), configured: Mutex::default() };
-        provider.meet(&engine.unwrap_or_default())?;
+            Self { faults, session: Mutex::default(), package: Mutex::default(), configured: Mutex::default() };
+        provider.connect_to_engine(&engine.unwrap_or_default())?;
         provider.plain(Call::of(faults::START), ()).await?;
         Ok(provider)
     }
 
-    fn meet(&self, engine: &str) -> Result<(), Status> {
+    fn connect_to_engine(&self, engine: &str) -> Result<(), Status> {
         if !engine.is_empty() {
-            self.surroundings.lock().engine = Some(server::dial(engine)?);
+            self.session.lock().engine = Some(server::dial(engine)?);
         }
         Ok(())
     }
 
     /// Answers one call by `work`, with its cost and its faults around it.
-    async fn answer<T: Reply, Work: Future<Output = Result<T, Status>>>(
+    async fn handle<T: Reply, Work: Future<Output = Result<T, Status>>>(
         &self,
         call: Call<'_>,
-        work: impl FnOnce(&Struck) -> Work,
-    ) -> Answer<T> {
+        work: impl FnOnce(&Triggered) -> Work,
+    ) -> Handled<T> {
         let configured = self.configured.lock().clone();
         let config = configured.as_ref().map(|configured| &configured.config);
-        let surroundings = self.surroundings.lock().clone();
-        let struck = Struck::among([&self.faults].into_iter().chain(config.map(|config| &config.faults)), &call);
+        let session = self.session.lock().clone();
+        let triggered = Triggered::among([&self.faults].into_iter().chain(config.map(|config| &config.faults)), &call);
         if let Some(config) = config.filter(|_| !matches!(call.method, Method::Configure | Method::Cancel)) {
             faults::burn(config.cpu).await;
-            faults::wait(config.latency, &call, &surroundings).await?;
+            faults::wait(config.latency, &call, &session).await?;
         }
-        struck.before(&call, &surroundings).await?;
-        let mut reply = work(&struck).await?;
-        struck.after(&call, &mut reply)?;
+        triggered.before(&call, &session).await?;
+        let mut reply = work(&triggered).await?;
+        triggered.after(&call, &mut reply)?;
         Ok(Response::new(reply))
     }
 
-    async fn plain<T: Reply>(&self, call: Call<'_>, reply: T) -> Answer<T> {
-        self.answer(call, |_| ready(Ok(reply))).await
+    async fn plain<T: Reply>(&self, call: Call<'_>, reply: T) -> Handled<T> {
+        self.handle(call, |_| ready(Ok(reply))).await
     }
 
     async fn stored<T: Reply>(
         &self,
         call: Call<'_>,
-        work: impl FnOnce(&Store, &Struck) -> Result<T, Status>,
-    ) -> Answer<T> {
+        work: impl FnOnce(&Store, &Triggered) -> Result<T, Status>,
+    ) -> Handled<T> {
         let early = || Status::failed_precondition(format!("{} came before Configure", call.method));
         let configured = self.configured.lock().clone().ok_or_else(early)?;
-        self.answer(call, |struck| ready(work(&configured.store, struck))).await
+        self.handle(call, |triggered| ready(work(&configured.store, triggered))).await
     }
 }
 
 #[tonic::async_trait]
 impl ResourceProvider for Reference {
-    async fn handshake(&self, request: Request<ProviderHandshakeRequest>) -> Answer<ProviderHandshakeResponse> {
-        self.meet(&request.get_ref().engine_address)?;
+    async fn handshake(&self, request: Request<ProviderHandshakeRequest>) -> Handled<ProviderHandshakeResponse> {
+        self.connect_to_engine(&request.get_ref().engine_address)?;
         self.plain(Call::of(Method::Handshake), server::handshake()).await
     }
 
-    async fn attach(&self, request: Request<PluginAttach>) -> Answer<()> {
-        self.meet(&request.get_ref().address)?;
+    async fn attach(&self, request: Request<PluginAttach>) -> Handled<()> {
+        self.connect_to_engine(&request.get_ref().address)?;
         self.plain(Call::of(Method::Attach), ()).await
     }
 
-    async fn get_plugin_info(&self, _: Request<()>) -> Answer<PluginInfo> {
+    async fn get_plugin_info(&self, _: Request<()>) -> Handled<PluginInfo> {
         self.plain(Call::of(Method::GetPluginInfo), server::plugin_info()).await
     }
 
-    async fn parameterize(&self, request: Request<ParameterizeRequest>) -> Answer<ParameterizeResponse> {
+    async fn parameterize(&self, request: Request<ParameterizeRequest>) -> Handled<ParameterizeResponse> {
         let package = server::parameterized(request.get_ref())?;
         *self.package.lock() = Some(package.clone());
         self.plain(Call::of(Method::Parameterize), package).await
     }
 
-    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
+    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Handled<GetSchemaResponse> {
         let schema = schema::text(self.package.lock().as_ref());
         self.plain(Call::of(Method::GetSchema), GetSchemaResponse { schema }).await
     }
 
-    async fn check_config(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+    async fn check_config(&self, request: Request<CheckRequest>) -> Handled<CheckResponse> {
         let CheckRequest { urn, news, .. } = request.into_inner();
         let failures = Config::read(&bags::decoded(&news.clone().into())?).err().into_iter().collect();
         self.plain(Call::about(Method::CheckConfig, &urn, &news), CheckResponse { inputs: news.clone(), failures })
             .await
     }
 
-    async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
+    async fn diff_config(&self, request: Request<DiffRequest>) -> Handled<DiffResponse> {
         let DiffRequest { urn, olds, old_inputs, news, .. } = request.into_inner();
         let changes = diff::between(&old_inputs.or(olds).into(), &news.clone().into(), "region")?;
         self.plain(Call::about(Method::DiffConfig, &urn, &news), changes).await
     }
 
-    async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
+    async fn configure(&self, request: Request<ConfigureRequest>) -> Handled<ConfigureResponse> {
         let request = request.get_ref();
         let config = Config::of(request)?;
         let store = Store::open(config.state_dir.clone())?;
         config.existing.iter().try_for_each(|(id, inputs)| thing::seed(&store, id, inputs))?;
         *self.configured.lock() = Some(Arc::new(Configured { config, store }));
         // An attached provider serves one deployment after another, and each ends with Cancel.
-        self.surroundings.lock().cancelled = CancellationToken::new();
+        self.session.lock().cancelled = CancellationToken::new();
         self.plain(Call::about(Method::Configure, request.urn(), &request.args), server::configured()).await
     }
 
-    async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+    async fn check(&self, request: Request<CheckRequest>) -> Handled<CheckResponse> {
         let request = request.get_ref();
         let call = Call::about(Method::Check, &request.urn, &request.news);
-        self.answer(call, |struck| ready(thing::check(request, struck))).await
+        self.handle(call, |triggered| ready(thing::check(request, triggered))).await
     }
 
-    async fn diff(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
+    async fn diff(&self, request: Request<DiffRequest>) -> Handled<DiffResponse> {
         let request = request.get_ref();
         let call = Call::about(Method::Diff, &request.urn, &request.news);
-        self.answer(call, |struck| ready(thing::diff(request, struck))).await
+        self.handle(call, |triggered| ready(thing::diff(request, triggered))).await
     }
 
-    async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
+    async fn create(&self, request: Request<CreateRequest>) -> Handled<CreateResponse> {
         let request @ &CreateRequest { preview, timeout, .. } = request.get_ref();
         let call = Call { preview, timeout, ..Call::about(Method::Create, &request.urn, &request.properties) };
-        self.stored(call, |store, struck| thing::create(store, request, struck)).await
+        self.stored(call, |store, triggered| thing::create(store, request, triggered)).await
     }
 
-    async fn read(&self, request: Request<ReadRequest>) -> Answer<ReadResponse> {
+    async fn read(&self, request: Request<ReadRequest>) -> Handled<ReadResponse> {
         let request @ &ReadRequest { timeout, .. } = request.get_ref();
         let call = Call { timeout, ..Call::about(Method::Read, &request.urn, &request.properties) };
-        self.stored(call, |store, struck| thing::read(store, request, struck)).await
+        self.stored(call, |store, triggered| thing::read(store, request, triggered)).await
     }
 
-    async fn update(&self, request: Request<UpdateRequest>) -> Answer<UpdateResponse> {
+    async fn update(&self, request: Request<UpdateRequest>) -> Handled<UpdateResponse> {
         let request @ &UpdateRequest { preview, timeout, .. } = request.get_ref();
         let call = Call { preview, timeout, ..Call::about(Method::Update, &request.urn, &request.news) };
-        self.stored(call, |store, struck| thing::update(store, request, struck)).await
+        self.stored(call, |store, triggered| thing::update(store, request, triggered)).await
     }
 
-    async fn delete(&self, request: Request<DeleteRequest>) -> Answer<()> {
+    async fn delete(&self, request: Request<DeleteRequest>) -> Handled<()> {
         let request @ &DeleteRequest { timeout, .. } = request.get_ref();
         let call = Call { timeout, ..Call::about(Method::Delete, &request.urn, &request.properties) };
-        self.stored(call, |store, struck| thing::delete(store, request, struck)).await
+        self.stored(call, |store, triggered| thing::delete(store, request, triggered)).await
     }
 
-    async fn invoke(&self, request: Request<InvokeRequest>) -> Answer<InvokeResponse> {
+    async fn invoke(&self, request: Request<InvokeRequest>) -> Handled<InvokeResponse> {
         let InvokeRequest { tok, args, .. } = request.into_inner();
         if !tok.ends_with(":index:echo") {
             return Err(Status::invalid_argument(format!("there is no function {tok}")));
@@ -185,13 +185,13 @@ impl ResourceProvider for Reference {
         self.plain(Call::about(Method::Invoke, &tok, &args), result).await
     }
 
-    async fn construct(&self, request: Request<ConstructRequest>) -> Answer<ConstructResponse> {
+    async fn construct(&self, request: Request<ConstructRequest>) -> Handled<ConstructResponse> {
         let request = request.get_ref();
-        self.answer(Call::about(Method::Construct, &request.name, &request.inputs), |_| group::construct(request)).await
+        self.handle(Call::about(Method::Construct, &request.name, &request.inputs), |_| group::construct(request)).await
     }
 
-    async fn cancel(&self, _: Request<()>) -> Answer<()> {
-        let cancelled = self.surroundings.lock().cancelled.clone();
+    async fn cancel(&self, _: Request<()>) -> Handled<()> {
+        let cancelled = self.session.lock().cancelled.clone();
         cancelled.cancel();
         self.plain(Call::of(Method::Cancel), ()).await
     }

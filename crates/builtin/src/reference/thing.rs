@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     bags,
-    faults::{self, Fault, Struck},
+    faults::{self, Fault, Triggered},
 };
 
 /// `PACKAGE:index:Thing` has a schema; other types take anything. Older engines send the type only in the URN.
@@ -43,13 +43,13 @@ fn defaulted(inputs: Bag, olds: &Bag, key: &str, fresh: impl FnOnce() -> String)
     bags::with(&inputs, key, if earlier.is_null() { fresh().into() } else { earlier })
 }
 
-pub fn check(request: &CheckRequest, struck: &Struck) -> Result<CheckResponse, Status> {
+pub fn check(request: &CheckRequest, triggered: &Triggered) -> Result<CheckResponse, Status> {
     let (olds, mut inputs) = (Bag::from(request.olds.clone()), Bag::from(request.news.clone()));
     inputs.scan().map_err(bags::refused)?;
     if is_thing(&request.urn) {
         let failures = schema::failures(&inputs)?;
         if !failures.is_empty() {
-            if struck.by(Fault::CrashOnIllTyped) {
+            if triggered.has(Fault::CrashOnIllTyped) {
                 faults::crash(&format!("cannot convert the input `{}`", failures[0].property), None, None);
             }
             return Ok(CheckResponse { inputs: inputs.field(), failures });
@@ -58,7 +58,7 @@ pub fn check(request: &CheckRequest, struck: &Struck) -> Result<CheckResponse, S
         let name = request.urn.splitn(4, "::").last().unwrap_or_default();
         inputs = defaulted(with_secret_password(inputs)?, &olds, "name", || format!("{name}-{}", suffix()))?;
     }
-    if struck.by(Fault::UnstableCheck) {
+    if triggered.has(Fault::UnstableCheck) {
         inputs = defaulted(inputs, &olds, "nonce", || format!("{:016x}", faults::random()))?;
     }
     Ok(CheckResponse { inputs: inputs.field(), failures: Vec::new() })
@@ -74,27 +74,27 @@ fn earlier_inputs(request: &DiffRequest) -> Result<Bag, Status> {
     Ok(Bag::encode(&outputs))
 }
 
-pub fn diff(request: &DiffRequest, struck: &Struck) -> Result<DiffResponse, Status> {
+pub fn diff(request: &DiffRequest, triggered: &Triggered) -> Result<DiffResponse, Status> {
     let news = Bag::from(request.news.clone());
-    let mut answer = diff::between(&earlier_inputs(request)?, &news, "key")?;
-    if !answer.replaces.is_empty() {
-        answer.delete_before_replace = special::revealed(&bags::property(&news, "deleteBeforeReplace")?) == true;
+    let mut response = diff::between(&earlier_inputs(request)?, &news, "key")?;
+    if !response.replaces.is_empty() {
+        response.delete_before_replace = special::revealed(&bags::property(&news, "deleteBeforeReplace")?) == true;
     }
-    if struck.by(Fault::PerpetualDiff) && !answer.diffs.iter().any(|key| key == "value") {
-        diff::note(&mut answer, "value", vec![("value".into(), Kind::Update)], false);
+    if triggered.has(Fault::PerpetualDiff) && !response.diffs.iter().any(|key| key == "value") {
+        diff::note(&mut response, "value", vec![("value".into(), Kind::Update)], false);
     }
-    Ok(answer)
+    Ok(response)
 }
 
 /// The outputs of a Create or Update, done or previewed.
-fn written(id: Option<&str>, mut record: Record, preview: bool, struck: &Struck) -> Result<Bag, Status> {
-    if preview && struck.by(Fault::WrongPreview) {
+fn written(id: Option<&str>, mut record: Record, preview: bool, triggered: &Triggered) -> Result<Bag, Status> {
+    if preview && triggered.has(Fault::WrongPreview) {
         record.revision += 1;
     }
     let outputs = outputs(id, &record)?;
-    if let Some(rule) = struck.rule(Fault::PartialFailure) {
+    if let Some(rule) = triggered.rule(Fault::PartialFailure) {
         let reason = rule.message.as_deref().unwrap_or("the resource exists, but never became ready");
-        let id = id.filter(|_| !struck.by(Fault::NoId)).unwrap_or_default().into();
+        let id = id.filter(|_| !triggered.has(Fault::NoId)).unwrap_or_default().into();
         let (properties, inputs) = (outputs.field(), Some(record.inputs));
         let detail = ErrorResourceInitFailed { id, properties, inputs, reasons: vec![reason.into()] };
         return Err(with_detail(Code::Unknown, reason, &detail));
@@ -102,7 +102,7 @@ fn written(id: Option<&str>, mut record: Record, preview: bool, struck: &Struck)
     Ok(outputs)
 }
 
-pub fn create(store: &Store, request: &CreateRequest, struck: &Struck) -> Result<CreateResponse, Status> {
+pub fn create(store: &Store, request: &CreateRequest, triggered: &Triggered) -> Result<CreateResponse, Status> {
     let inputs = Bag::from(request.properties.clone());
     let record = Record { inputs: inputs.bytes().clone(), revision: 1 };
     let mut id = None;
@@ -110,24 +110,24 @@ pub fn create(store: &Store, request: &CreateRequest, struck: &Struck) -> Result
         let identity = json!([request.urn, bags::property(&inputs, "key")?, bags::property(&inputs, "name")?]);
         id = Some(store.add(&format!("thing-{}", digest(&[identity.to_string().as_bytes()], 12)), &record)?);
     }
-    let properties = written(id.as_deref(), record, request.preview, struck)?.field();
-    let id = id.filter(|_| !struck.by(Fault::NoId)).unwrap_or_default();
+    let properties = written(id.as_deref(), record, request.preview, triggered)?.field();
+    let id = id.filter(|_| !triggered.has(Fault::NoId)).unwrap_or_default();
     Ok(CreateResponse { id, properties, ..Default::default() })
 }
 
-pub fn update(store: &Store, request: &UpdateRequest, struck: &Struck) -> Result<UpdateResponse, Status> {
+pub fn update(store: &Store, request: &UpdateRequest, triggered: &Triggered) -> Result<UpdateResponse, Status> {
     let earlier = bags::property(&request.olds.clone().into(), "revision")?;
     let revision = special::revealed(&earlier).as_u64().unwrap_or_default() + 1;
     let record = Record { inputs: request.news.clone().unwrap_or_default(), revision };
     if !request.preview {
         store.put(&request.id, &record)?;
     }
-    let properties = written(Some(&request.id), record, request.preview, struck)?.field();
+    let properties = written(Some(&request.id), record, request.preview, triggered)?.field();
     Ok(UpdateResponse { properties, ..Default::default() })
 }
 
-pub fn read(store: &Store, request: &ReadRequest, struck: &Struck) -> Result<ReadResponse, Status> {
-    if struck.by(Fault::Vanish) {
+pub fn read(store: &Store, request: &ReadRequest, triggered: &Triggered) -> Result<ReadResponse, Status> {
+    if triggered.has(Fault::Vanish) {
         store.remove(&request.id)?;
     }
     let Some(mut record) = store.get(&request.id)? else { return Ok(ReadResponse::default()) };
@@ -136,27 +136,27 @@ pub fn read(store: &Store, request: &ReadRequest, struck: &Struck) -> Result<Rea
         // A seeded resource has not been through Check.
         inputs = defaulted(with_secret_password(inputs)?, &Bag::default(), "name", || request.id.clone())?;
     }
-    if let Some(rule) = struck.rule(Fault::Drift) {
+    if let Some(rule) = triggered.rule(Fault::Drift) {
         let changes = rule.properties.clone().map_or_else(|| json!({"value": "drifted"}), Value::Object);
         inputs = bags::overlaid(&inputs, &Bag::from_value(&changes))?;
         store.put(&request.id, &Record { inputs: inputs.bytes().clone(), ..record })?;
     }
     let importing = request.inputs.as_ref().is_none_or(|inputs| inputs.is_empty())
         && request.properties.as_ref().is_none_or(|outputs| outputs.is_empty());
-    if importing && struck.by(Fault::LossyImport) {
+    if importing && triggered.has(Fault::LossyImport) {
         inputs = bags::with(&inputs, "value", "lost in the import".into())?;
     }
     record.inputs = inputs.bytes().clone();
     Ok(ReadResponse {
         id: request.id.clone(),
         properties: outputs(Some(&request.id), &record)?.field(),
-        inputs: inputs.field().filter(|_| !(importing && struck.by(Fault::BrokenImport))),
+        inputs: inputs.field().filter(|_| !(importing && triggered.has(Fault::BrokenImport))),
         ..Default::default()
     })
 }
 
-pub fn delete(store: &Store, request: &DeleteRequest, struck: &Struck) -> Result<(), Status> {
-    if struck.by(Fault::StillThere) { Ok(()) } else { store.remove(&request.id) }
+pub fn delete(store: &Store, request: &DeleteRequest, triggered: &Triggered) -> Result<(), Status> {
+    if triggered.has(Fault::StillThere) { Ok(()) } else { store.remove(&request.id) }
 }
 
 /// Makes a resource exist, as if someone had made it by hand.

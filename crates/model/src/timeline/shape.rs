@@ -41,8 +41,9 @@ fn shortened(mut path: String) -> String {
 fn parts(root: Node) -> Vec<(String, u64)> {
     let mut parts = vec![(String::new(), root)];
     for _ in 0..MOST_SPLITS {
-        let is_splittable =
-            |node: &Node| node.encoded_len() * 4 > root.encoded_len() && node.members().next().is_some();
+        let is_splittable = |node: &Node| {
+            node.encoded_len() * 4 > root.encoded_len() && node.members().next().is_some() && !node.is_opaque()
+        };
         let Some(largest) = parts.iter().position(|(_, node)| is_splittable(node)) else { break };
         let unsplit = parts.clone();
         let (path, node) = parts.remove(largest);
@@ -80,6 +81,13 @@ mod tests {
         let shape = Shape::of(&request).unwrap();
         assert_eq!((&*shape.heaviest_path, &*shape.deepest_path), ("data.a", "meta.deep.er"));
         assert_eq!(shape.parts.iter().map(|(path, _)| path).collect::<Vec<_>>(), ["data.a", "data.b", "meta"]);
+    }
+
+    #[test]
+    fn no_path_leads_into_a_secret() {
+        let news = json!({"users": pulumi_stress_proto::special::secret(json!({"hidden": {"key": "x".repeat(900)}}))});
+        let shape = Shape::of_bags(&[Bag::from_value(&news)]).unwrap();
+        assert_eq!([&shape.heaviest_path, &shape.deepest_path, &shape.parts[0].0], ["users"; 3]);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use super::{
     Options,
     recording::{Identity, Provider, Recording, Resource, identity},
     redact::Redactor,
-    spell::{FN_VARIABLE, Speller, escaped},
+    syntax::{FN_VARIABLE, Formatter, escaped},
     versions::Versions,
 };
 
@@ -30,7 +30,7 @@ struct Builder<'a> {
     versions: &'a Versions<'a>,
     redactor: &'a mut Redactor,
     options: Options,
-    speller: Speller,
+    formatter: Formatter,
     /// Resources and variables share their names.
     taken: HashSet<String>,
     /// Those that never change.
@@ -48,7 +48,7 @@ impl Document {
             versions,
             redactor,
             options,
-            speller: Speller::default(),
+            formatter: Formatter::default(),
             taken: ["index", "tmp", "dir", FN_VARIABLE].map(String::from).into(),
             constants: Map::new(),
             changing: IndexMap::new(),
@@ -70,7 +70,7 @@ impl Document {
         let chosen = if options.apply { &recorded } else { &previews };
         let mut variables = std::mem::take(&mut builder.constants);
         variables.extend(builder.changing.iter().map(|(name, values)| (name.clone(), values[0].clone())));
-        variables.extend(builder.speller.uses_fn_variable.then(|| (FN_VARIABLE.into(), "fn".into())));
+        variables.extend(builder.formatter.uses_fn_variable.then(|| (FN_VARIABLE.into(), "fn".into())));
         let notes = builder.finish();
 
         let mut text = format!("{}version: 1\nname: imported\n", commented(&header(&notes)));
@@ -79,13 +79,13 @@ impl Document {
                 text += &format!("\n{}", yaml::to_string(&Value::from_iter([(key, section)])));
             }
         }
-        let spelt = |steps: &[(&str, Value)]| {
+        let written = |steps: &[(&str, Value)]| {
             yaml::to_string(&json!({ "steps": Value::from_iter(steps.iter().map(|(_, step)| step.clone())) }))
         };
-        text += &format!("\n{}", spelt(chosen));
+        text += &format!("\n{}", written(chosen));
         if *chosen != recorded {
             let warning = "The recorded steps. With real credentials they create and delete real things.";
-            text += &format!("\n{}", commented(&format!("{warning}\n{}", spelt(&recorded))));
+            text += &format!("\n{}", commented(&format!("{warning}\n{}", written(&recorded))));
         }
         Self { text, names, steps: chosen.iter().map(|(name, _)| *name).collect(), notes }
     }
@@ -138,8 +138,8 @@ impl<'a> Builder<'a> {
             self.constants.insert(variable, version.into());
         }
         let config = self.settings(package, &provider.config.clone().unwrap_or_default());
-        self.speller.refers = false;
-        keys.extend((!config.is_empty()).then(|| ("config".into(), self.speller.bag(&config).into())));
+        self.formatter.refers = false;
+        keys.extend((!config.is_empty()).then(|| ("config".into(), self.formatter.bag(&config).into())));
         if provider.is_parameterized {
             self.notes.push(format!("{package} is parameterized: give it its `parameters`"));
         }
@@ -190,7 +190,7 @@ impl<'a> Builder<'a> {
             keys.retain(|_, value| value.as_object().is_none_or(|fields| !fields.is_empty()));
         }
         if is_constant {
-            self.speller.resources.insert(key.clone(), format!("${{{key}}}"));
+            self.formatter.resources.insert(key.clone(), format!("${{{key}}}"));
         }
         self.written.insert(identity, is_constant);
         (key, keys.into())
@@ -204,10 +204,10 @@ impl<'a> Builder<'a> {
             } else {
                 self.redactor.bag(&resource.inputs)
             };
-            self.speller.outputs = resource.links.iter().filter_map(|(text, link)| self.link(text, link)).collect();
-            for (refers, spelt) in [(true, &mut referring), (false, &mut literal)] {
-                self.speller.refers = refers;
-                spelt.push(self.speller.bag(&inputs));
+            self.formatter.outputs = resource.links.iter().filter_map(|(text, link)| self.link(text, link)).collect();
+            for (refers, written) in [(true, &mut referring), (false, &mut literal)] {
+                self.formatter.refers = refers;
+                written.push(self.formatter.bag(&inputs));
             }
         }
         let first = &referring[0];
@@ -265,8 +265,8 @@ impl<'a> Builder<'a> {
 
     /// A preview does not call a function whose arguments it does not know, so each recorded call is complete.
     fn invoke(&mut self, token: &str, arguments: &Map<String, Value>) {
-        self.speller.refers = false;
-        let arguments = self.speller.bag(&self.redactor.bag(arguments));
+        self.formatter.refers = false;
+        let arguments = self.formatter.bag(&self.redactor.bag(arguments));
         let name = self.claim(token.rsplit(':').next().unwrap_or(token));
         self.constants.insert(name, json!({ "fn::invoke": { "function": escaped(token), "arguments": arguments } }));
     }
@@ -301,7 +301,7 @@ impl<'a> Builder<'a> {
         let remarks = [
             (self.redactor.lacks_files, "the log lacks the contents of some assets and archives, so they are empty"),
             (
-                self.speller.has_unknowns,
+                self.formatter.has_unknowns,
                 "some inputs were only previewed, and stand as Pulumi's ID for an unknown value",
             ),
             (self.options.anonymize, "type tokens, property names, numbers and versions are not anonymized"),

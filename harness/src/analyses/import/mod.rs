@@ -1,12 +1,12 @@
 //! Turns a gRPC log into a scenario, and holds a provider's answers against the recorded ones.
 
 mod anonymize;
-mod answers;
 mod document;
+mod exchange;
 mod recording;
 mod redact;
 mod replay;
-mod spell;
+mod syntax;
 mod versions;
 
 use std::{
@@ -75,7 +75,7 @@ pub fn import(
     let mut file = BufWriter::new(fs::File::create(&recorded).with_context(|| unwritable(&recorded))?);
     let mut written = Ok(());
     grpc_log::read(log, |entry| {
-        if let Some(line) = answers::recorded(&entry, &document.names, &mut redactor).filter(|_| written.is_ok()) {
+        if let Some(line) = exchange::recorded(&entry, &document.names, &mut redactor).filter(|_| written.is_ok()) {
             written = writeln!(file, "{line}");
         }
     })?;

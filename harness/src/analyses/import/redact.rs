@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use indexmap::IndexSet;
 use model::urn;
 use pulumi_stress_proto::special::{self, SIGNATURE};
-use secrets::{MASK, Masker};
+use secrets::{MASK, Masker, find};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -14,7 +13,6 @@ use super::{
     anonymize::Anonymizer,
     recording::{Identity, Recording, identity},
 };
-use crate::sources::grpc_log::{add_credentials, is_credential};
 
 /// Maps whose keys the user chooses. A name counts if it ends in one of these.
 const USERS_MAPS: [&str; 15] = [
@@ -55,14 +53,10 @@ impl Redactor {
         let explicit = recording.steps.iter().flat_map(|(_, step)| &step.resources);
         let explicit = explicit.filter(|(identity, _)| urn::is_provider(identity)).map(|(_, one)| &one.inputs);
         let settings = recording.settings.iter().filter_map(Value::as_object).chain(explicit);
-        settings.for_each(|settings| add_credentials(settings, &mut secrets));
+        settings.for_each(|settings| find::credentials(settings, &mut |secret| _ = secrets.insert(secret.into())));
 
-        let mut masker = Masker::default();
-        for secret in &secrets {
-            masker.add(secret);
-            let decoded = BASE64_STANDARD.decode(secret).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            decoded.iter().for_each(|decoded| masker.add(decoded));
-        }
+        let masker =
+            secrets.iter().cloned().chain(secrets.iter().filter_map(|secret| find::from_base64(secret))).collect();
         let all = recording.steps.iter().flat_map(|(_, step)| step.resources.keys()).chain(recording.before.keys());
         let parts = all.flat_map(|identity| urn::type_of(identity).split(':'));
         let public_words = parts.map(|part| part.trim_start_matches("core/").to_owned()).collect();
@@ -117,7 +111,7 @@ impl Redactor {
             let is_clean = |value: &Value| {
                 !special::is_secret(value) && value.as_str().is_none_or(|text| self.masker.mask(text) == text)
             };
-            !is_credential(key) && special::descendants(value).all(is_clean)
+            !find::is_credential(key) && special::descendants(value).all(is_clean)
         });
         self.bag(&kept)
     }

@@ -8,6 +8,7 @@ use model::{
     Error, Finding, Kind, Method, Severity,
     result::RunResult,
     text::{clipped, matches_wildcard},
+    tree::Difference,
     units, urn,
 };
 use pulumi_stress_proto::special;
@@ -17,7 +18,7 @@ use serde_json::Value;
 
 use super::{
     RECORDED_FILE,
-    answers::{Difference, Exchange, differences},
+    exchange::{Exchange, differences},
 };
 use crate::{
     rpc,

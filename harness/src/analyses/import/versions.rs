@@ -1,7 +1,7 @@
 //! The stack as each recorded operation wanted it.
 
 use indexmap::{IndexMap, IndexSet};
-use model::urn;
+use model::{tree::Diff, urn};
 use pulumi_stress_proto::special;
 use scenario::Action;
 use serde_json::{Map, Value};
@@ -68,17 +68,13 @@ fn is_imported(recording: &Recording, identity: &str) -> bool {
     !is_pulumis && !unbuilt.clone().any(is_inside) && (!is_component || unbuilt.any(|outer| outer == types))
 }
 
+/// Whether `known` is what `previewed` would become once its unknowns are known.
 fn foresees_all(previewed: &Map<String, Value>, known: &Map<String, Value>) -> bool {
-    known.keys().all(|key| previewed.contains_key(key))
-        && previewed.iter().all(|(key, value)| foresees(value, known.get(key).unwrap_or(&Value::Null)))
-}
-
-fn foresees(previewed: &Value, known: &Value) -> bool {
-    match (special::revealed(previewed), special::revealed(known)) {
-        (unknown, _) if special::is_unknown(unknown) => true,
-        (a, b) if special::signature(a) == Some(special::REFERENCE) => a["urn"] == b["urn"],
-        (Value::Object(a), Value::Object(b)) => foresees_all(a, b),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| foresees(a, b)),
-        (a, b) => a == b,
-    }
+    let is_same = |previewed: Option<&Value>, known: Option<&Value>| {
+        previewed.is_some_and(|value| match special::signature(value) {
+            Some(special::REFERENCE) => known.is_some_and(|known| known["urn"] == value["urn"]),
+            _ => (Diff::FROM_PREVIEW.is_same)(previewed, known),
+        })
+    };
+    Diff { is_same, ..Diff::FROM_PREVIEW }.of_bags(previewed, known).next().is_none()
 }

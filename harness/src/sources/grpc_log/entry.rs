@@ -56,7 +56,7 @@ pub enum Service {
     Foreign,
 }
 
-const STREAMS: [&str; 3] = ["RunPlugin", "InstallDependencies", "StreamInvoke"];
+const STREAMS: [&str; 4] = ["RunPlugin", "InstallDependencies", "StreamInvoke", "List"];
 
 impl Entry<'_> {
     /// Without its service.
@@ -83,6 +83,8 @@ impl Entry<'_> {
         match self.progress.as_deref() {
             Some("request_started") => Phase::Started,
             Some("response_completed") => Phase::Completed,
+            // A stream's end is logged only if it is an error.
+            _ if self.service() == Service::Provider && self.errors.is_some() => Phase::Whole,
             _ if STREAMS.contains(&self.method().name()) => Phase::Streamed,
             _ => Phase::Whole,
         }
@@ -105,15 +107,8 @@ impl Entry<'_> {
 
     /// None where Go's zero time stands, as at the start of a call to the engine.
     pub fn time(&self) -> Option<SystemTime> {
-        let text = self.timestamp.as_deref()?;
-        let Some((local, zone)) = text.split_at_checked(text.len().checked_sub(6)?).filter(|_| !text.ends_with('Z'))
-        else {
-            return humantime::parse_rfc3339_weak(text).ok();
-        };
-        let (hours, minutes) = zone.get(1..)?.split_once(':')?;
-        let offset = Duration::from_secs(hours.parse::<u64>().ok()? * 3600 + minutes.parse::<u64>().ok()? * 60);
-        let local = humantime::parse_rfc3339_weak(local).ok()?;
-        if zone.starts_with('-') { local.checked_add(offset) } else { local.checked_sub(offset) }
+        let time: jiff::Timestamp = self.timestamp.as_deref()?.parse().ok()?;
+        (time >= jiff::Timestamp::UNIX_EPOCH).then(|| time.into())
     }
 
     /// None where it was counted from Go's zero time.

@@ -13,7 +13,7 @@ use std::path::Path;
 pub use entry::{Entry, Phase, Service};
 pub use operation::{Operation, Operations, declared_urn};
 pub use reader::{Damage, Lines, read};
-pub use secrets::{add_credentials, is_credential, secrets_in};
+pub use secrets::secrets_in;
 pub use transcriber::{ENGINE, PROGRAM, Transcriber};
 
 use model::{

@@ -1,82 +1,35 @@
 //! The values that a log says are secret. It also holds them unmarked, wherever a provider takes no secrets.
 
-use model::Method;
+use model::{Method, urn};
 use pulumi_stress_proto::special;
-use secrets::{holds_secret, is_signature};
-use serde_json::{Map, Value};
+use secrets::find;
+use serde_json::{Value, value::RawValue};
 
 use super::Entry;
 
-/// A provider's setting with one of these in its name counts as a secret, marked or not.
-const CREDENTIALS: [&str; 9] =
-    ["auth", "cert", "connection", "credential", "key", "kubeconfig", "pass", "secret", "token"];
+/// A message without any of these has no secret, and need not be parsed.
+const MARKS: [&str; 4] = [special::SIGNATURE, "onfigSecretKeys", "v1:Secret", "\"Secret\""];
 
 /// The text of each secret in an entry.
 pub fn secrets_in(entry: &Entry) -> Vec<String> {
-    let has_marks = |raw: Option<&serde_json::value::RawValue>| {
-        raw.is_some_and(|raw| [special::SIGNATURE, "onfigSecretKeys"].iter().any(|mark| raw.get().contains(mark)))
-    };
+    let has_marks = |raw: Option<&RawValue>| raw.is_some_and(|raw| MARKS.iter().any(|mark| raw.get().contains(mark)));
     let has_settings = matches!(entry.method(), Method::CheckConfig | Method::Configure);
     let request = if has_settings || has_marks(entry.request) { entry.request_tree() } else { Value::Null };
     let response = if has_marks(entry.response) { entry.response_tree() } else { Value::Null };
     let mut texts = Vec::new();
+    let add = &mut |text: &str| texts.push(text.to_owned());
     let settings = ["news", "args"].into_iter().filter(|_| has_settings).filter_map(|key| request[key].as_object());
-    settings.for_each(|settings| add_credentials(settings, &mut texts));
+    settings.for_each(|settings| find::credentials(settings, add));
+    let type_token = request["urn"].as_str().map(urn::type_of).or(request["type"].as_str());
     for message in [&request, &response] {
-        marked(message, &mut texts);
+        find::secrets(message, add);
         for key in message["configSecretKeys"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            leaves(&message["config"][key], &mut texts);
+            find::texts(&message["config"][key], add);
         }
+        let bags = message.as_object().filter(|_| type_token == Some(find::KUBERNETES_SECRET));
+        bags.into_iter().flat_map(|fields| fields.values()).for_each(|bag| find::kubernetes_data(bag, add));
     }
     texts
-}
-
-/// A provider's structured settings are JSON inside text, with the marks in it.
-fn marked(tree: &Value, texts: &mut Vec<String>) {
-    for value in special::descendants(tree) {
-        match value {
-            _ if holds_secret(value) => leaves(&value["value"], texts),
-            Value::String(text) if text.contains(special::SIGNATURE) => {
-                serde_json::from_str(text).into_iter().for_each(|inner| marked(&inner, texts));
-            }
-            _ => {}
-        }
-    }
-}
-
-/// Structured configuration is JSON inside text, and its parts are secret too.
-fn leaves(value: &Value, texts: &mut Vec<String>) {
-    for value in special::descendants(value) {
-        match value {
-            Value::Number(number) => texts.push(number.to_string()),
-            Value::String(text) if !is_signature(text) && !special::UNKNOWNS.contains(&text.as_str()) => {
-                texts.push(text.clone());
-                if let Ok(inner @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
-                    leaves(&inner, texts);
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
-pub fn is_credential(key: &str) -> bool {
-    let key = key.to_lowercase();
-    CREDENTIALS.iter().any(|word| key.contains(word))
-}
-
-/// A default provider's nested settings are JSON inside text. Switches such as `skipCredentialsValidation` are no secrets.
-pub fn add_credentials(settings: &Map<String, Value>, secrets: &mut impl Extend<String>) {
-    for (key, value) in settings {
-        let parsed = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
-        let value = parsed.as_ref().filter(|parsed| !parsed.is_number()).unwrap_or(special::revealed(value));
-        if is_credential(key) {
-            secrets.extend(special::descendants(value).filter_map(Value::as_str).map(str::to_owned));
-        } else {
-            let nested = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            nested.iter().filter_map(Value::as_object).for_each(|fields| add_credentials(fields, secrets));
-        }
-    }
 }
 
 #[test]

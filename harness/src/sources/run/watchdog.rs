@@ -60,7 +60,7 @@ impl Watchdog<'_> {
             ticks.tick().await;
             supervisor.sample();
             self.report();
-            if let Err(error) = recorder.flush()
+            if let Err(error) = recorder.flush_in_background()
                 && recorder.with_history(|history| history.inconclusive.is_none())
             {
                 recorder.record(EventKind::Inconclusive { reason: error.to_string() });

@@ -37,6 +37,24 @@ fn a_healthy_log_of_either_generation_is_quiet_and_shows_its_operations() {
 }
 
 #[test]
+fn the_messages_of_a_list_are_no_calls_but_its_error_is_one() {
+    let list = |ending: &[Value]| {
+        let mut log = Log::new();
+        log.begin(true);
+        let messages = [json!({"request": {"token": THING}}), json!({"response": {"result": {"id": "a"}}})];
+        for mut entry in [&messages, ending].concat() {
+            entry["method"] = "/pulumirpc.ResourceProvider/List".into();
+            entry["metadata"] = json!({"kind": "resource", "mode": "client", "name": "reference"});
+            log.entries.push(entry);
+        }
+        diagnose(&log.finish(true).text(), &[]).0
+    };
+    assert_eq!(list(&[]).quiet().first()["methods"]["List"], Value::Null);
+    let found = list(&[json!({"errors": ["rpc error: code = Unknown desc = no access"]})]).exits(1).only("error");
+    assert_eq!([&found["process"], &found["method"]], ["reference", "List"]);
+}
+
+#[test]
 fn a_log_of_many_operations_has_a_short_table_and_a_whole_result() {
     let mut log = Log::new();
     for _ in 0..100 {

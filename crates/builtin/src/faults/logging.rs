@@ -1,4 +1,4 @@
-//! Faults in what a provider says beside its answers: too much, or what it should not.
+//! Faults in what a provider logs and prints: too much, or secrets.
 
 use std::io::Write;
 
@@ -9,19 +9,19 @@ use pulumi_stress_proto::{
 use serde_json::Value;
 use tonic::Status;
 
-use super::{Call, Surroundings, rule::Outlet};
+use super::{Call, Session, rule::LeakTarget};
 use crate::bags;
 
-async fn log(message: String, call: &Call<'_>, surroundings: &Surroundings) -> Result<(), Status> {
-    let engine = surroundings.engine.clone().ok_or_else(|| Status::failed_precondition("no engine to log to"))?;
+async fn log(message: String, call: &Call<'_>, session: &Session) -> Result<(), Status> {
+    let engine = session.engine.clone().ok_or_else(|| Status::failed_precondition("no engine to log to"))?;
     let urn = if call.subject.starts_with("urn:") { call.subject } else { "" }.into();
     let entry = LogRequest { severity: LogSeverity::Info.into(), message, urn, ..Default::default() };
     EngineClient::new(engine).log(entry).await.map(drop)
 }
 
-pub async fn flood_log(count: u64, call: &Call<'_>, surroundings: &Surroundings) -> Result<(), Status> {
+pub async fn flood_log(count: u64, call: &Call<'_>, session: &Session) -> Result<(), Status> {
     for number in 1..=count {
-        log(format!("still working: message {number} of {count}"), call, surroundings).await?;
+        log(format!("still working: message {number} of {count}"), call, session).await?;
     }
     Ok(())
 }
@@ -41,20 +41,19 @@ pub async fn flood_output(bytes: usize) {
 /// What the secrets among a call's inputs hold, as plain text, if there are any.
 pub fn secrets(call: &Call) -> Result<Option<String>, Status> {
     let inputs = Value::Object(bags::decoded(&call.inputs)?);
-    let held = special::descendants(&inputs).filter(|value| special::is_secret(value)).map(special::revealed);
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let texts: Vec<_> = held.filter(|value| !special::is_unknown(value)).map(plain).collect();
+    let held = special::descendants(&inputs).filter_map(secrets::find::contents).map(special::revealed);
+    let texts: Vec<_> = held.filter(|value| !special::is_unknown(value)).map(model::text::plain).collect();
     Ok((!texts.is_empty()).then(|| texts.join(", ")))
 }
 
-pub async fn tell_secrets(outlet: Outlet, call: &Call<'_>, surroundings: &Surroundings) -> Result<(), Status> {
+pub async fn leak_secrets(target: LeakTarget, call: &Call<'_>, session: &Session) -> Result<(), Status> {
     let Some(secrets) = secrets(call)? else { return Ok(()) };
     let message = format!("signing in with {secrets}");
-    match outlet {
-        Outlet::Answer => {}
-        Outlet::Error => return Err(Status::unknown(format!("{message} failed"))),
-        Outlet::Log => log(message, call, surroundings).await?,
-        Outlet::Output => eprintln!("{message}"),
+    match target {
+        LeakTarget::Answer => {}
+        LeakTarget::Error => return Err(Status::unknown(format!("{message} failed"))),
+        LeakTarget::Log => log(message, call, session).await?,
+        LeakTarget::Output => eprintln!("{message}"),
     }
     Ok(())
 }

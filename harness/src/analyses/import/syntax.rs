@@ -1,4 +1,4 @@
-//! Spells a redacted value as a scenario does, so that it is sent as it was recorded.
+//! Writes a redacted value in a scenario's syntax, so that it is sent as it was recorded.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ pub fn escaped(text: &str) -> String {
 }
 
 #[derive(Default)]
-pub struct Speller {
+pub struct Formatter {
     /// Texts that stand for an output, each with its `${…}`.
     pub outputs: HashMap<String, String>,
     /// The keys of the resources that may be referred to, each with its `${…}`.
@@ -24,7 +24,7 @@ pub struct Speller {
     pub has_unknowns: bool,
 }
 
-impl Speller {
+impl Formatter {
     pub fn bag(&mut self, fields: &Map<String, Value>) -> Map<String, Value> {
         fields.iter().map(|(key, value)| (self.key(key), self.value(value))).collect()
     }

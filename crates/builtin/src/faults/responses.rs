@@ -1,4 +1,4 @@
-//! Faults that spoil an answer which was right.
+//! Faults that change a correct response.
 
 use bytes::Bytes;
 use pulumi_stress_proto::{Bag, rpc::*, special, with_detail};
@@ -6,13 +6,12 @@ use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
 use super::{
-    Call, Fault,
-    rule::{Outlet, Rule},
-    voice,
+    Call, Fault, logging,
+    rule::{LeakTarget, Rule},
 };
 use crate::bags;
 
-/// The answer to a call.
+/// The response to a call.
 pub trait Reply {
     /// Its main property bag, if it has one.
     fn bag(&mut self) -> Option<&mut Option<Bytes>> {
@@ -36,13 +35,13 @@ replies!(
     InvokeResponse => r#return, ConstructResponse => state
 );
 
-/// What `rule` makes of `bag`, if it is about answers.
-pub fn spoilt(rule: &Rule, call: &Call, bag: &Bag) -> Result<Option<Bag>, Status> {
+/// What `rule` makes of `bag`, if it is about responses.
+pub fn altered(rule: &Rule, call: &Call, bag: &Bag) -> Result<Option<Bag>, Status> {
     let (key, value) = match rule.fault {
         Fault::LargeAnswer => ("padding", "x".repeat(rule.bytes_or(5 << 20)).into()),
         Fault::DeepAnswer => ("nested", nested(rule.depth.unwrap_or(100).saturating_sub(1))),
         Fault::UnknownOutput => ("uid", special::unknown()),
-        Fault::LeakSecret if rule.into == Outlet::Answer => match voice::secrets(call)? {
+        Fault::LeakSecret if rule.into == LeakTarget::Answer => match logging::secrets(call)? {
             Some(secrets) => ("leaked", secrets.into()),
             None => return Ok(None),
         },
@@ -70,25 +69,25 @@ mod tests {
 
     use super::*;
 
-    fn spoil(rule: Value, inputs: Value) -> Option<Bag> {
+    fn alter(rule: Value, inputs: Value) -> Option<Bag> {
         let call = Call::about(Method::Create, "a", &Bag::from_value(&inputs).field());
-        spoilt(&serde_json::from_value(rule).unwrap(), &call, &call.inputs).unwrap()
+        altered(&serde_json::from_value(rule).unwrap(), &call, &call.inputs).unwrap()
     }
 
     #[test]
     fn a_deep_answer_has_exactly_the_depth_asked_for() {
-        let bag = model::large_stack::run(|| spoil(json!({"fault": "deep-answer", "depth": 20_000}), json!({})));
+        let bag = model::large_stack::run(|| alter(json!({"fault": "deep-answer", "depth": 20_000}), json!({})));
         assert_eq!(bag.unwrap().scan().unwrap().depth, 20_000);
     }
 
     #[test]
     fn a_corrupt_answer_does_not_scan() {
-        assert!(spoil(json!({"fault": "corrupt-answer"}), json!({})).unwrap().scan().is_err());
+        assert!(alter(json!({"fault": "corrupt-answer"}), json!({})).unwrap().scan().is_err());
     }
 
     #[test]
     fn only_a_secret_can_leak() {
-        let leak = |value| spoil(json!({"fault": "leak-secret"}), json!({"value": [value]}));
+        let leak = |value| alter(json!({"fault": "leak-secret"}), json!({"value": [value]}));
         assert_eq!(leak(special::secret(json!("hidden"))).unwrap().decode().unwrap()["leaked"], "hidden");
         assert_eq!(leak(json!("plain")), None);
     }

@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use model::{Method, urn};
-use pulumi_stress_proto::{extend_path, special};
+use model::{
+    Method,
+    tree::{Diff, Difference},
+    urn,
+};
+use pulumi_stress_proto::special;
 use secrets::MASK;
 use serde_json::{Map, Value, json};
 
@@ -108,57 +112,14 @@ pub fn recorded(entry: &Entry, names: &HashMap<Identity, String>, redactor: &mut
     Some(line)
 }
 
-/// A place where two bags differ. None stands for absent.
-#[derive(Debug)]
-pub struct Difference<'a> {
-    pub path: String,
-    pub old: Option<&'a Value>,
-    pub new: Option<&'a Value>,
-}
-
 /// What was redacted equals anything of its kind.
 pub fn differences<'a>(old: &'a Map<String, Value>, new: &'a Map<String, Value>) -> Vec<Difference<'a>> {
-    let mut found = Vec::new();
-    compare_fields(old, new, &mut String::new(), &mut found);
-    found
-}
-
-fn compare_fields<'a>(
-    old: &'a Map<String, Value>,
-    new: &'a Map<String, Value>,
-    path: &mut String,
-    found: &mut Vec<Difference<'a>>,
-) {
-    let keys = old.keys().chain(new.keys().filter(|key| !old.contains_key(*key)));
-    for key in keys.filter(|key| !key.contains(MASK)) {
-        compare(old.get(key), new.get(key), Err(key), path, found);
-    }
-}
-
-fn compare<'a>(
-    old: Option<&'a Value>,
-    new: Option<&'a Value>,
-    member: Result<usize, &str>,
-    path: &mut String,
-    found: &mut Vec<Difference<'a>>,
-) {
-    let length = path.len();
-    extend_path(path, member.ok(), member.err().unwrap_or_default());
-    match (old, new) {
-        (Some(a), Some(b)) if special::signature(a).is_some() && special::signature(a) == special::signature(b) => {}
-        (Some(Value::String(text)), Some(_)) if text.contains(MASK) => {}
-        (Some(a @ Value::Object(old)), Some(b @ Value::Object(new)))
-            if special::signature(a) == special::signature(b) =>
-        {
-            compare_fields(old, new, path, found);
-        }
-        (Some(Value::Array(old)), Some(Value::Array(new))) => {
-            (0..old.len().max(new.len()))
-                .for_each(|index| compare(old.get(index), new.get(index), Ok(index), path, found));
-        }
-        (Some(Value::Number(a)), Some(Value::Number(b))) if a.as_f64() == b.as_f64() => {}
-        _ if old != new => found.push(Difference { path: path.clone(), old, new }),
-        _ => {}
-    }
-    path.truncate(length);
+    let is_same = |old: Option<&Value>, new: Option<&Value>| match old.zip(new) {
+        Some((Value::String(text), _)) => text.contains(MASK),
+        Some((Value::Number(old), Value::Number(new))) => old.as_f64() == new.as_f64(),
+        Some((old, new)) => special::signature(old).is_some_and(|kind| special::signature(new) == Some(kind)),
+        None => false,
+    };
+    let diff = Diff { is_same, ignores_secrecy: false, splits_arrays: true };
+    diff.of_bags(old, new).filter(|difference| !difference.path.contains(MASK)).collect()
 }

@@ -1,6 +1,9 @@
-//! Places in a tree of properties.
+//! Places in a tree of properties, and the differences between two trees.
 
-use pulumi_stress_proto::{Bag, special};
+mod diff;
+
+pub use diff::{Diff, Difference, are_null};
+use pulumi_stress_proto::{extend_path, special};
 use serde_json::Value;
 
 /// Where a value stands.
@@ -15,7 +18,7 @@ pub struct Place {
 impl Place {
     pub fn key(&self, key: &str) -> Self {
         let mut path = self.path.clone();
-        Bag::default().root().extend_path(&mut path, 0, key);
+        extend_path(&mut path, None, key);
         Self { path, pointer: format!("{}/{}", self.pointer, key.replace('~', "~0").replace('/', "~1")) }
     }
 
@@ -53,33 +56,7 @@ pub fn places(root: &Value) -> impl Iterator<Item = (Place, &Value)> {
 /// The first path at which `actual` is not what `claimed` says. Secrecy makes no difference, a null is as good as
 /// nothing, and an unknown in `claimed` agrees with anything.
 pub fn disagreement(claimed: &Value, actual: &Value) -> Option<String> {
-    // Built on the way out, so that agreement costs no paths.
-    fn steps<'a>(claimed: &'a Value, actual: &'a Value) -> Option<Vec<Result<&'a str, usize>>> {
-        let is_hidden = special::is_secret(claimed) || special::is_secret(actual);
-        let (step, mut rest) = match (special::revealed(claimed), special::revealed(actual)) {
-            (claimed, _) if special::is_unknown(claimed) => return None,
-            (claimed @ Value::Object(a), actual @ Value::Object(b)) => {
-                let mut keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
-                keys.find_map(|key| Some((Ok(key.as_str()), steps(&claimed[key], &actual[key])?)))?
-            }
-            (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
-                a.iter().zip(b).enumerate().find_map(|(at, (a, b))| Some((Err(at), steps(a, b)?)))?
-            }
-            (claimed, actual) => return (claimed != actual).then(Vec::new),
-        };
-        // A path into a secret would give its keys away.
-        if is_hidden {
-            rest.clear()
-        } else {
-            rest.push(step)
-        }
-        Some(rest)
-    }
-    let follow = |place: Place, step| match step {
-        Ok(key) => place.key(key),
-        Err(index) => place.item(index),
-    };
-    Some(steps(claimed, actual)?.into_iter().rev().fold(Place::default(), follow).path)
+    Diff::FROM_PREVIEW.of(claimed, actual).next().map(|difference| difference.path)
 }
 
 #[cfg(test)]

@@ -1,0 +1,221 @@
+//! Says which values are secret.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use pulumi_stress_proto::{Bag, Node, special};
+use serde_json::{Map, Value};
+
+/// The key with which a scenario marks a secret.
+pub const FUNCTION: &str = "fn::secret";
+/// Its data is secret even where nothing marks it.
+pub const KUBERNETES_SECRET: &str = "kubernetes:core/v1:Secret";
+/// The maps of a Kubernetes Secret whose values are secret. A manifest cannot mark them, as an SDK does.
+pub const KUBERNETES_DATA: [&str; 2] = ["data", "stringData"];
+/// A setting or an environment variable with one of these in its name counts as a secret, marked or not.
+const CREDENTIALS: [&str; 9] =
+    ["auth", "cert", "connection", "credential", "key", "kubeconfig", "pass", "secret", "token"];
+
+/// The key under which a secret holds its contents: on the wire, in an output value or in a scenario.
+pub(crate) fn contents_key(value: &Value) -> Option<&'static str> {
+    match special::signature(value) {
+        Some(special::SECRET) => Some("value"),
+        Some(special::OUTPUT) if value["secret"] == true => Some("value"),
+        _ => value.get(FUNCTION).map(|_| FUNCTION),
+    }
+}
+
+/// What `value` holds, if it is marked as a secret.
+pub fn contents(value: &Value) -> Option<&Value> {
+    Some(&value[contents_key(value)?])
+}
+
+pub fn has_secret(tree: &Value) -> bool {
+    special::descendants(tree).any(|value| contents(value).is_some())
+}
+
+pub fn is_kubernetes_secret(value: &Value) -> bool {
+    value["kind"] == "Secret" && value.get("apiVersion").is_none_or(|version| version == "v1")
+}
+
+/// Visits the text of each secret in a tree.
+pub fn secrets(tree: &Value, visit: &mut dyn FnMut(&str)) {
+    let mut pending = vec![tree];
+    while let Some(value) = pending.pop() {
+        if is_kubernetes_secret(value) {
+            kubernetes_data(value, visit);
+        }
+        match (contents(value), value) {
+            (Some(contents), _) => texts(contents, visit),
+            // A provider's structured settings are JSON inside text, with the marks in it.
+            (_, Value::String(text)) if text.contains(special::SIGNATURE) => {
+                structured(text).iter().for_each(|inner| secrets(inner, visit));
+            }
+            (_, Value::Array(items)) => pending.extend(items.iter().rev()),
+            (_, Value::Object(fields)) => pending.extend(fields.values().rev()),
+            _ => {}
+        }
+    }
+}
+
+/// [`secrets`] for a bag, of which it decodes only the secret parts.
+pub fn secrets_in_bag(bag: &Bag, visit: &mut dyn FnMut(&str)) {
+    let is_marked = |(key, member): (&str, Node)| {
+        matches!(
+            (key, member.as_str()),
+            (special::SIGNATURE, Some(special::SECRET | special::OUTPUT)) | ("kind", Some("Secret"))
+        )
+    };
+    let mut pending = vec![bag.root()];
+    while let Some(node) = pending.pop() {
+        if node.members().any(is_marked) {
+            node.decode().iter().for_each(|value| secrets(value, visit));
+        } else {
+            pending.extend(node.members().map(|(_, member)| member));
+        }
+    }
+}
+
+/// Visits the data of an object that is known to be a Kubernetes Secret: as it stands, and decoded from base64.
+pub fn kubernetes_data(secret: &Value, visit: &mut dyn FnMut(&str)) {
+    texts(&secret["stringData"], visit);
+    texts(&secret["data"], &mut |encoded| {
+        visit(encoded);
+        from_base64(encoded).iter().for_each(|decoded| visit(decoded));
+    });
+}
+
+pub fn from_base64(text: &str) -> Option<String> {
+    String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
+}
+
+/// Visits each text and number in a value that is secret as a whole. Where a text is JSON, its parts are secret too.
+pub fn texts(value: &Value, visit: &mut dyn FnMut(&str)) {
+    let mut pending = vec![value];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Number(number) => visit(&number.to_string()),
+            Value::String(text) if !special::is_unknown(value) => {
+                visit(text);
+                structured(text).iter().for_each(|inner| texts(inner, visit));
+            }
+            Value::Array(items) => pending.extend(items.iter().rev()),
+            Value::Object(fields) => {
+                let own = fields.iter().rev().filter(|(key, _)| !is_syntax(fields, key));
+                pending.extend(own.map(|(_, field)| field));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether a member of an object within a secret belongs to the protocol or to the scenario's language, not to the user.
+pub(crate) fn is_syntax(fields: &Map<String, Value>, key: &str) -> bool {
+    let is_special = fields.contains_key(special::SIGNATURE);
+    is_special && matches!(key, special::SIGNATURE | "urn" | "dependencies" | "packageVersion")
+        || key.starts_with("fn::")
+            && !matches!(key, FUNCTION | "fn::join" | "fn::toBase64" | "fn::toJSON" | "fn::stringAsset")
+}
+
+fn structured(text: &str) -> Option<Value> {
+    text.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(text).ok())?
+}
+
+pub fn is_credential(name: &str) -> bool {
+    let name = name.to_lowercase();
+    CREDENTIALS.iter().any(|word| name.contains(word))
+}
+
+/// Visits the unmarked credentials among a provider's settings. A default provider's nested settings are JSON inside
+/// text. Switches such as `skipCredentialsValidation` are no secrets.
+pub fn credentials(settings: &Map<String, Value>, visit: &mut dyn FnMut(&str)) {
+    for (key, value) in settings {
+        let parsed = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let value = parsed.as_ref().filter(|parsed| !parsed.is_number()).unwrap_or(special::revealed(value));
+        if is_credential(key) {
+            special::descendants(value).filter_map(Value::as_str).for_each(&mut *visit);
+        } else {
+            let nested = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            nested.iter().filter_map(Value::as_object).for_each(|fields| credentials(fields, visit));
+        }
+    }
+}
+
+/// Whether an environment variable, which nobody can mark, probably holds a secret. A path, a switch or a word does not.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    let is_setting = value.starts_with(['/', '.']) && !value.contains(['+', '=']) || ["true", "false"].contains(&value);
+    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    let has_password =
+        authority.and_then(|authority| authority.split_once('@')).is_some_and(|(user, _)| user.contains(':'));
+    let is_token = value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=_-".contains(c)) && is_distinctive(value);
+    !is_setting && (is_credential(name) || has_password || is_token)
+}
+
+/// A secret as it is, escaped as in JSON, and in base64.
+pub fn spellings(secret: &str) -> [String; 3] {
+    let quoted = Value::from(secret).to_string();
+    [secret.into(), quoted[1..quoted.len() - 1].into(), BASE64_STANDARD.encode(secret)]
+}
+
+/// Whether `text` could hardly turn up by itself, as a word, a number or a usual setting could.
+pub fn is_distinctive(text: &str) -> bool {
+    let (has_letter, has_digit) = (text.contains(char::is_alphabetic), text.contains(char::is_numeric));
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(3).count();
+    let enough = match (has_letter, has_digit) {
+        (true, true) if words == 1 => 8,
+        (true, true) => 12,
+        (true, false) if words > 2 => 12,
+        _ => 20,
+    };
+    text.len() >= enough && !special::UNKNOWNS.contains(&text)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use special::{SIGNATURE, secret};
+
+    use super::*;
+
+    fn found(search: impl Fn(&mut dyn FnMut(&str))) -> Vec<String> {
+        let mut found = Vec::new();
+        search(&mut |text| found.push(text.to_owned()));
+        found.sort();
+        found
+    }
+
+    #[test]
+    fn finds_the_same_secrets_in_a_bag_as_in_its_tree() {
+        let tree = json!({
+            "plain": ["public", {SIGNATURE: special::OUTPUT, "value": "public"}],
+            "wire": [{"deep": secret(json!({"key": ["a", 1, true, special::unknown()]}))}],
+            "output": {SIGNATURE: special::OUTPUT, "value": "b", "secret": true, "dependencies": ["urn"]},
+            "reference": secret(special::reference("urn", Some("c"))),
+            "json": secret(json!("[\"d\"]")),
+            "object": {"kind": "Secret", "metadata": {"name": "public"}, "data": {"x": "ZQ=="}, "stringData": {"y": "f"}},
+        });
+        let wanted = ["1", "ZQ==", "[\"d\"]", "a", "b", "c", "d", "e", "f"];
+        assert_eq!(found(|visit| secrets(&tree, visit)), wanted);
+        assert_eq!(found(|visit| secrets_in_bag(&Bag::from_value(&tree), visit)), wanted);
+    }
+
+    #[test]
+    fn the_arguments_of_a_scenarios_function_are_secret_only_if_they_end_up_in_its_result() {
+        let tree = json!([{FUNCTION: {"fn::generate": {"shape": "string"}}}, {FUNCTION: {"fn::toBase64": "a"}}]);
+        assert_eq!(found(|visit| secrets(&tree, visit)), ["a"]);
+    }
+
+    #[test]
+    fn words_numbers_and_usual_settings_are_not_distinctive() {
+        let usual = ["true", "password", "IfNotPresent", "application/json", "us-east-1", "192.168.100.200", "8080"];
+        assert_eq!(usual.map(is_distinctive), [false; 7]);
+        assert_eq!(["hunter22", "not-a-real-token", "AKIA-1234-ABCD"].map(is_distinctive), [true; 3]);
+    }
+
+    #[test]
+    fn a_variable_is_secret_by_its_name_or_by_the_look_of_its_value() {
+        let is_secret = |pair: &str| pair.split_once('=').is_some_and(|(name, value)| is_secret_variable(name, value));
+        assert_eq!(["API_TOKEN=open", "PAT=ghp_a1b2c3d4e5f6", "DB=pg://me:pw@db/x"].map(is_secret), [true; 3]);
+        let plain =
+            ["REGION=us-east-1", "KUBECONFIG=/etc/kube", "SKIP_AUTH=true", "URL=http://127.0.0.1:80/a@b", "F=[{}]"];
+        assert_eq!(plain.map(is_secret), [false; 5]);
+    }
+}
