@@ -4,10 +4,7 @@ use std::{io::Write, net::Ipv4Addr};
 
 use anyhow::Context;
 use model::{Error, large_stack};
-use nix::sys::{
-    resource::{Resource, getrlimit, setrlimit},
-    signal::{SigHandler, Signal, signal},
-};
+use nix::sys::signal::{SigHandler, Signal, signal};
 use pulumi_stress_proto::{
     MAX_MESSAGE_BYTES,
     rpc::{
@@ -32,10 +29,6 @@ pub type Handled<T> = Result<Response<T>, Status>;
 pub fn serve<P: ResourceProvider>(provider: impl Future<Output = Result<P, Status>>) -> Result<(), Error> {
     // A shell's `&` leaves SIGINT ignored.
     set_disposition(Signal::SIGINT, SigHandler::SigDfl);
-    // As Go does, so that a leak of descriptors shows as growth long before it shows as errors.
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = [most, 10_240].into_iter().any(|soft| setrlimit(Resource::RLIMIT_NOFILE, soft, most).is_ok());
-    }
     let runtime =
         tokio::runtime::Builder::new_multi_thread().thread_stack_size(large_stack::STACK_BYTES).enable_all().build();
     let served = runtime.context("cannot start the provider's threads")?.block_on(async {

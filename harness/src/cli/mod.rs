@@ -145,6 +145,8 @@ pub fn main() -> ExitCode {
         console::set_colors_enabled(false);
     }
     let command = Cli::parse_from(provider::arguments()).command;
+    // The built-in providers need this too: as in Go, a leak of descriptors then shows as growth, not as errors.
+    host::open_files::raise();
     let outcome =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| model::large_stack::run(|| dispatch(command))));
     ExitCode::from(match outcome {

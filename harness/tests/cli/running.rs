@@ -17,6 +17,26 @@ fn on_reference(rest: &str) -> String {
 }
 
 #[test]
+fn the_harness_raises_its_limit_on_open_files_but_not_that_of_its_children() {
+    let bench = Bench::new();
+    bench.plugin("plugin", &format!("ulimit -S -n >> {}", bench.path("limits").display()));
+    // Each provider takes several descriptors.
+    let providers = "{p: {type: 'pulumi:providers:reference', count: 12}}";
+    bench.write(
+        "s.yaml",
+        format!("version: 1\nproviders: {{reference: {{command: ./plugin}}}}\nresources: {providers}\nsteps: [up]"),
+    );
+    let limited = |args: &[&str]| {
+        let mut command = std::process::Command::new("sh");
+        command.args(["-c", "ulimit -S -n 32 && exec \"$@\"", "sh", crate::support::BINARY]).args(args);
+        bench.finish(command.current_dir(bench.path("")).env("XDG_STATE_HOME", bench.path("state")).output().unwrap())
+    };
+    limited(&["run", "s.yaml", "--out", "out"]).quiet();
+    assert_eq!(std::fs::read_to_string(bench.path("limits")).unwrap(), "32\n".repeat(12));
+    assert_eq!(limited(&["watch", "--out", "watched", "--", "sh", "-c", "ulimit -S -n"]).stdout, "32\n");
+}
+
+#[test]
 fn the_demo_passes_a_crd_set_and_catches_two_faults() {
     let bench = Bench::new();
     let runs = bench.cli(&["demo", "--out", "out"]).exits(0).result()["runs"].take();

@@ -51,6 +51,7 @@ impl Supervisor {
             command,
             cwd: cwd.into(),
             env: env.into_iter().collect(),
+            open_files: crate::open_files::Limit::original(),
             grace: recorder.with_history(|history| history.info.limits.exit),
             sandboxes: sandbox::live().into_iter().map(Into::into).collect(),
         })?;

@@ -62,7 +62,10 @@ pub fn tool(name: &str, install: &str) -> anyhow::Result<PathBuf> {
 /// Runs `command` to its end and gives what it printed. An error has the end of its complaints.
 pub fn output(command: &mut Command) -> anyhow::Result<String> {
     let name = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {name}"))?;
+    let output = crate::open_files::restore_for(command)
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run {name}"))?;
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     if output.status.success() {
         return Ok(stdout.trim().to_owned());

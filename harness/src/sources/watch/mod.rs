@@ -68,22 +68,25 @@ impl Watch {
         let log = RawLog::open(self.keep_log.as_deref())?;
         let limits = Limits { deadline: NEVER, start: NEVER, stall: self.stall, spin: self.stall, ..Limits::default() };
         let recorder = folder.begin(RunInfo { limits, ..run::run_info(&self.name()) })?;
-        let interrupted =
-            match Command::new(&self.command[0]).args(&self.command[1..]).env(rpc::log::VARIABLE, &log.path).spawn() {
-                Ok(child) => {
-                    let mut watcher = Watcher::new(child, log, &recorder);
-                    let followed = run::block_on(|| watcher.follow(self.kill, alert)).flatten();
-                    if let Err(error) = followed {
-                        recorder.record(EventKind::Inconclusive { reason: format!("{error:#}") });
-                    }
-                    watcher.finish()
+        let interrupted = match host::open_files::restore_for(&mut Command::new(&self.command[0]))
+            .args(&self.command[1..])
+            .env(rpc::log::VARIABLE, &log.path)
+            .spawn()
+        {
+            Ok(child) => {
+                let mut watcher = Watcher::new(child, log, &recorder);
+                let followed = run::block_on(|| watcher.follow(self.kill, alert)).flatten();
+                if let Err(error) = followed {
+                    recorder.record(EventKind::Inconclusive { reason: format!("{error:#}") });
                 }
-                Err(error) => {
-                    let reason = format!("cannot start {}: {error}", self.command[0].display());
-                    recorder.record(EventKind::Inconclusive { reason });
-                    false
-                }
-            };
+                watcher.finish()
+            }
+            Err(error) => {
+                let reason = format!("cannot start {}: {error}", self.command[0].display());
+                recorder.record(EventKind::Inconclusive { reason });
+                false
+            }
+        };
         run::record_own_usage(&recorder, cpu_before);
         Ok(Watched { result: folder.end(&recorder)?, interrupted })
     }

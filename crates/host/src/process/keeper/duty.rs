@@ -96,9 +96,11 @@ fn command(brief: &Brief) -> Command {
     let mut command = Command::new(&brief.command[0]);
     command.args(&brief.command[1..]).current_dir(&brief.cwd).env_clear().envs(brief.env.iter().cloned());
     command.stdin(Stdio::piped()).process_group(0);
+    let open_files = brief.open_files;
     // SAFETY: these are plain system calls, and the default disposition runs no code of ours.
     unsafe {
-        command.pre_exec(|| {
+        command.pre_exec(move || {
+            open_files.map_or(Ok(()), |limit| limit.apply())?;
             system::die_with_parent();
             // An ignored signal stays ignored across exec, and a shell's `&` ignores SIGINT and SIGQUIT.
             Signal::iterator().for_each(|signal| _ = nix::sys::signal::signal(signal, SigHandler::SigDfl));

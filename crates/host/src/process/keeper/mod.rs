@@ -49,6 +49,8 @@ pub struct Brief {
     pub command: Vec<OsString>,
     pub cwd: OsString,
     pub env: Vec<(OsString, OsString)>,
+    /// The child's limit, if that is not the one which the keeper inherits.
+    pub open_files: Option<crate::open_files::Limit>,
     /// How long descendants may outlive the child.
     pub grace: Duration,
     /// To be removed if the harness dies.
