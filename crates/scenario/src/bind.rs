@@ -104,7 +104,7 @@ impl<'a> Binder<'a> {
         deadline.inspect(|(deadline, at)| check_time_for_loads(&actions, *deadline, *at, reader));
         let mut plan = Plan {
             name: scenario.name.clone(),
-            variables: shown_variables(reader),
+            variables: scenario.shown(&shown_variables(reader)),
             dir: scenario.dir.clone(),
             steps: Vec::new(),
             parallel: file.parallel.unwrap_or(DEFAULT_PARALLEL),

@@ -62,6 +62,7 @@ pub struct Scenario {
     dir: PathBuf,
     /// Found while parsing, and reported with the rest.
     mistakes: Vec<Mistake>,
+    secret_variables: Vec<String>,
 }
 
 /// What makes one run of a scenario.
@@ -114,7 +115,8 @@ impl Scenario {
         let name = root.get("name").and_then(Node::text).unwrap_or(&stem).to_owned();
         let dir = std::path::absolute(Path::new(".").join(dir))
             .map_err(|error| Error::BadInput(format!("cannot find the folder of {}: {error}", source.origin)))?;
-        Ok(Self { source, root, name, dir: dir.components().collect(), mistakes })
+        let secret_variables = secrets::secret_variables(&root, &source.text);
+        Ok(Self { source, root, name, dir: dir.components().collect(), mistakes, secret_variables })
     }
 
     /// Its `name`, or else its file's.
@@ -154,22 +156,32 @@ impl Scenario {
 
     /// The variables of each run: a cell of the matrix, and those of `overrides` that this scenario declares.
     pub fn cells(&self, overrides: &Variables) -> Result<Vec<Variables>, Error> {
-        large_stack::run(|| Binder::new(self, Network::Forbidden).finish(|binder| binder.cells(overrides)))
+        self.bound(Network::Forbidden, overrides, |binder| binder.cells(overrides))
     }
 
     /// Binds the variables, and reads or downloads the manifests.
     pub fn plan(&self, bindings: &Bindings) -> Result<Plan, Error> {
-        large_stack::run(|| Binder::new(self, Network::Allowed).finish(|binder| Some(binder.bind(bindings.clone())?.0)))
+        self.bound(Network::Allowed, &bindings.variables, |binder| Some(binder.bind(bindings.clone())?.0))
     }
 
     /// Finds every mistake that [`Self::plan`] would, but downloads nothing.
     pub fn check(&self, variables: &Variables) -> Result<Summary, Error> {
-        large_stack::run(|| Binder::new(self, Network::Forbidden).finish(|binder| binder.check(variables.clone())))
+        self.bound(Network::Forbidden, variables, |binder| binder.check(variables.clone()))
     }
 
     /// [`Self::cells`], each with its [`Self::check`]. It reads each manifest once, and reports all cells' mistakes.
     pub fn check_cells(&self, overrides: &Variables) -> Result<Vec<(Variables, Summary)>, Error> {
-        large_stack::run(|| Binder::new(self, Network::Forbidden).finish(|binder| Some(binder.check_cells(overrides))))
+        self.bound(Network::Forbidden, overrides, |binder| Some(binder.check_cells(overrides)))
+    }
+
+    fn bound<T: Send>(
+        &self,
+        network: Network,
+        variables: &Variables,
+        work: impl FnOnce(&mut Binder) -> Option<T> + Send,
+    ) -> Result<T, Error> {
+        large_stack::run(|| Binder::new(self, network).finish(work))
+            .map_err(|error| self.without_secrets(error, variables))
     }
 }
 

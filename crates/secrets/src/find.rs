@@ -139,14 +139,23 @@ pub fn credentials(settings: &Map<String, Value>, visit: &mut dyn FnMut(&str)) {
     }
 }
 
-/// Whether an environment variable, which nobody can mark, probably holds a secret. A path, a switch or a word does not.
-pub fn is_secret_variable(name: &str, value: &str) -> bool {
-    let is_setting = value.starts_with(['/', '.']) && !value.contains(['+', '=']) || ["true", "false"].contains(&value);
-    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    let has_password =
-        authority.and_then(|authority| authority.split_once('@')).is_some_and(|(user, _)| user.contains(':'));
-    let is_token = value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=_-".contains(c)) && is_distinctive(value);
-    !is_setting && (is_credential(name) || has_password || is_token)
+/// Whether a setting that nobody has marked is a credential by its name. A path, a switch or a count is not.
+pub fn is_unmarked_credential(name: &str, value: &str) -> bool {
+    let is_path = value.starts_with(['/', '.']) && !value.contains(['+', '=']);
+    let is_count = value.len() < 8 && value.bytes().all(|byte| byte.is_ascii_digit());
+    is_credential(name) && !is_path && !is_count && !["true", "false"].contains(&value)
+}
+
+/// Whether such a credential is also masked in text. A stand-in such as `test` would garble paths and messages.
+pub fn is_unmarked_secret(name: &str, value: &str) -> bool {
+    is_unmarked_credential(name, value) && (value.len() >= 12 || !value.chars().all(char::is_alphabetic))
+}
+
+/// Whether a value looks like a token or a password, whatever its name is.
+pub fn is_token(value: &str) -> bool {
+    let is_one_word =
+        !value.starts_with('/') && value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=_-".contains(c));
+    is_one_word && is_distinctive(value) || crate::quoted::in_urls(value).next().is_some()
 }
 
 /// A secret as it is, escaped as in JSON, and in base64.
@@ -211,11 +220,13 @@ mod tests {
     }
 
     #[test]
-    fn a_variable_is_secret_by_its_name_or_by_the_look_of_its_value() {
-        let is_secret = |pair: &str| pair.split_once('=').is_some_and(|(name, value)| is_secret_variable(name, value));
-        assert_eq!(["API_TOKEN=open", "PAT=ghp_a1b2c3d4e5f6", "DB=pg://me:pw@db/x"].map(is_secret), [true; 3]);
+    fn an_unmarked_value_is_secret_by_its_name_or_by_its_look() {
+        let is_secret = |pair: &str| {
+            pair.split_once('=').is_some_and(|(name, value)| is_unmarked_secret(name, value) || is_token(value))
+        };
+        assert_eq!(["API_TOKEN=hunter2", "PAT=ghp_a1b2c3d4e5f6", "DB=pg://me:pw@db/x"].map(is_secret), [true; 3]);
         let plain =
-            ["REGION=us-east-1", "KUBECONFIG=/etc/kube", "SKIP_AUTH=true", "URL=http://127.0.0.1:80/a@b", "F=[{}]"];
-        assert_eq!(plain.map(is_secret), [false; 5]);
+            "REGION=us-east-1 KUBECONFIG=/etc/kube SKIP_AUTH=true TOKEN_TTL=3600 KEY=test URL=http://a:80/b@c F=[{}]";
+        assert_eq!(plain.split(' ').find(|pair| is_secret(pair)), None);
     }
 }

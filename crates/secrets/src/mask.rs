@@ -62,7 +62,7 @@ impl Masker {
 
     /// Masking a text twice gives the same as masking it once.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut found = Vec::from_iter(quoted::in_program(text));
+        let mut found = Vec::from_iter(quoted::in_program(text).chain(quoted::in_urls(text)));
         if self.revision() > 0 {
             self.find(text.as_bytes(), MOST_ESCAPINGS, &mut |range| match found.last_mut() {
                 Some(last) if (last.start..=last.end).contains(&range.start) => last.end = last.end.max(range.end),

@@ -20,6 +20,17 @@ pub(crate) fn in_program(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// The passwords in URLs. One with a placeholder, as in a program's source, is none.
+pub(crate) fn in_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("://").filter_map(|(at, separator)| {
+        let start = at + separator.len();
+        let authority = text[start..].split(|c: char| c.is_whitespace() || "/\"'`<>{,".contains(c)).next()?;
+        let (user, password) = authority.rsplit_once('@')?.0.split_once(':')?;
+        let start = start + user.len() + 1;
+        (!["", "%s", "%v"].contains(&password)).then(|| start..start + password.len())
+    })
+}
+
 /// How many bytes there are between the quote that `text` starts with and the closing one, or the end of the line.
 fn quoted_length(text: &str) -> usize {
     let (quote, mut is_escaped) = (text.as_bytes()[0], false);
@@ -39,7 +50,7 @@ pub fn in_yaml(text: &str) -> Vec<Range<usize>> {
         let is_secret = values_of(document, "kind").any(|kind| document[kind].trim_matches(['"', '\'']) == "Secret");
         let keys = KUBERNETES_DATA.into_iter().filter(|_| is_secret).chain([FUNCTION]);
         let values =
-            keys.flat_map(|key| values_of(document, key)).filter(|value| !is_reference(&document[value.clone()]));
+            keys.flat_map(|key| values_of(document, key)).filter(|value| !is_computed(&document[value.clone()]));
         found.extend(values.map(|value| start + value.start..start + value.end));
         start += document.len();
     }
@@ -52,9 +63,12 @@ pub fn in_yaml(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-fn is_reference(value: &str) -> bool {
+/// Whether a value only says where the secret comes from.
+fn is_computed(value: &str) -> bool {
     let name = value.trim_matches(['"', '\'']).strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    let call = value.trim_start_matches(['{', '"', ' ']);
     name.is_some_and(|name| !name.contains('}'))
+        || ["fn::generate", "fn::readFile"].iter().any(|name| call.starts_with(name))
 }
 
 /// The value after each use of `key`, whether in brackets, on its line or indented below it.
@@ -111,6 +125,12 @@ mod tests {
         let text = r#"pulumi.secret("a\"b"); Output.secret( 'c'); pulumi.ToSecret(pulumi.String(`d`)); x.secret("cut"#;
         assert_eq!(Vec::from_iter(in_program(text).map(|range| &text[range])), [r#"a\"b"#, "c", "d", "cut"]);
         assert_eq!(in_program(r#"config.requireSecret("name"); new k8s.Secret("db"); pulumi.secret(name)"#).count(), 0);
+    }
+
+    #[test]
+    fn finds_the_password_in_a_url() {
+        let text = "pg://me:p@ss@db:5432/x, http://a:80/b@c, ssh://git@host, `pg://me:${pw}@db`, pg://%s:%s@db";
+        assert_eq!(Vec::from_iter(in_urls(text).map(|range| &text[range])), ["p@ss"]);
     }
 
     #[test]

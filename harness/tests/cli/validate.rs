@@ -17,6 +17,27 @@ fn refusal(scenario: impl AsRef<[u8]>) -> String {
 }
 
 #[test]
+fn a_mistake_is_underlined_but_no_secret_beside_it_or_in_it_is_quoted() {
+    let bench = Bench::new();
+    let scenario = "version: 1
+providers: {p: {config: {token: {fn::secret: first-hidden}}, buildin: echo}}
+resources:
+  a:
+    type: p:index:T
+    properties:
+      key:
+        fn::secret: second-hidden-${nam}
+";
+    bench.write("s.yaml", scenario);
+    let errors = bench.cli(&["validate", "s.yaml"]).exits(2).stderr;
+    assert_has(&errors, &format!("{{fn::secret: [secret]}}}}, buildin: echo}}}}\n  | {}^^^^^^^\n", " ".repeat(57)));
+    assert_has(&errors, "`nam`");
+    bench.write("s.yaml", "version: 1\nconfig: {token: {fn::secret: \"third-hidden}}\n");
+    let errors = errors + &bench.cli(&["validate", "s.yaml"]).exits(2).stderr;
+    assert!(!errors.contains("hidden"), "{errors}");
+}
+
+#[test]
 fn reports_every_mistake_at_once_each_at_its_place() {
     let stderr = refusal(
         r#"version: 1
