@@ -27,6 +27,7 @@ mod report;
 mod rpc;
 mod sources;
 mod store;
+mod workloads;
 
 pub use library::Run;
 pub use model::{

@@ -11,7 +11,7 @@ use super::grouped;
 pub fn failures(history: &History) -> Vec<Finding> {
     let ours = || history.failed.iter().filter(|call| call.start.direction == Direction::To);
     let is_outer = |call: &CompletedCall| call.start.method.waits_for_other_calls();
-    let has_inner_cause = history.faults.iter().any(|fault| fault.rule.is_none_or(Rule::is_enforced))
+    let has_inner_cause = crate::rules::recorded(history).any(|fault| fault.rule.is_none_or(Rule::is_enforced))
         || ours().any(|call| !is_outer(call));
     grouped(ours().filter(|call| !(is_outer(call) && has_inner_cause)).filter_map(|call| failure(history, call)))
 }

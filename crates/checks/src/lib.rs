@@ -5,6 +5,7 @@
 mod bottleneck;
 mod budget;
 mod calls;
+mod engine;
 pub mod growth;
 mod halt;
 mod load;

@@ -1,4 +1,4 @@
-//! Broken rules, which the engine has judged already.
+//! Faults that the engine and the workloads saw.
 
 use model::{Finding, Kind, Rule, timeline::History};
 
@@ -15,5 +15,10 @@ pub fn faults(history: &History, found: &mut [Finding]) -> Vec<Finding> {
         (crash.waived, crash.path) = (fault.waived.clone(), fault.path.clone());
         true
     };
-    grouped(history.faults.iter().filter(|fault| !explains_a_crash(fault, found)).cloned())
+    grouped(recorded(history).filter(|fault| !explains_a_crash(fault, found)))
+}
+
+/// One finding for each fault on the timeline.
+pub fn recorded(history: &History) -> impl Iterator<Item = Finding> {
+    history.faults.iter().cloned().chain(crate::engine::findings(history))
 }

@@ -2,13 +2,14 @@
 
 use model::{Expectation, Finding, Severity, Verdict, result::RunResult, timeline::History};
 
-use crate::{call_name, findings, load};
+use crate::{call_name, engine, findings, load};
 
 /// A run's result: its figures, its findings and its verdict.
 pub fn judge(history: &History) -> RunResult {
     let mut result = RunResult::unjudged(history);
     (result.findings, result.loads) = (findings(history), load::results(history));
     result.reason = why_inconclusive(history);
+    result.notes.extend(engine::notes(history));
     let is_missing = |expectation: &&Expectation| {
         result.reason.is_none() && !result.findings.iter().any(|finding| expectation.is_met_by(finding))
     };
@@ -21,7 +22,7 @@ fn why_inconclusive(history: &History) -> Option<String> {
     let oldest = history.open.values().next().map(|(_, call)| format!(", during {}", call_name(call)));
     let cut_short = || format!("the harness was ended before the run was{}", oldest.unwrap_or_default());
     let reason = history.inconclusive.clone().or(history.interrupted.then(|| "the run was interrupted".into()));
-    reason.or((!history.ended).then(cut_short))
+    reason.or_else(|| engine::inconclusive(history)).or((!history.ended).then(cut_short))
 }
 
 /// Sets the verdict from the findings.

@@ -58,7 +58,7 @@ impl Rule {
 }
 
 /// Makes a rule's findings warnings.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Waiver {
     pub rule: Rule,
     pub reason: String,

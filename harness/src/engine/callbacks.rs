@@ -6,6 +6,8 @@ use model::urn::Urn;
 use parking_lot::Mutex;
 use prost::Message;
 use pulumi_stress_proto::rpc::{Callback, CallbackInvokeRequest};
+use recorder::Recorder;
+use tokio_util::sync::CancellationToken;
 
 use super::{Failed, state::State};
 use crate::rpc::{Connection, Line, Peer, methods};
@@ -24,8 +26,11 @@ pub struct Hook {
     pub ignore_errors: bool,
 }
 
-#[derive(Default)]
 pub struct Callbacks {
+    pub recorder: Recorder,
+    pub preview: bool,
+    /// The step is stopping.
+    pub stopped: CancellationToken,
     pub stack_transforms: Mutex<Vec<Function>>,
     pub invoke_transforms: Mutex<Vec<Function>>,
     /// A resource's own transforms, then its ancestors', for its children.
@@ -38,6 +43,21 @@ pub struct Callbacks {
 }
 
 impl Callbacks {
+    pub fn new(recorder: &Recorder, preview: bool, stopped: &CancellationToken) -> Self {
+        Self {
+            recorder: recorder.clone(),
+            preview,
+            stopped: stopped.clone(),
+            stack_transforms: Mutex::default(),
+            invoke_transforms: Mutex::default(),
+            transforms: Mutex::default(),
+            hooks: Mutex::default(),
+            error_hooks: Mutex::default(),
+            unfinished: Mutex::default(),
+            peers: Default::default(),
+        }
+    }
+
     pub async fn call<A: Message + Default>(
         &self,
         function: &Function,
@@ -46,9 +66,9 @@ impl Callbacks {
     ) -> Result<A, Failed> {
         let request =
             CallbackInvokeRequest { token: function.callback.token.clone(), request: request.encode_to_vec().into() };
-        let answer = self.peer(function).await?.call(methods::CALLBACK, Some(about), &request).await?;
-        A::decode(answer.response)
-            .map_err(|error| Failed::Invalid(format!("the answer of a transform or hook is corrupt: {error}")))
+        let response = self.peer(function).await?.call(methods::CALLBACK, Some(about), &request).await?;
+        A::decode(response.response)
+            .map_err(|error| Failed::Invalid(format!("the response of a transform or hook is corrupt: {error}")))
     }
 
     async fn peer(&self, Function { line, callback: Callback { target, .. } }: &Function) -> Result<Arc<Peer>, Failed> {

@@ -1,13 +1,10 @@
 //! Remote components, which a provider builds by registering resources like a program.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use model::{
-    Method, Rule,
+    Method,
+    timeline::Violation,
     urn::{self, Urn},
 };
 use pulumi_stress_proto::{Bag, rpc::*};
@@ -25,11 +22,11 @@ impl Deployment {
     /// Holds neither the planning turn nor a worker, for the provider needs both while this call is open.
     pub(super) async fn construct(self: &Arc<Self>, goal: Goal) -> Result<Constructed, Failed> {
         let urn = self.urn(goal.links.parent.as_deref(), &goal.type_token, &goal.name);
-        self.settle(Some(&urn), self.try_construct(&urn, goal).await)
+        self.control.settle(Some(&urn), self.try_construct(&urn, goal).await)
     }
 
-    pub(super) async fn try_construct(self: &Arc<Self>, urn: &Urn, goal: Goal) -> Result<Constructed, Failed> {
-        self.proceed()?;
+    pub async fn try_construct(self: &Arc<Self>, urn: &Urn, goal: Goal) -> Result<Constructed, Failed> {
+        self.control.proceed()?;
         let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
         if !provider.configured {
             let state = self.register(Goal { custom: false, ..goal }).await?;
@@ -40,18 +37,13 @@ impl Deployment {
             });
         }
         if !provider.accepts.secrets {
-            return Err(provider.plugin.breach(
-                Rule::ComponentWithoutSecrets,
-                Method::Construct,
-                urn,
-                None,
-                "does not accept secrets, so Pulumi refuses its components",
-            ));
+            return Err(provider.plugin.broke(Violation::ComponentWithoutSecrets, Method::Construct, urn, None));
         }
-        self.survey_component(&provider, &goal);
+        self.observers.each(|observer| observer.constructing(&provider, &goal));
         let Goal { type_token, name, inputs, links, provider: choice, aliases, options, .. } = goal;
-        self.take_in(&inputs)?;
-        let inherited = links.parent.as_ref().and_then(|parent| self.ledger.lock().inherited.get(parent).cloned());
+        self.accept(&inputs)?;
+        let inherited =
+            links.parent.as_ref().and_then(|parent| self.registrations.lock().inherited.get(parent).cloned());
         let mut providers = inherited.unwrap_or_default();
         providers.extend(choice.by_package);
         providers.extend(choice.explicit.map(|explicit| (urn::package_of(&type_token).to_owned(), explicit)));
@@ -59,7 +51,7 @@ impl Deployment {
         let timeout = |timeout: Option<Duration>| {
             timeout.map(|timeout| format!("{}s", timeout.as_secs_f64())).unwrap_or_default()
         };
-        let (config, config_secret_keys) = self.config_text();
+        let (config, config_secret_keys) = self.config.as_text();
         let request = ConstructRequest {
             project: self.engine.project.clone(),
             stack: STACK.into(),
@@ -98,28 +90,12 @@ impl Deployment {
             resource_hooks: Some(options.hooks.clone()).filter(|hooks| *hooks != HookNames::default()),
             accepts_output_values: true,
         };
-        let answer = provider.plugin.call(methods::CONSTRUCT, Some(urn), &request).await?;
-        if !self.note_contents(&answer.urn) {
-            let problem = format!("answered Construct with {:?}, which it never registered", answer.urn);
-            return Err(provider.plugin.breach(Rule::UnregisteredComponent, Method::Construct, urn, None, &problem));
+        let response = provider.plugin.call(methods::CONSTRUCT, Some(urn), &request).await?;
+        if !self.registrations.lock().note_contents(&response.urn) {
+            let violation = Violation::UnregisteredComponent { returned: response.urn };
+            return Err(provider.plugin.broke(violation, Method::Construct, urn, None));
         }
-        let outputs = Keep::STATE.apply(&answer.state.into())?;
-        Ok(Constructed { urn: answer.urn.into(), outputs, output_dependencies: answer.state_dependencies })
-    }
-
-    /// Remembers a component's descendants. False if it is not registered.
-    fn note_contents(&self, component: &str) -> bool {
-        let mut ledger = self.ledger.lock();
-        let Some((at, component, _)) = ledger.registered.get_full(component) else { return false };
-        let (component, mut contents) = (component.clone(), Vec::new());
-        let mut family = HashSet::from([&component]);
-        for state in ledger.registered[at..].values().flatten() {
-            if state.links.parent.as_ref().is_some_and(|parent| family.contains(parent)) {
-                family.insert(&state.urn);
-                contents.push(state.urn.clone());
-            }
-        }
-        ledger.contents.insert(component, contents.into());
-        true
+        let outputs = Keep::STATE.apply(&response.state.into())?;
+        Ok(Constructed { urn: response.urn.into(), outputs, output_dependencies: response.state_dependencies })
     }
 }

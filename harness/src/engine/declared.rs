@@ -11,7 +11,7 @@ use pulumi_stress_proto::special;
 use scenario::{Declaration, Invoke, Member, Outcome, Resource, Stack};
 
 use super::{
-    Deployment, Failed, STACK,
+    Change, Deployment, Failed, STACK,
     state::{Goal, Links, Options, ProviderChoice},
 };
 
@@ -87,7 +87,7 @@ impl<'a> Schedule<'a> {
 }
 
 impl Deployment {
-    pub(super) async fn register_declared(self: &Arc<Self>, Stack { declarations, .. }: &Stack) -> Result<(), Failed> {
+    pub async fn register_declared(self: &Arc<Self>, Stack { declarations, .. }: &Stack) -> Result<(), Failed> {
         if declarations.is_empty() {
             return Ok(());
         }
@@ -96,11 +96,11 @@ impl Deployment {
         let root = self.register(stack).await?.urn.clone();
         let mut schedule = Schedule::new(declarations);
         // One at a time, a crash has only one suspect.
-        let ahead = if self.engine.audit.allows_refusals && self.engine.parallel == 1 { 1 } else { AHEAD };
+        let ahead = if self.control.skips_refused && self.engine.parallel == 1 { 1 } else { AHEAD };
         let mut in_flight = FuturesUnordered::new();
         loop {
             while in_flight.len() < self.engine.parallel.saturating_mul(ahead)
-                && self.proceed().is_ok()
+                && self.control.proceed().is_ok()
                 && let Some(place @ (declaration, index)) = schedule.next()
             {
                 let member =
@@ -112,13 +112,13 @@ impl Deployment {
                         Ok(Member::Invoke(invoke)) => Box::pin(self.invoke_declared(invoke)).await,
                         Err(problem) => Err(Failed::Invalid(problem)),
                     };
-                    (place, self.settle(None, outcome))
+                    (place, self.control.settle(None, outcome))
                 });
             }
             match in_flight.next().await {
                 Some((place, Ok(outcome))) => schedule.finish(place, outcome),
                 Some((_, Err(_))) => {}
-                None => return self.proceed(),
+                None => return self.control.proceed(),
             }
         }
     }
@@ -128,14 +128,14 @@ impl Deployment {
             let problem = format!("{} has an unknown input, which only a preview can take", resource.name);
             return Err(Failed::Invalid(problem));
         }
-        let key = self.engine.audit.is_lenient().then(|| (resource.type_token.clone(), resource.name.clone()));
-        if key.as_ref().is_some_and(|key| self.ledger.lock().conform.refused.contains(key)) {
-            return Err(Failed::Excused("it was refused before".into()));
+        let key = self.control.skips_refused.then(|| (resource.type_token.clone(), resource.name.clone()));
+        if key.as_ref().is_some_and(|key| self.registrations.lock().refused.contains(key)) {
+            return Err(Failed::Tolerated("it was refused before".into()));
         }
         let outcome = self.register_resource(resource, root).await;
-        if let (Err(Failed::Excused(_)), Some(key)) = (&outcome, key) {
-            self.ledger.lock().conform.refused.insert(key);
-            self.count("refused");
+        if let (Err(Failed::Tolerated(_)), Some(key)) = (&outcome, key) {
+            self.registrations.lock().refused.insert(key);
+            self.count(Change::Refused);
         }
         outcome
     }
@@ -159,7 +159,7 @@ impl Deployment {
         };
         if !resource.verbatim && !goal.type_token.starts_with(PROVIDER_PREFIX) {
             let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
-            let schema = self.schema(urn::package_of(&goal.type_token), &provider).await?;
+            let schema = self.engine.schemas.of(self, urn::package_of(&goal.type_token), &provider).await?;
             if let Some((token, resource_type)) = schema.find(&goal.type_token) {
                 goal.type_token.clone_from(token);
                 goal.inputs = resource_type.complete(&goal.inputs)?;
@@ -193,10 +193,10 @@ impl Deployment {
         // Like the SDKs, a preview does not call a function whose arguments it does not know.
         if !super::marshal::marks(&arguments).unknown {
             let choice = ProviderChoice { explicit: provider, ..ProviderChoice::default() };
-            let answer = self.invoke(&token, &arguments, &choice).await?;
+            let response = self.invoke(&token, &arguments, &choice).await?;
             let provider = self.provider_for(&token, &choice, None).await?;
-            provider.plugin.refuse_failures(Method::Invoke, &token, &answer.failures)?;
-            (outcome.outputs, outcome.partial) = (answer.r#return.into(), !provider.configured);
+            provider.plugin.refuse_failures(Method::Invoke, &token, &response.failures)?;
+            (outcome.outputs, outcome.partial) = (response.r#return.into(), !provider.configured);
         }
         Ok(outcome)
     }

@@ -6,16 +6,16 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use model::{timeline::EventKind, urn::Urn};
+use model::{timeline::EngineEvent, urn::Urn};
 
 use super::{
-    Deployment, Failed,
+    Change, Deployment, Failed,
     hooks::Operation,
     state::{Origin, State},
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Doomed {
+pub enum DeleteScope {
     /// After a program: what was replaced, and what it no longer registers.
     Unregistered,
     All,
@@ -24,20 +24,20 @@ pub enum Doomed {
 }
 
 impl Deployment {
-    pub(super) async fn delete(self: &Arc<Self>, which: Doomed) -> Result<(), Failed> {
-        let doomed = self.doomed(which);
+    pub async fn delete(self: &Arc<Self>, which: DeleteScope) -> Result<(), Failed> {
+        let to_delete = self.in_scope(which);
         if self.preview {
-            self.start_providers_to_delete(&doomed).await?;
+            self.start_providers_to_delete(&to_delete).await?;
         }
-        self.delete_these(&doomed, which).await
+        self.delete_these(&to_delete, which).await
     }
 
     /// A preview deletes nothing, but configures the providers that would.
-    async fn start_providers_to_delete(self: &Arc<Self>, doomed: &[Arc<State>]) -> Result<(), Failed> {
+    async fn start_providers_to_delete(self: &Arc<Self>, to_delete: &[Arc<State>]) -> Result<(), Failed> {
         let references: BTreeSet<_> = {
-            let (ledger, snapshot) = (self.ledger.lock(), self.engine.snapshot.lock());
-            let replaced = ledger.replaced.iter().filter_map(|urn| snapshot.current.get(urn));
-            doomed
+            let (registrations, snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
+            let replaced = registrations.replaced.iter().filter_map(|urn| snapshot.current.get(urn));
+            to_delete
                 .iter()
                 .chain(replaced)
                 .filter(|state| state.is_managed())
@@ -45,77 +45,81 @@ impl Deployment {
                 .collect()
         };
         for reference in references {
-            self.settle(None, self.provider(&reference).await)?;
+            self.control.settle(None, self.provider(&reference).await)?;
         }
         Ok(())
     }
 
-    pub(super) async fn delete_these(self: &Arc<Self>, doomed: &[Arc<State>], which: Doomed) -> Result<(), Failed> {
-        let going: HashSet<&str> = doomed.iter().map(|state| &*state.urn).collect();
-        for wave in waves(doomed) {
+    pub async fn delete_these(self: &Arc<Self>, to_delete: &[Arc<State>], which: DeleteScope) -> Result<(), Failed> {
+        let going: HashSet<&str> = to_delete.iter().map(|state| &*state.urn).collect();
+        for wave in waves(to_delete) {
             let deletions = wave.into_iter().map(async |state| {
-                let is_replaced = self.ledger.lock().replaced.contains(&state.urn);
+                let is_replaced = self.registrations.lock().replaced.contains(&state.urn);
                 let goes_with_owner = state.options.deleted_with.as_deref().is_some_and(|owner| going.contains(owner));
-                self.proceed()?;
+                self.control.proceed()?;
                 if goes_with_owner && !self.preview {
                     self.engine.snapshot.lock().remove(state);
                 } else if !self.preview {
                     let deleted = self.delete_one(state).await;
-                    if which == Doomed::Created { deleted } else { self.settle(Some(&state.urn), deleted) }?;
+                    if which == DeleteScope::Created {
+                        deleted
+                    } else {
+                        self.control.settle(Some(&state.urn), deleted)
+                    }?;
                 }
                 if state.is_managed() && !is_replaced {
-                    self.count("delete");
+                    self.count(Change::Delete);
                 }
                 Ok::<_, Failed>(())
             });
             stream::iter(deletions).buffer_unordered(self.engine.parallel).count().await;
         }
-        self.proceed()
+        self.control.proceed()
     }
 
-    fn doomed(&self, which: Doomed) -> Vec<Arc<State>> {
-        let (ledger, snapshot) = (self.ledger.lock(), self.engine.snapshot.lock());
-        let is_doomed = |state: &&Arc<State>| match which {
-            Doomed::Unregistered => {
-                !ledger.registered.contains_key(&state.urn) && !ledger.renamed.contains_key(&state.urn)
+    fn in_scope(&self, which: DeleteScope) -> Vec<Arc<State>> {
+        let (registrations, snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
+        let is_in_scope = |state: &&Arc<State>| match which {
+            DeleteScope::Unregistered => {
+                !registrations.registered.contains_key(&state.urn) && !registrations.renamed.contains_key(&state.urn)
             }
-            Doomed::All | Doomed::Created => true,
+            DeleteScope::All | DeleteScope::Created => true,
         };
-        let mut doomed: Vec<_> =
-            snapshot.current.values().filter(is_doomed).chain(&snapshot.condemned).cloned().collect();
-        doomed.retain(|state| which != Doomed::Created || state.origin != Origin::Imported);
-        if doomed.iter().any(|state| state.options.protect && state.is_managed()) {
+        let mut to_delete: Vec<_> =
+            snapshot.current.values().filter(is_in_scope).chain(&snapshot.pending_delete).cloned().collect();
+        to_delete.retain(|state| which != DeleteScope::Created || state.origin != Origin::Imported);
+        if to_delete.iter().any(|state| state.options.protect && state.is_managed()) {
             // Pulumi would fail here. Nobody who hands over a program as it is wants that, nor their protection undone.
-            self.engine.recorder.record(EventKind::Note { text: "protected resources were not deleted".into() });
-            doomed.retain(|state| !(state.options.protect && state.is_managed()));
+            self.control.record(EngineEvent::ProtectedKept);
+            to_delete.retain(|state| !(state.options.protect && state.is_managed()));
         }
-        doomed
+        to_delete
     }
 
     pub(super) async fn delete_one(self: &Arc<Self>, state: &Arc<State>) -> Result<(), Failed> {
-        self.hook(Operation::Delete, true, Some(state), None).await?;
+        self.callbacks.hook(Operation::Delete, true, Some(state), None).await?;
         if state.options.retain_on_delete {
             self.engine.snapshot.lock().retained.push(state.clone());
         } else if let Some(reference) = state.provider.as_ref().filter(|_| state.is_managed()) {
             let (provider, mut errors) = (self.provider(reference).await?, Vec::new());
             while let Err(failed) = provider.delete(state).await {
-                if !self.should_retry(Operation::Delete, Some(state), None, &failed, &mut errors).await? {
+                if !self.callbacks.should_retry(Operation::Delete, Some(state), None, &failed, &mut errors).await? {
                     return Err(failed);
                 }
             }
         }
         self.engine.snapshot.lock().remove(state);
-        self.hook(Operation::Delete, false, Some(state), None).await
+        self.callbacks.hook(Operation::Delete, false, Some(state), None).await
     }
 }
 
 /// Each wave holds the resources that nothing in it, or in a later one, needs.
-fn waves(doomed: &[Arc<State>]) -> Vec<Vec<&Arc<State>>> {
+fn waves(to_delete: &[Arc<State>]) -> Vec<Vec<&Arc<State>>> {
     // A shared list of dependencies counts as one user of each of its members, for as long as anyone uses the list.
     let mut list_users: HashMap<*const Urn, usize> = HashMap::new();
     let mut users: HashMap<&str, usize> = HashMap::new();
     let mut waiting: HashMap<&str, Vec<&Arc<State>>> = HashMap::new();
-    for state in doomed {
+    for state in to_delete {
         state.direct_needs().for_each(|need| *users.entry(need).or_default() += 1);
         for list in &state.links.dependencies {
             let count = list_users.entry(list.as_ptr()).or_default();
@@ -126,7 +130,7 @@ fn waves(doomed: &[Arc<State>]) -> Vec<Vec<&Arc<State>>> {
         }
     }
     let mut wave = Vec::new();
-    for state in doomed.iter().rev() {
+    for state in to_delete.iter().rev() {
         if users.contains_key(&*state.urn) {
             waiting.entry(&state.urn).or_default().push(state)
         } else {
@@ -134,7 +138,7 @@ fn waves(doomed: &[Arc<State>]) -> Vec<Vec<&Arc<State>>> {
         }
     }
 
-    let (mut waves, mut latest) = (Vec::new(), doomed.iter().rev());
+    let (mut waves, mut latest) = (Vec::new(), to_delete.iter().rev());
     loop {
         if wave.is_empty() {
             // A resource and its replacement share a URN, which can close a cycle. The later one goes first.

@@ -1,9 +1,12 @@
 //! Runs a program's hooks around Create, Update and Delete.
 
-use model::{timeline::EventKind, urn};
+use model::{
+    timeline::{EngineEvent, EventKind},
+    urn,
+};
 use pulumi_stress_proto::rpc::*;
 
-use super::{Deployment, Failed, state::State};
+use super::{Failed, callbacks::Callbacks, state::State};
 
 /// Pulumi's limit on attempts, however often an error hook asks for another.
 const MOST_ATTEMPTS: usize = 100;
@@ -15,7 +18,7 @@ pub enum Operation {
     Delete,
 }
 
-impl Deployment {
+impl Callbacks {
     pub(super) async fn hook(
         &self,
         operation: Operation,
@@ -34,9 +37,8 @@ impl Deployment {
             (Operation::Delete, false) => &hooks.after_delete,
         };
         for name in names {
-            let Some(hook) = self.callbacks.hooks.lock().get(name).cloned() else {
-                let text = format!("the hook {name} was skipped: no running program has registered it");
-                self.engine.recorder.record(EventKind::Note { text });
+            let Some(hook) = self.hooks.lock().get(name).cloned() else {
+                self.recorder.record(EventKind::Engine(EngineEvent::HookNotRegistered { name: name.clone() }));
                 continue;
             };
             if self.preview && !hook.on_dry_run {
@@ -52,13 +54,13 @@ impl Deployment {
                 old_inputs: old.and_then(|old| old.inputs.field()),
                 old_outputs: old.and_then(|old| old.outputs.field()),
             };
-            let ResourceHookResponse { error } =
-                Box::pin(self.callbacks.call(&hook.function, &state.urn, &request)).await?;
-            let text = format!("the hook {name} failed: {error}");
+            let ResourceHookResponse { error } = Box::pin(self.call(&hook.function, &state.urn, &request)).await?;
             match (error.is_empty(), hook.ignore_errors) {
                 (true, _) => {}
-                (false, true) => self.engine.recorder.record(EventKind::Note { text }),
-                (false, false) => return Err(Failed::Invalid(text)),
+                (false, true) => {
+                    self.recorder.record(EventKind::Engine(EngineEvent::HookErrorIgnored { name: name.clone(), error }))
+                }
+                (false, false) => return Err(Failed::Invalid(format!("the hook {name} failed: {error}"))),
             }
         }
         Ok(())
@@ -77,7 +79,7 @@ impl Deployment {
         errors.insert(0, failed.to_string());
         let mut retry = false;
         for name in &state.options.hooks.on_error {
-            let Some(function) = self.callbacks.error_hooks.lock().get(name).cloned() else { continue };
+            let Some(function) = self.error_hooks.lock().get(name).cloned() else { continue };
             let request = ErrorHookRequest {
                 urn: state.urn.to_string(),
                 id: old.unwrap_or(state).id().into(),
@@ -89,12 +91,12 @@ impl Deployment {
                 failed_operation: ["create", "update", "delete"][operation as usize].into(),
                 errors: errors.clone(),
             };
-            let answer: ErrorHookResponse = Box::pin(self.callbacks.call(&function, &state.urn, &request)).await?;
-            if !answer.error.is_empty() {
-                return Err(Failed::Invalid(format!("the error hook {name} failed: {}", answer.error)));
+            let response: ErrorHookResponse = Box::pin(self.call(&function, &state.urn, &request)).await?;
+            if !response.error.is_empty() {
+                return Err(Failed::Invalid(format!("the error hook {name} failed: {}", response.error)));
             }
-            retry |= answer.retry;
+            retry |= response.retry;
         }
-        Ok(retry && errors.len() < MOST_ATTEMPTS && self.proceed().is_ok())
+        Ok(retry && errors.len() < MOST_ATTEMPTS && !self.stopped.is_cancelled())
     }
 }

@@ -28,16 +28,14 @@ impl Hosted {
             process.kill();
         }
     }
-}
 
-impl Deployment {
     /// Runs the program until it has registered everything: it exits, or says so and waits.
-    pub(super) async fn run_program(self: &Arc<Self>) -> Result<(), Failed> {
-        let (Some(program), Some(spec)) = (&self.program, &self.stack.program) else { return Ok(()) };
-        let engine = &self.engine;
+    pub(super) async fn run(&self, deployment: &Arc<Deployment>) -> Result<(), Failed> {
+        let (Some(program), Some(spec)) = (&deployment.program, &deployment.stack.program) else { return Ok(()) };
+        let engine = &deployment.engine;
         let line = Line::new(&engine.recorder, &engine.answers);
-        let services = Services::start(self, &line).await?;
-        let (config, secret_keys) = self.config_text();
+        let services = Services::start(deployment, &line).await?;
+        let (config, secret_keys) = deployment.config.as_text();
         spec.environment.secrets.iter().for_each(|secret| engine.recorder.add_secret(secret));
         let hosting = Hosting {
             id: line.process,
@@ -47,33 +45,33 @@ impl Deployment {
             project: engine.project.clone(),
             stack: STACK.into(),
             organization: ORGANIZATION.into(),
-            dry_run: self.preview,
+            dry_run: deployment.preview,
             parallel: engine.parallel,
             config,
             secret_keys,
             env: engine.sandbox.environment(&spec.environment),
             scratch: engine.sandbox.scratch().to_owned(),
         };
-        let process = program.start(hosting).map_err(|error| self.inconclusive(error))?;
-        self.hosted.running.get_or_init(|| (process, line, services));
+        let process = program.start(hosting).map_err(|error| deployment.control.inconclusive(error))?;
+        self.running.get_or_init(|| (process, line, services));
         tokio::select! {
-            exited = self.program_exit() => exited,
-            () = self.hosted.signalled.cancelled() => Ok(()),
+            exited = self.exit(deployment) => exited,
+            () = self.signalled.cancelled() => Ok(()),
         }
     }
 
     /// Lets a program that waits for the deletes go, and waits for it to do so.
-    pub(super) async fn release_program(&self) -> Result<(), Failed> {
-        self.hosted.released.cancel();
-        self.program_exit().await
+    pub(super) async fn release(&self, deployment: &Deployment) -> Result<(), Failed> {
+        self.released.cancel();
+        self.exit(deployment).await
     }
 
-    async fn program_exit(&self) -> Result<(), Failed> {
-        let Some((process, ..)) = self.hosted.running.get() else { return Ok(()) };
+    async fn exit(&self, deployment: &Deployment) -> Result<(), Failed> {
+        let Some((process, ..)) = self.running.get() else { return Ok(()) };
         // Once the step has failed for another reason, whatever the program does next is only a consequence.
         let overstayed = async {
-            self.stopped.cancelled().await;
-            tokio::time::sleep(self.engine.limits.exit).await;
+            deployment.control.stopped.cancelled().await;
+            tokio::time::sleep(deployment.engine.limits.exit).await;
             process.kill();
             process.exited().await
         };
@@ -81,6 +79,6 @@ impl Deployment {
             exit = process.exited() => exit,
             exit = overstayed => exit,
         };
-        if exit.code == Some(0) { Ok(()) } else { Err(self.fail("the program failed".into())) }
+        if exit.code == Some(0) { Ok(()) } else { Err(deployment.control.fail("the program failed".into())) }
     }
 }

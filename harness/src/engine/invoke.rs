@@ -19,19 +19,19 @@ impl Deployment {
         arguments: &Bag,
         choice: &ProviderChoice,
     ) -> Result<InvokeResponse, Failed> {
-        self.proceed()?;
-        let arguments = self.take_in(arguments)?;
+        self.control.proceed()?;
+        let arguments = self.accept(arguments)?;
         if token == GET_RESOURCE {
             return Ok(InvokeResponse { r#return: self.get_resource(&arguments)?.field(), failures: Vec::new() });
         }
-        let provider = self.settle(None, self.provider_for(token, choice, None).await)?;
-        self.survey_invoke(&provider, token, &arguments);
+        let provider = self.control.settle(None, self.provider_for(token, choice, None).await)?;
+        self.observers.each(|observer| observer.invoking(&provider, token, &arguments));
         provider.invoke(&token.into(), &arguments, self.preview).await
     }
 
     fn get_resource(&self, arguments: &Bag) -> Result<Bag, Failed> {
         let urn = arguments.get("urn").and_then(|urn| urn.as_str()).unwrap_or_default();
-        let state = self.ledger.lock().registered.get(urn).cloned().flatten();
+        let state = self.registrations.lock().get(urn);
         let state = state.ok_or_else(|| Failed::Invalid(format!("unknown resource {urn}")))?;
         let provider = state.provider.as_deref().unwrap_or_default();
         Ok(Bag::from_value(
@@ -44,23 +44,23 @@ impl Deployment {
         request: ResourceCallRequest,
         mut choice: ProviderChoice,
     ) -> Result<CallResponse, Failed> {
-        self.proceed()?;
+        self.control.proceed()?;
         let arguments = Bag::from(request.args);
         let receiver = arguments.get("__self__").and_then(|receiver| receiver.decode().ok()).unwrap_or_default();
         if let (None, Some(urn)) = (&choice.explicit, special::revealed(&receiver)["urn"].as_str()) {
-            let ledger = self.ledger.lock();
-            let state = ledger.registered.get(urn).and_then(Option::as_ref);
+            let registrations = self.registrations.lock();
+            let state = registrations.registered.get(urn).and_then(Option::as_ref);
             choice.explicit = match state {
                 Some(state) if urn::is_provider(urn) => Some(super::registry::reference(urn, state.id())),
                 _ => state.and_then(|state| state.provider.as_deref().map(Into::into)),
             };
-            choice.by_package = ledger.inherited.get(urn).cloned().unwrap_or_default();
+            choice.by_package = registrations.inherited.get(urn).cloned().unwrap_or_default();
         }
-        let provider = self.settle(None, self.provider_for(&request.tok, &choice, None).await)?;
+        let provider = self.control.settle(None, self.provider_for(&request.tok, &choice, None).await)?;
         if !provider.configured {
             return Ok(CallResponse { r#return: Bag::default().field(), ..Default::default() });
         }
-        let (config, config_secret_keys) = self.config_text();
+        let (config, config_secret_keys) = self.config.as_text();
         let request = CallRequest {
             args: Keep { outputs: provider.accepts.outputs, ..Keep::ALL }.apply(&arguments)?.field(),
             tok: request.tok,
@@ -75,9 +75,9 @@ impl Deployment {
             monitor_endpoint: provider.plugin.services.address.clone(),
             accepts_output_values: true,
         };
-        self.survey_call(&provider, &request);
-        let answer = provider.plugin.call(methods::CALL, Some(&request.tok.as_str().into()), &request).await?;
-        Ok(CallResponse { r#return: Keep::STATE.apply(&answer.r#return.clone().into())?.field(), ..answer })
+        self.observers.each(|observer| observer.calling(&provider, &request));
+        let response = provider.plugin.call(methods::CALL, Some(&request.tok.as_str().into()), &request).await?;
+        Ok(CallResponse { r#return: Keep::STATE.apply(&response.r#return.clone().into())?.field(), ..response })
     }
 
     /// `parallel`, as messages carry it.

@@ -99,26 +99,26 @@ pub fn edit(bag: &Bag, change: impl FnOnce(&mut Map<String, Value>)) -> Result<B
     Ok(Bag::encode(&fields))
 }
 
-/// Marks in `answer` what was secret under the same names in `sent`, for a provider that got the secrets plain.
-pub fn restore_secrets(answer: &Bag, sent: &Bag) -> Result<Bag, Malformed> {
-    fn restore(answer: &mut Map<String, Value>, sent: &Map<String, Value>) {
+/// Marks in `response` what was secret under the same names in `sent`, for a provider that got the secrets plain.
+pub fn restore_secrets(response: &Bag, sent: &Bag) -> Result<Bag, Malformed> {
+    fn restore(response: &mut Map<String, Value>, sent: &Map<String, Value>) {
         for (key, sent) in sent {
-            match (answer.get_mut(key), sent) {
-                (Some(Value::Object(answer)), Value::Object(fields)) if special::signature(sent).is_none() => {
-                    restore(answer, fields)
+            match (response.get_mut(key), sent) {
+                (Some(Value::Object(response)), Value::Object(fields)) if special::signature(sent).is_none() => {
+                    restore(response, fields)
                 }
-                (Some(answer), _) if special::descendants(sent).any(special::is_secret) => {
-                    *answer = special::secret(answer.take())
+                (Some(response), _) if special::descendants(sent).any(special::is_secret) => {
+                    *response = special::secret(response.take())
                 }
                 _ => {}
             }
         }
     }
     if !marks(sent).secret {
-        return Ok(answer.clone());
+        return Ok(response.clone());
     }
     let sent = sent.decode()?;
-    edit(answer, |answer| restore(answer, &sent))
+    edit(response, |response| restore(response, &sent))
 }
 
 pub fn is_secret(node: Node) -> bool {
@@ -184,8 +184,8 @@ mod tests {
     #[test]
     fn restores_secrets_inside_objects_and_around_arrays() {
         let sent = Bag::from_value(&json!({"object": {"a": secret(json!(1)), "b": 2}, "list": [secret(json!(3))]}));
-        let answer = Bag::from_value(&json!({"object": {"a": 1, "b": 2}, "list": [3, 4], "new": 5}));
-        let restored = Value::from(restore_secrets(&answer, &sent).unwrap().decode().unwrap());
+        let response = Bag::from_value(&json!({"object": {"a": 1, "b": 2}, "list": [3, 4], "new": 5}));
+        let restored = Value::from(restore_secrets(&response, &sent).unwrap().decode().unwrap());
         assert_eq!(
             restored,
             json!({"object": {"a": secret(json!(1)), "b": 2}, "list": secret(json!([3, 4])), "new": 5})

@@ -1,35 +1,38 @@
 //! Plays Pulumi's engine. docs/engine.md says what it sends, and where it differs from the real one.
 //!
 //! An [`Engine`] lasts for a run and holds the stack's state. A [`Deployment`] lasts for a step, like one `pulumi`
-//! command, and holds the providers' processes. Scenarios, programs and Construct all register through it.
+//! command, and holds the providers' processes. Scenarios, programs and Construct all register through it. Whatever
+//! Pulumi would not do is in `workloads`, which sees the engine through [`Observer`].
 
-mod audit;
 mod callbacks;
-mod conform;
+mod config;
 mod construct;
+mod control;
 mod declared;
-mod delete;
+pub mod delete;
 mod deployment;
-mod diff;
+pub mod diff;
 mod hooks;
 mod hosting;
 mod invoke;
 pub mod journal;
-mod load;
-mod marshal;
-mod paths;
-mod plugin;
-mod provider;
+mod launch;
+pub mod marshal;
+mod observer;
+pub mod paths;
+pub mod plugin;
+pub mod provider;
 mod read;
 mod register;
-mod registry;
+mod registrations;
+pub mod registry;
 mod replace;
 mod schema;
 mod services;
-mod state;
+pub mod state;
 mod transforms;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 pub use deployment::Deployment;
@@ -38,9 +41,11 @@ use model::{
     Limits, Seed,
     timeline::{Cause, EventKind},
 };
+pub use observer::{Observer, Observers};
 use parking_lot::Mutex;
 use pulumi_stress_proto::Malformed;
 use recorder::Recorder;
+pub use registrations::Change;
 use scenario::Plan;
 use state::{Origin, Snapshot};
 
@@ -55,21 +60,20 @@ pub struct Engine {
     pub limits: Limits,
     sandbox: Sandbox,
     answers: Arc<Answers>,
-    audit: Arc<audit::Audit>,
     seed: Seed,
     project: String,
     /// The scenario's folder.
     dir: PathBuf,
-    parallel: usize,
+    pub parallel: usize,
     /// The `pulumi-stress` executable, which serves the built-in providers.
     executable: Option<PathBuf>,
-    snapshot: Mutex<Snapshot>,
+    pub snapshot: Mutex<Snapshot>,
     packages: registry::Packages,
-    schemas: tokio::sync::Mutex<HashMap<schema::Key, Arc<schema::Index>>>,
+    pub schemas: schema::Schemas,
 }
 
 /// What an [`Engine`] needs beside its plan.
-pub struct Setting {
+pub struct EngineOptions {
     pub recorder: Recorder,
     pub sandbox: Sandbox,
     pub seed: u64,
@@ -83,15 +87,15 @@ pub enum Failed {
     /// The cause is on the timeline already.
     #[error("{0}")]
     Recorded(String),
-    /// The same, and the cause is a provider's answering with an error.
+    /// The same, and the cause is a provider's error response.
     #[error("{0}")]
     Refused(String),
     /// The program or scenario asked for something that cannot be done.
     #[error("{0}")]
     Invalid(String),
-    /// A provider turned something down, where the scenario allows that.
+    /// A provider turned something down, where an observer allows that.
     #[error("{0}")]
-    Excused(String),
+    Tolerated(String),
 }
 
 impl From<Unanswered> for Failed {
@@ -99,7 +103,7 @@ impl From<Unanswered> for Failed {
         let message = failure.status.message().to_owned();
         match failure.cause {
             Cause::Refused => Self::Refused(message),
-            Cause::Tolerated => Self::Excused(message),
+            Cause::Tolerated => Self::Tolerated(message),
             _ => Self::Recorded(message),
         }
     }
@@ -112,10 +116,12 @@ impl From<Malformed> for Failed {
 }
 
 impl Engine {
-    pub fn new(plan: &Plan, Setting { recorder, sandbox, seed, project, executable }: Setting) -> Arc<Self> {
+    pub fn new(
+        plan: &Plan,
+        EngineOptions { recorder, sandbox, seed, project, executable }: EngineOptions,
+    ) -> Arc<Self> {
         let seed = Seed::new(seed);
         Arc::new(Self {
-            audit: Arc::new(audit::Audit::new(plan, &recorder)),
             supervisor: Supervisor::new(recorder.clone()),
             recorder,
             limits: plan.limits.clone(),
@@ -128,7 +134,7 @@ impl Engine {
             executable,
             snapshot: Mutex::default(),
             packages: Arc::default(),
-            schemas: tokio::sync::Mutex::default(),
+            schemas: schema::Schemas::default(),
         })
     }
 
@@ -142,19 +148,21 @@ impl Engine {
         self.snapshot.lock().all().any(|state| state.is_managed() && state.origin == Origin::Created)
     }
 
-    /// Puts on the timeline all that the run made and that may still exist.
-    pub fn list_leftovers(&self) {
+    /// Puts on the timeline all that the run made and that may still exist. `is_disposable` says that the user wants
+    /// none of it kept, even if every step passed.
+    pub fn list_leftovers(&self, is_disposable: bool) {
         let snapshot = &mut *self.snapshot.lock();
         // A scenario that simply ends without a `destroy` wants its resources kept.
         let has_failed = self.recorder.with_history(|history| history.steps.iter().any(|step| step.failed));
-        let unwanted = snapshot.current.values().chain(&snapshot.condemned);
-        snapshot.journal.close(unwanted.filter(|_| has_failed || self.audit.allows_refusals));
+        let unwanted = snapshot.current.values().chain(&snapshot.pending_delete);
+        snapshot.journal.close(unwanted.filter(|_| has_failed || is_disposable));
         let made = snapshot
             .all()
             .chain(&snapshot.retained)
             .filter(|state| state.is_managed() && state.origin == Origin::Created);
-        for (urn, id) in
-            made.map(|state| (&state.urn, state.id.clone())).chain(snapshot.uncertain.iter().map(|urn| (urn, None)))
+        for (urn, id) in made
+            .map(|state| (&state.urn, state.id.clone()))
+            .chain(snapshot.pending_creates.iter().map(|urn| (urn, None)))
         {
             self.recorder.record(EventKind::LeftBehind { urn: urn.to_string(), id });
         }

@@ -1,11 +1,11 @@
-//! The calls about resources that the engine makes to a configured provider, and the rules for their answers.
+//! The calls about resources that the engine makes to a configured provider, and the rules for their responses.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use model::{
-    Finding, Kind, Method, Rule, Seed,
-    timeline::{Cause, EventKind},
+    Method, Seed,
+    timeline::{Cause, Violation},
     urn::{self, Urn},
 };
 use pulumi_stress_proto::{Bag, detail, rpc::*};
@@ -30,12 +30,12 @@ pub struct Provider {
     /// The resource status token that its calls carry.
     pub token: String,
     /// A digest of which provider this is, and of its configuration.
-    pub setting: [u8; 32],
+    pub config_digest: [u8; 32],
 }
 
 /// What a Create, Read or Update left.
 #[derive(Debug, Default)]
-pub struct Made {
+pub struct Returned {
     pub id: String,
     pub outputs: Bag,
     /// The inputs that a Read derived.
@@ -44,15 +44,15 @@ pub struct Made {
 
 /// A Create or Update that failed.
 #[derive(Debug)]
-pub struct Unmade {
+pub struct FailedWrite {
     pub failed: Failed,
     /// The resource exists nevertheless, in this state.
-    pub partial: Option<Box<Made>>,
-    /// The provider gave no usable answer, so the resource may exist.
+    pub partial: Option<Box<Returned>>,
+    /// The provider gave no usable response, so the resource may exist.
     pub uncertain: bool,
 }
 
-impl<T: Into<Failed>> From<T> for Unmade {
+impl<T: Into<Failed>> From<T> for FailedWrite {
     fn from(failed: T) -> Self {
         Self { failed: failed.into(), partial: None, uncertain: false }
     }
@@ -101,10 +101,10 @@ impl Provider {
         if !self.configured {
             return Ok(news.clone());
         }
-        let answer =
+        let response =
             self.plugin.call(methods::CHECK, Some(urn), &self.check_request(urn, old, news, seed, preview)?).await?;
-        self.plugin.refuse_failures(Method::Check, urn, &answer.failures)?;
-        self.receive(Method::Check, urn, answer.inputs.into(), news, preview)
+        self.plugin.refuse_failures(Method::Check, urn, &response.failures)?;
+        self.receive(Method::Check, urn, response.inputs.into(), news, preview)
     }
 
     pub fn diff_request(
@@ -169,22 +169,21 @@ impl Provider {
         inputs: &Bag,
         timeout: Option<Duration>,
         preview: bool,
-    ) -> Result<Made, Unmade> {
+    ) -> Result<Returned, FailedWrite> {
         if let Some(outputs) = self.stand_in(inputs, preview) {
-            return Ok(Made { outputs, ..Made::default() });
+            return Ok(Returned { outputs, ..Returned::default() });
         }
-        let answer =
+        let response =
             self.plugin.call(methods::CREATE, Some(urn), &self.create_request(urn, inputs, timeout, preview)?).await;
         let CreateResponse { id, properties, .. } =
-            answer.map_err(|failure| self.unmade(Method::Create, urn, inputs, failure))?;
+            response.map_err(|failure| self.failed_write(Method::Create, urn, inputs, failure))?;
         if id.is_empty() && !preview {
-            let failed =
-                self.plugin.breach(Rule::MissingId, Method::Create, urn, None, "answered Create without an ID");
-            return Err(Unmade { failed, partial: None, uncertain: true });
+            let failed = self.plugin.broke(Violation::MissingId, Method::Create, urn, None);
+            return Err(FailedWrite { failed, partial: None, uncertain: true });
         }
-        self.plugin.audit.excuse_id(urn, &id);
+        self.plugin.observe(|observer| observer.id_assigned(urn, &id));
         let made = self.made(Method::Create, urn, id, properties.into(), inputs, preview)?;
-        self.audit_outputs(urn, None, inputs, &made.outputs, preview);
+        self.plugin.observe(|observer| observer.written(self, urn, None, inputs, &made.outputs, preview));
         Ok(made)
     }
 
@@ -207,15 +206,15 @@ impl Provider {
         })
     }
 
-    pub async fn update(&self, old: &State, new: &State, preview: bool) -> Result<Made, Unmade> {
+    pub async fn update(&self, old: &State, new: &State, preview: bool) -> Result<Returned, FailedWrite> {
         let (id, urn) = (old.id().to_owned(), &new.urn);
         if let Some(outputs) = self.stand_in(&new.inputs, preview) {
-            return Ok(Made { id, outputs, inputs: None });
+            return Ok(Returned { id, outputs, inputs: None });
         }
-        let answer = self.plugin.call(methods::UPDATE, Some(urn), &self.update_request(old, new, preview)?).await;
-        let answer = answer.map_err(|failure| self.unmade(Method::Update, urn, &new.inputs, failure))?;
-        let made = self.made(Method::Update, urn, id, answer.properties.into(), &new.inputs, preview)?;
-        self.audit_outputs(urn, Some(old), &new.inputs, &made.outputs, preview);
+        let response = self.plugin.call(methods::UPDATE, Some(urn), &self.update_request(old, new, preview)?).await;
+        let response = response.map_err(|failure| self.failed_write(Method::Update, urn, &new.inputs, failure))?;
+        let made = self.made(Method::Update, urn, id, response.properties.into(), &new.inputs, preview)?;
+        self.plugin.observe(|observer| observer.written(self, urn, Some(old), &new.inputs, &made.outputs, preview));
         Ok(made)
     }
 
@@ -242,22 +241,29 @@ impl Provider {
     }
 
     /// None when the resource is gone.
-    pub async fn read(&self, urn: &Urn, id: &str, outputs: &Bag, inputs: Option<&Bag>) -> Result<Option<Made>, Failed> {
+    pub async fn read(
+        &self,
+        urn: &Urn,
+        id: &str,
+        outputs: &Bag,
+        inputs: Option<&Bag>,
+    ) -> Result<Option<Returned>, Failed> {
         if !self.configured {
-            return Ok(Some(Made { id: id.into(), inputs: Some(Bag::default()), ..Made::default() }));
+            return Ok(Some(Returned { id: id.into(), inputs: Some(Bag::default()), ..Returned::default() }));
         }
-        let answer = self.plugin.call(methods::READ, Some(urn), &self.read_request(urn, id, outputs, inputs)?).await?;
-        if answer.id.is_empty() {
+        let response =
+            self.plugin.call(methods::READ, Some(urn), &self.read_request(urn, id, outputs, inputs)?).await?;
+        if response.id.is_empty() {
             return Ok(None);
         }
         let read_inputs =
-            answer.inputs.map(|read| self.receive(Method::Read, urn, read.into(), inputs.unwrap_or(outputs), false));
-        let outputs = self.receive(Method::Read, urn, answer.properties.into(), outputs, false)?;
-        Ok(Some(Made { id: answer.id, outputs, inputs: read_inputs.transpose()? }))
+            response.inputs.map(|read| self.receive(Method::Read, urn, read.into(), inputs.unwrap_or(outputs), false));
+        let outputs = self.receive(Method::Read, urn, response.properties.into(), outputs, false)?;
+        Ok(Some(Returned { id: response.id, outputs, inputs: read_inputs.transpose()? }))
     }
 
     pub fn import_without_inputs(&self, urn: &str) -> Failed {
-        self.plugin.breach(Rule::ImportWithoutInputs, Method::Read, urn, None, "gave no inputs for an import")
+        self.plugin.broke(Violation::ImportWithoutInputs, Method::Read, urn, None)
     }
 
     pub fn delete_request(&self, old: &State) -> Result<DeleteRequest, Failed> {
@@ -288,13 +294,13 @@ impl Provider {
         if !self.configured {
             return Ok(InvokeResponse { r#return: Bag::default().field(), failures: Vec::new() });
         }
-        let answer =
+        let response =
             self.plugin.call(methods::INVOKE, Some(token), &self.invoke_request(token, arguments, preview)?).await?;
-        let mut result = self.receive(Method::Invoke, token, answer.r#return.into(), &Bag::default(), false)?;
+        let mut result = self.receive(Method::Invoke, token, response.r#return.into(), &Bag::default(), false)?;
         if !self.accepts.secrets && marshal::marks(arguments).secret {
             result = marshal::make_secret(&result, |_| true)?;
         }
-        Ok(InvokeResponse { r#return: result.field(), failures: answer.failures })
+        Ok(InvokeResponse { r#return: result.field(), failures: response.failures })
     }
 
     /// The outputs of a Create or Update that is not sent.
@@ -306,7 +312,7 @@ impl Provider {
         }
     }
 
-    /// An answer that breaks a rule has still made the resource, which must not be forgotten.
+    /// A response that breaks a rule has still made the resource, which must not be forgotten.
     fn made(
         &self,
         method: Method,
@@ -315,84 +321,51 @@ impl Provider {
         outputs: Bag,
         sent: &Bag,
         preview: bool,
-    ) -> Result<Made, Unmade> {
+    ) -> Result<Returned, FailedWrite> {
         match self.receive(method, urn, outputs.clone(), sent, preview) {
-            Ok(outputs) => Ok(Made { id, outputs, inputs: None }),
-            Err(failed) => {
-                Err(Unmade { failed, partial: Some(Box::new(Made { id, outputs, inputs: None })), uncertain: false })
-            }
+            Ok(outputs) => Ok(Returned { id, outputs, inputs: None }),
+            Err(failed) => Err(FailedWrite {
+                failed,
+                partial: Some(Box::new(Returned { id, outputs, inputs: None })),
+                uncertain: false,
+            }),
         }
     }
 
-    fn unmade(&self, method: Method, urn: &Urn, sent: &Bag, failure: Unanswered) -> Unmade {
+    fn failed_write(&self, method: Method, urn: &Urn, sent: &Bag, failure: Unanswered) -> FailedWrite {
         let partial = detail::<ErrorResourceInitFailed>(&failure.status)
             .filter(|partial| !partial.id.is_empty() || method == Method::Update);
         let partial = partial.map(|ErrorResourceInitFailed { id, properties, .. }| {
             let outputs = Bag::from(properties);
-            Box::new(Made {
+            Box::new(Returned {
                 id,
                 outputs: self.receive(method, urn, outputs, sent, true).unwrap_or_default(),
                 inputs: None,
             })
         });
-        Unmade {
+        FailedWrite {
             uncertain: !matches!(failure.cause, Cause::Refused | Cause::Tolerated),
             failed: failure.into(),
             partial,
         }
     }
 
-    /// Takes a bag from an answer into the engine.
+    /// Takes a bag from a response into the engine.
     fn receive(&self, method: Method, urn: &str, bag: Bag, sent: &Bag, unknowns: bool) -> Result<Bag, Failed> {
         let marks = marshal::marks(&bag);
         if marks.unrecognised {
-            return Err(self.plugin.breach(
-                Rule::UndefinedValue,
-                method,
-                urn,
-                None,
-                &format!("answered {method} with a special value that Pulumi does not define"),
-            ));
+            return Err(self.plugin.broke(Violation::UndefinedValue, method, urn, None));
         }
         if marks.unknown && !unknowns {
-            let problem = format!("answered {method} with an unknown value, which only a preview may hold");
-            return Err(self.plugin.breach(Rule::UnknownOutput, method, urn, marshal::first_unknown(&bag), &problem));
+            return Err(self.plugin.broke(Violation::UnknownOutput, method, urn, marshal::first_unknown(&bag)));
         }
         let bag = if marks.output { Keep::STATE.apply(&bag)? } else { bag };
         let bag = if self.accepts.secrets { bag } else { marshal::restore_secrets(&bag, sent)? };
-        self.plugin.audit_answer(method, urn, sent, &bag);
+        self.plugin.observe(|observer| observer.received(&self.plugin, method, urn, sent, &bag));
         Ok(bag)
     }
 }
 
 fn seconds(timeout: Option<Duration>) -> f64 {
     timeout.unwrap_or_default().as_secs_f64()
-}
-
-impl Plugin {
-    fn fault(&self, kind: Kind, method: Method, urn: &str, path: Option<String>, problem: &str) -> Failed {
-        let message = format!("{} {problem}", self.package);
-        let (process, method, urn) = (Some(self.package.clone()), method, Some(urn.into()));
-        let finding =
-            Finding::new(kind, &message).with_process(process).with_method(method).with_urn(urn).with_path(path);
-        self.peer.line.recorder.record(EventKind::Fault(Box::new(finding)));
-        Failed::Recorded(message)
-    }
-
-    pub fn refuse_failures(&self, method: Method, urn: &str, failures: &[CheckFailure]) -> Result<(), Failed> {
-        let Some(first) = failures.first() else { return Ok(()) };
-        let describe = |failure: &CheckFailure| match failure.property.as_str() {
-            "" => failure.reason.clone(),
-            property => format!("{property}: {}", failure.reason),
-        };
-        let reasons: Vec<_> = failures.iter().take(10).map(describe).collect();
-        let reason = reasons.join("\n");
-        self.audit.overhear(&self.package, Some(method), &format!("a failure of {method}"), &reason);
-        if self.audit.is_lenient() {
-            self.audit.note_refusal(method, urn, &reason);
-            return Err(Failed::Excused(reason));
-        }
-        let path = Some(first.property.clone()).filter(|path| !path.is_empty());
-        Err(self.fault(Kind::Error, method, urn, path, &format!("refused the inputs in {method}: {reason}")))
-    }
 }

@@ -7,7 +7,7 @@ use pulumi_stress_proto::{Bag, special};
 use serde_json::json;
 
 use super::{
-    Deployment, Failed, diff,
+    Change, Deployment, Failed, diff,
     provider::Provider,
     state::{Goal, Origin, State},
 };
@@ -16,29 +16,30 @@ use super::{
 const STACK_REFERENCE: &str = "pulumi:pulumi:StackReference";
 
 impl Deployment {
-    pub(super) async fn refresh(self: &Arc<Self>) -> Result<(), Failed> {
+    pub async fn refresh(self: &Arc<Self>) -> Result<(), Failed> {
         let states: Vec<_> = self.engine.snapshot.lock().current.values().cloned().collect();
-        let reads = states.iter().map(async |state| self.settle(Some(&state.urn), self.refresh_one(state).await));
+        let reads =
+            states.iter().map(async |state| self.control.settle(Some(&state.urn), self.refresh_one(state).await));
         stream::iter(reads).buffer_unordered(self.engine.parallel).count().await;
         let order: indexmap::IndexSet<_> = states.iter().map(|state| &state.urn).collect();
         self.engine.snapshot.lock().reorder(|urn| order.get_index_of(&urn));
-        self.proceed()
+        self.control.proceed()
     }
 
-    pub(super) async fn refresh_one(self: &Arc<Self>, old: &Arc<State>) -> Result<(), Failed> {
+    pub async fn refresh_one(self: &Arc<Self>, old: &Arc<State>) -> Result<(), Failed> {
         let Some(reference) = &old.provider else { return Ok(()) };
-        self.proceed()?;
+        self.control.proceed()?;
         let provider = self.provider(reference).await?;
         let Some(read) = provider.read(&old.urn, old.id(), &old.outputs, Some(&old.inputs)).await? else {
             self.engine.snapshot.lock().remove(old);
-            self.count("gone");
+            self.count(Change::Gone);
             return Ok(());
         };
         let inputs = read.inputs.unwrap_or_else(|| old.inputs.clone());
         let mut new = State {
             id: Some(read.id),
             inputs,
-            outputs: old.guarded(&read.outputs)?,
+            outputs: old.with_secrets_marked(&read.outputs)?,
             unfinished: false,
             ..State::clone(old)
         };
@@ -49,11 +50,11 @@ impl Deployment {
         };
         let drifted = diff::has_changes(&diff);
         if drifted {
-            self.audit_drift(&provider, old, &new, &diff);
+            self.observers.each(|observer| observer.drifted(&provider, old, &new, &diff));
         }
-        new.asked.take_if(|_| drifted || old.unfinished);
+        new.requested.take_if(|_| drifted || old.unfinished);
         self.engine.snapshot.lock().put(&Arc::new(new));
-        self.count(if drifted { "drifted" } else { "same" });
+        self.count(if drifted { Change::Drifted } else { Change::Same });
         Ok(())
     }
 
@@ -65,14 +66,14 @@ impl Deployment {
         id: &str,
         old: Option<Arc<State>>,
     ) -> Result<Arc<State>, Failed> {
-        let _worker = self.worker().await?;
+        let _worker = self.control.worker().await?;
         let read = provider.read(&new.urn, id, &Bag::default(), None).await?;
         let read = read.ok_or_else(|| {
             Failed::Invalid(format!("cannot import {id:?}: the provider says that it does not exist"))
         })?;
         let inputs = read.inputs.ok_or_else(|| provider.import_without_inputs(&new.urn))?;
-        old.inspect(|old| self.condemn(old));
-        let (import_id, outputs) = (Some(id.to_owned()), new.guarded(&read.outputs)?);
+        old.inspect(|old| self.delete_later(old));
+        let (import_id, outputs) = (Some(id.to_owned()), new.with_secrets_marked(&read.outputs)?);
         Ok(self.commit(State {
             id: Some(read.id),
             import_id,
@@ -85,10 +86,10 @@ impl Deployment {
 
     /// Adds a resource that somebody else manages to the stack.
     pub(super) async fn read_external(self: &Arc<Self>, goal: Goal, id: String) -> Result<Arc<State>, Failed> {
-        let urn = self.settle(None, self.admit(&goal))?;
+        let urn = self.control.settle(None, self.admit(&goal))?;
         let reading = async {
             if goal.type_token == STACK_REFERENCE {
-                let outputs = self.take_in(&self.other_stack(&goal.inputs, &id)?)?;
+                let outputs = self.accept(&self.other_stack(&goal.inputs, &id)?)?;
                 let (urn, Goal { links, options, .. }) = (urn.clone(), goal);
                 let origin = Origin::External;
                 return Ok(self.commit(State {
@@ -103,7 +104,7 @@ impl Deployment {
             }
             let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
             let old = self.old_state(&urn, &goal);
-            let (inputs, provider_reference) = (self.take_in(&goal.inputs)?, Some(provider.reference.clone()));
+            let (inputs, provider_reference) = (self.accept(&goal.inputs)?, Some(provider.reference.clone()));
             let Goal { links, options, .. } = goal;
             let mut state = State {
                 urn: urn.clone(),
@@ -116,18 +117,18 @@ impl Deployment {
             };
             state.id = Some(id.clone());
             if id != special::UNKNOWN {
-                let _worker = self.worker().await?;
+                let _worker = self.control.worker().await?;
                 let read = provider.read(&urn, &id, &state.inputs, Some(&state.inputs)).await?;
                 let read = read.ok_or_else(|| {
                     Failed::Invalid(format!("cannot read {id:?}: the provider says that it does not exist"))
                 })?;
-                (state.outputs, state.id) = (state.guarded(&read.outputs)?, Some(read.id));
+                (state.outputs, state.id) = (state.with_secrets_marked(&read.outputs)?, Some(read.id));
             }
-            old.filter(|old| old.is_managed() && old.id != state.id).inspect(|old| self.condemn(old));
-            self.count("read");
+            old.filter(|old| old.is_managed() && old.id != state.id).inspect(|old| self.delete_later(old));
+            self.count(Change::Read);
             Ok(self.commit(state))
         };
-        self.settle(Some(&urn), reading.await)
+        self.control.settle(Some(&urn), reading.await)
     }
 
     /// What Pulumi would get from its backend.
@@ -135,7 +136,7 @@ impl Deployment {
         let given = inputs.get("name");
         let name = given.as_ref().and_then(|name| name.as_str()).unwrap_or(id);
         let outputs = self.stack.others.get(name).ok_or_else(|| {
-            self.inconclusive(anyhow::anyhow!(
+            self.control.inconclusive(anyhow::anyhow!(
                 "the program reads the stack {name:?}: give its outputs in the scenario, as `stacks: {{{name:?}: {{KEY: VALUE}}}}`"
             ))
         })?;

@@ -2,22 +2,20 @@
 
 use std::sync::Arc;
 
-use model::urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn};
+use model::urn::{self, PROVIDER_PREFIX, Urn};
 use pulumi_stress_proto::Bag;
 use scenario::asset;
 
 use super::{
-    Deployment, Failed,
-    audit::Asked,
-    diff,
+    Change, Deployment, Failed, diff,
     hooks::Operation,
     marshal::{self, Keep},
-    provider::{Made, Provider, Unmade},
-    state::{Goal, Origin, State},
+    provider::{FailedWrite, Provider, Returned},
+    state::{Goal, Origin, Requested, State},
 };
 
 /// What Check and Diff decided.
-enum Step {
+enum Decision {
     Create,
     Same(Arc<State>),
     Update(Arc<State>),
@@ -30,10 +28,10 @@ enum Step {
 impl Deployment {
     /// Registers a resource or a local component, and waits until it is as its goal says.
     pub(super) async fn register(self: &Arc<Self>, mut goal: Goal) -> Result<Arc<State>, Failed> {
-        let urn = self.settle(None, self.admit(&goal))?;
+        let urn = self.control.settle(None, self.admit(&goal))?;
         let registering = async {
-            goal.inputs = self.take_in(&goal.inputs)?;
-            self.widen_dependencies(&mut goal);
+            goal.inputs = self.accept(&goal.inputs)?;
+            self.registrations.lock().widen_dependencies(&mut goal);
             if !goal.custom {
                 Box::pin(self.register_component(urn.clone(), goal)).await
             } else if goal.type_token.starts_with(PROVIDER_PREFIX) {
@@ -42,11 +40,11 @@ impl Deployment {
                 self.register_custom(urn.clone(), goal).await
             }
         };
-        self.settle(Some(&urn), registering.await)
+        self.control.settle(Some(&urn), registering.await)
     }
 
     /// Makes a program's values the engine's, and sees to it that their secrets are masked from now on.
-    pub(super) fn take_in(&self, inputs: &Bag) -> Result<Bag, Failed> {
+    pub(super) fn accept(&self, inputs: &Bag) -> Result<Bag, Failed> {
         let marks = inputs.scan()?.marks;
         if marks.unrecognised {
             return Err(Failed::Invalid("the inputs hold a special value that Pulumi does not define".into()));
@@ -65,56 +63,15 @@ impl Deployment {
 
     /// Gives the goal its URN, which must be new, under a parent that exists.
     pub(super) fn admit(&self, goal: &Goal) -> Result<Urn, Failed> {
-        let parent = goal.links.parent.as_ref();
-        let urn = self.urn(parent.map(|parent| &**parent), &goal.type_token, &goal.name);
-        let mut ledger = self.ledger.lock();
-        if let Some(parent) = parent.filter(|parent| !ledger.registered.contains_key(*parent)) {
-            return Err(Failed::Invalid(format!("the parent of {urn} was never registered: {parent}")));
-        }
-        if goal.type_token == STACK_TYPE && parent.is_none() {
-            // A scenario's resources and its program share one root.
-            ledger.root = Some(urn.clone());
-            ledger.registered.entry(urn.clone()).or_default();
-            return Ok(urn);
-        }
-        if ledger.registered.contains_key(&urn) {
-            return Err(Failed::Invalid(format!("two resources have the URN {urn}; give one of them another name")));
-        }
-        ledger.registered.insert(urn.clone(), None);
-
-        let mut providers = parent.and_then(|parent| ledger.inherited.get(parent)).cloned().unwrap_or_default();
-        providers.extend(goal.provider.by_package.clone());
-        providers.extend(
-            goal.provider
-                .explicit
-                .clone()
-                .map(|explicit| (urn::package_of(urn::type_of(urn::of_reference(&explicit))).into(), explicit)),
-        );
-        if !providers.is_empty() {
-            ledger.inherited.insert(urn.clone(), providers);
-        }
-        Ok(urn)
-    }
-
-    /// SDKs expand a dependency on a component to its children, but cannot see into a remote one.
-    fn widen_dependencies(&self, goal: &mut Goal) {
-        let ledger = self.ledger.lock();
-        if !ledger.contents.is_empty() {
-            let named = goal
-                .links
-                .dependencies
-                .iter()
-                .flat_map(|list| list.iter())
-                .chain(goal.links.by_input.values().flatten());
-            let contents: Vec<_> = named.filter_map(|urn| ledger.contents.get(urn)).cloned().collect();
-            goal.links.dependencies.extend(contents);
-        }
+        let urn = self.urn(goal.links.parent.as_deref(), &goal.type_token, &goal.name);
+        self.registrations.lock().admit(&urn, goal).map(|()| urn)
     }
 
     /// The resource as the last step left it, under its URN or an alias.
     pub(super) fn old_state(&self, urn: &Urn, goal: &Goal) -> Option<Arc<State>> {
-        let (mut ledger, mut snapshot) = (self.ledger.lock(), self.engine.snapshot.lock());
-        let inherited = goal.links.parent.as_ref().and_then(|parent| Some((parent, ledger.aliases.get(parent)?)));
+        let (mut registrations, mut snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
+        let inherited =
+            goal.links.parent.as_ref().and_then(|parent| Some((parent, registrations.aliases.get(parent)?)));
         let under_old_parents = inherited.into_iter().flat_map(|(parent, aliases)| {
             aliases.iter().map(move |alias| {
                 // A child named after its parent follows the parent's change of name.
@@ -124,17 +81,19 @@ impl Deployment {
             })
         });
         let aliases: Vec<_> = goal.aliases.iter().cloned().chain(under_old_parents).collect();
-        let is_free = |alias: &&Urn| !ledger.registered.contains_key(*alias) && !ledger.renamed.contains_key(*alias);
+        let is_free = |alias: &&Urn| {
+            !registrations.registered.contains_key(*alias) && !registrations.renamed.contains_key(*alias)
+        };
         let old =
             [urn].into_iter().chain(aliases.iter().filter(is_free)).find_map(|urn| snapshot.current.get(urn)).cloned();
         if !aliases.is_empty() {
-            ledger.aliases.insert(urn.clone(), aliases);
+            registrations.aliases.insert(urn.clone(), aliases);
         }
-        let old = old.filter(|old| !ledger.vacated.contains(&old.urn))?;
+        let old = old.filter(|old| !registrations.deleted_early.contains(&old.urn))?;
         if old.urn == *urn {
             return Some(old);
         }
-        ledger.renamed.insert(old.urn.clone(), urn.clone());
+        registrations.renamed.insert(old.urn.clone(), urn.clone());
         let renamed = Arc::new(State { urn: urn.clone(), ..State::clone(&old) });
         if !self.preview {
             snapshot.current.swap_remove(&old.urn);
@@ -147,7 +106,7 @@ impl Deployment {
     /// Notes that a registration is done.
     pub(super) fn commit(&self, state: State) -> Arc<State> {
         let state = Arc::new(state);
-        self.ledger.lock().registered.insert(state.urn.clone(), Some(state.clone()));
+        self.registrations.lock().registered.insert(state.urn.clone(), Some(state.clone()));
         if !self.preview {
             self.engine.snapshot.lock().put(&state);
         }
@@ -155,21 +114,21 @@ impl Deployment {
     }
 
     /// Leaves a replaced resource to be deleted once the program has ended.
-    pub(super) fn condemn(&self, old: &Arc<State>) {
-        self.ledger.lock().replaced.insert(old.urn.clone());
+    pub(super) fn delete_later(&self, old: &Arc<State>) {
+        self.registrations.lock().replaced.insert(old.urn.clone());
         if !self.preview {
-            self.engine.snapshot.lock().condemned.push(old.clone());
+            self.engine.snapshot.lock().pending_delete.push(old.clone());
         }
     }
 
     async fn register_component(&self, urn: Urn, goal: Goal) -> Result<Arc<State>, Failed> {
-        self.proceed()?;
+        self.control.proceed()?;
         let old = self.old_state(&urn, &goal);
         let state = State { urn, inputs: goal.inputs, links: goal.links, options: goal.options, ..State::default() };
         match &old {
-            None => self.hook(Operation::Create, true, None, Some(&state)).await?,
+            None => self.callbacks.hook(Operation::Create, true, None, Some(&state)).await?,
             Some(old) if diff::has_changes(&diff::decided(Default::default(), &old.inputs, &state.inputs)?) => {
-                self.hook(Operation::Update, true, Some(old), Some(&state)).await?;
+                self.callbacks.hook(Operation::Update, true, Some(old), Some(&state)).await?;
             }
             Some(_) => return Ok(self.commit(state)),
         }
@@ -180,20 +139,20 @@ impl Deployment {
     /// Gives a component, or the stack, its outputs.
     pub(super) async fn register_outputs(&self, urn: &Urn, outputs: &Bag) -> Result<(), Failed> {
         let state = {
-            let mut ledger = self.ledger.lock();
-            let state = ledger.registered.get(urn).cloned().flatten();
+            let mut registrations = self.registrations.lock();
+            let state = registrations.registered.get(urn).cloned().flatten();
             let state = state.ok_or_else(|| {
                 Failed::Invalid(format!("outputs were registered for {urn}, which is not registered itself"))
             })?;
-            if !ledger.outputs_registered.insert(urn.clone()) {
+            if !registrations.outputs_registered.insert(urn.clone()) {
                 return Err(Failed::Invalid(format!("the outputs of {urn} were registered twice")));
             }
             state
         };
-        let state = self.commit(State { outputs: self.take_in(outputs)?, ..State::clone(&state) });
+        let state = self.commit(State { outputs: self.accept(outputs)?, ..State::clone(&state) });
         match self.callbacks.outputs_arrived(urn) {
-            Some(None) => self.hook(Operation::Create, false, None, Some(&state)).await,
-            Some(Some(old)) => self.hook(Operation::Update, false, Some(&old), Some(&state)).await,
+            Some(None) => self.callbacks.hook(Operation::Create, false, None, Some(&state)).await,
+            Some(Some(old)) => self.callbacks.hook(Operation::Update, false, Some(&old), Some(&state)).await,
             None => Ok(()),
         }
     }
@@ -204,51 +163,56 @@ impl Deployment {
         let Goal { inputs, links, options, import, .. } = goal;
         let mut new =
             State { urn, inputs, links, options, provider: Some(provider.reference.clone()), ..State::default() };
-        if let Some(state) = self.survey_resource(&provider, &new, old.as_ref(), import.is_some()) {
+        let is_import = import.is_some();
+        if let Some(state) =
+            self.observers.iter().find_map(|one| one.substitute(&provider, &new, old.as_ref(), is_import))
+        {
+            self.registrations.lock().registered.insert(new.urn, Some(state.clone()));
             return Ok(state);
         }
-        self.engine.audit.watch_secrets(&new.urn, &new.inputs);
+        self.observers.each(|observer| observer.registering(&new.urn, &new.inputs));
         let import =
             import.filter(|id| old.as_ref().is_none_or(|old| old.import_id.as_ref().or(old.id.as_ref()) != Some(id)));
         if let Some(id) = &import {
             old = Some(Box::pin(self.import(&provider, &new, id, old)).await?);
         }
 
-        new.asked = Some(Asked { inputs: new.inputs.clone(), setting: provider.setting });
-        let step = {
-            let _turn = self.planning_turn().await?;
-            self.settle(Some(&new.urn.clone()), self.plan(&provider, old, &mut new).await)?
+        new.requested = Some(Requested { inputs: new.inputs.clone(), config_digest: provider.config_digest });
+        let decision = {
+            let _turn = self.control.planning_turn().await?;
+            self.control.settle(Some(&new.urn.clone()), self.plan(&provider, old, &mut new).await)?
         };
-        match &step {
-            Step::Same(_) => {}
-            Step::Update(old) => Box::pin(self.rehearse(&provider, Some(old), &new)).await?,
-            _ => Box::pin(self.rehearse(&provider, None, &new)).await?,
+        match &decision {
+            Decision::Same(_) => {}
+            Decision::Update(old) => self.observers.before_write(&provider, Some(old), &new).await?,
+            _ => self.observers.before_write(&provider, None, &new).await?,
         }
-        let (change, state) = match step {
-            Step::Same(old) => (
-                if import.is_some() { "import" } else { "same" },
+        let (change, state) = match decision {
+            Decision::Same(old) => (
+                if import.is_some() { Change::Import } else { Change::Same },
                 self.commit(new.continuing(&old, old.outputs.clone())?),
             ),
-            Step::Update(old) => {
-                (if import.is_some() { "import" } else { "update" }, self.update(&provider, &old, new).await?)
+            Decision::Update(old) => (
+                if import.is_some() { Change::Import } else { Change::Update },
+                self.update(&provider, &old, new).await?,
+            ),
+            Decision::Create => {
+                let was_deleted = self.registrations.lock().deleted_early.contains(&new.urn);
+                (if was_deleted { Change::Replace } else { Change::Create }, self.create(&provider, new, None).await?)
             }
-            Step::Create => {
-                let was_vacated = self.ledger.lock().vacated.contains(&new.urn);
-                (if was_vacated { "replace" } else { "create" }, self.create(&provider, new, None).await?)
-            }
-            Step::CreateFirst(_) | Step::DeleteFirst(_) if import.is_some() => {
+            Decision::CreateFirst(_) | Decision::DeleteFirst(_) if import.is_some() => {
                 return Err(Failed::Invalid(
                     "the resource to import differs from its inputs so much that it would be replaced".into(),
                 ));
             }
-            Step::CreateFirst(old) => ("replace", self.create(&provider, new, Some(&old)).await?),
-            Step::DeleteFirst(doomed) => {
-                Box::pin(self.delete_ahead(doomed)).await?;
-                ("replace", self.create(&provider, new, None).await?)
+            Decision::CreateFirst(old) => (Change::Replace, self.create(&provider, new, Some(&old)).await?),
+            Decision::DeleteFirst(to_delete) => {
+                Box::pin(self.delete_ahead(to_delete)).await?;
+                (Change::Replace, self.create(&provider, new, None).await?)
             }
         };
         self.count(change);
-        self.reach(&state.urn, if matches!(change, "update" | "replace") { "Update" } else { "Create" });
+        self.observers.each(|observer| observer.registered(&state, change));
         Ok(state)
     }
 
@@ -258,11 +222,11 @@ impl Deployment {
         provider: &Provider,
         old: Option<Arc<State>>,
         new: &mut State,
-    ) -> Result<Step, Failed> {
+    ) -> Result<Decision, Failed> {
         let (seed, options, original) = (self.seed_for(&new.urn), new.options.clone(), new.inputs.clone());
-        let Some(old) = old.filter(|old| !self.ledger.lock().vacated.contains(&old.urn)) else {
+        let Some(old) = old.filter(|old| !self.registrations.lock().deleted_early.contains(&old.urn)) else {
             new.inputs = provider.check(&new.urn, None, &original, seed, self.preview).await?;
-            return Ok(Step::Create);
+            return Ok(Decision::Create);
         };
         let news = diff::ignoring(&options.ignore_changes, &old.inputs, &original)?;
         new.inputs = provider.check(&new.urn, Some(&old), &news, seed, self.preview).await?;
@@ -273,20 +237,20 @@ impl Deployment {
             .iter()
             .map(String::as_str)
             .chain(options.deleted_with.as_deref())
-            .any(|other| self.ledger.lock().replaced.contains(other));
+            .any(|other| self.registrations.lock().replaced.contains(other));
         if !follows_another && !Box::pin(self.provider_forces_replacement(&old, provider)).await? {
             let diff = provider.diff(&old, &new.inputs, &options.ignore_changes, self.preview).await?;
-            self.audit_diff(provider, &old, new, Some(&diff));
+            self.observers.each(|observer| observer.diffed(provider, &old, new, Some(&diff)));
             if !diff::needs_replacement(&diff, &options.replace_on_changes) {
                 return Ok(if diff::has_changes(&diff) || old.unfinished {
-                    Step::Update(old)
+                    Decision::Update(old)
                 } else {
-                    Step::Same(old)
+                    Decision::Same(old)
                 });
             }
             delete_first = diff.delete_before_replace;
         } else if !follows_another {
-            self.audit_diff(provider, &old, new, None);
+            self.observers.each(|observer| observer.diffed(provider, &old, new, None));
         }
         if old.options.protect && options.protect {
             return Err(Failed::Invalid("the resource needs replacing, but is protected".into()));
@@ -294,9 +258,9 @@ impl Deployment {
         // The new one must not inherit the old one's defaults, such as a generated name.
         new.inputs = provider.check(&new.urn, None, &original, seed, self.preview).await?;
         if options.delete_before_replace.unwrap_or(delete_first) {
-            return Ok(Step::DeleteFirst(Box::pin(self.vacate(old)).await?));
+            return Ok(Decision::DeleteFirst(Box::pin(self.plan_early_deletes(old)).await?));
         }
-        Ok(Step::CreateFirst(old))
+        Ok(Decision::CreateFirst(old))
     }
 
     async fn create(
@@ -305,43 +269,47 @@ impl Deployment {
         new: State,
         replaced: Option<&Arc<State>>,
     ) -> Result<Arc<State>, Failed> {
-        let _worker = self.worker().await?;
-        self.hook(Operation::Create, true, None, Some(&new)).await?;
+        let _worker = self.control.worker().await?;
+        self.callbacks.hook(Operation::Create, true, None, Some(&new)).await?;
         let attempt = async || {
             if !self.preview {
-                self.engine.snapshot.lock().doubt(&new.urn, true);
+                self.engine.snapshot.lock().set_create_pending(&new.urn, true);
             }
             let made = provider.create(&new.urn, &new.inputs, new.options.timeouts.create, self.preview).await;
-            if !self.preview && !matches!(made, Err(Unmade { uncertain: true, .. })) {
-                self.engine.snapshot.lock().doubt(&new.urn, false);
+            if !self.preview && !matches!(made, Err(FailedWrite { uncertain: true, .. })) {
+                self.engine.snapshot.lock().set_create_pending(&new.urn, false);
             }
             made
         };
         let mut errors = Vec::new();
         let made = loop {
             match attempt().await {
-                Err(unmade)
-                    if self.should_retry(Operation::Create, None, Some(&new), &unmade.failed, &mut errors).await? => {}
+                Err(failure)
+                    if self
+                        .callbacks
+                        .should_retry(Operation::Create, None, Some(&new), &failure.failed, &mut errors)
+                        .await? => {}
                 made => break made,
             }
         };
-        let state = self.keep(made, |Made { id, outputs, .. }| {
-            replaced.inspect(|old| self.condemn(old));
-            Ok(State { id: Some(id), outputs: new.guarded(&outputs)?, ..new })
+        let state = self.keep(made, |Returned { id, outputs, .. }| {
+            replaced.inspect(|old| self.delete_later(old));
+            Ok(State { id: Some(id), outputs: new.with_secrets_marked(&outputs)?, ..new })
         })?;
-        self.hook(Operation::Create, false, None, Some(&state)).await?;
+        self.callbacks.hook(Operation::Create, false, None, Some(&state)).await?;
         Ok(state)
     }
 
     async fn update(&self, provider: &Provider, old: &State, new: State) -> Result<Arc<State>, Failed> {
-        let _worker = self.worker().await?;
-        self.hook(Operation::Update, true, Some(old), Some(&new)).await?;
+        let _worker = self.control.worker().await?;
+        self.callbacks.hook(Operation::Update, true, Some(old), Some(&new)).await?;
         let mut errors = Vec::new();
         let made = loop {
             match provider.update(old, &new, self.preview).await {
-                Err(unmade)
+                Err(failure)
                     if self
-                        .should_retry(Operation::Update, Some(old), Some(&new), &unmade.failed, &mut errors)
+                        .callbacks
+                        .should_retry(Operation::Update, Some(old), Some(&new), &failure.failed, &mut errors)
                         .await? => {}
                 made => break made,
             }
@@ -349,24 +317,24 @@ impl Deployment {
         // After half an update the old inputs stand, so that the next Diff still sees the change.
         let inputs = if made.is_ok() { new.inputs.clone() } else { old.inputs.clone() };
         let state = self.keep(made, |made| State { inputs, ..new }.continuing(old, made.outputs))?;
-        self.hook(Operation::Update, false, Some(old), Some(&state)).await?;
+        self.callbacks.hook(Operation::Update, false, Some(old), Some(&state)).await?;
         Ok(state)
     }
 
     /// Commits what a Create or Update left, even if it failed half-way.
     fn keep(
         &self,
-        made: Result<Made, Unmade>,
-        state: impl FnOnce(Made) -> Result<State, Failed>,
+        made: Result<Returned, FailedWrite>,
+        state: impl FnOnce(Returned) -> Result<State, Failed>,
     ) -> Result<Arc<State>, Failed> {
         match made {
             Ok(made) => Ok(self.commit(state(made)?)),
-            Err(Unmade { failed, partial, .. }) => {
+            Err(FailedWrite { failed, partial, .. }) => {
                 if let Some(partial) = partial {
                     self.commit(State { unfinished: true, ..state(*partial)? });
                 }
                 // Before the worker is given back, so that nothing else starts.
-                self.settle(None, Err(failed))
+                self.control.settle(None, Err(failed))
             }
         }
     }
@@ -376,11 +344,11 @@ impl State {
     /// This, as the same object in the world that `old` was.
     fn continuing(self, old: &State, outputs: Bag) -> Result<State, Failed> {
         let (id, import_id) = (old.id.clone(), old.import_id.clone());
-        Ok(State { id, import_id, origin: old.origin, outputs: self.guarded(&outputs)?, ..self })
+        Ok(State { id, import_id, origin: old.origin, outputs: self.with_secrets_marked(&outputs)?, ..self })
     }
 
     /// Outputs in which those are secret that the program wants so, or that have the name of a secret input.
-    pub(super) fn guarded(&self, outputs: &Bag) -> Result<Bag, Failed> {
+    pub(super) fn with_secrets_marked(&self, outputs: &Bag) -> Result<Bag, Failed> {
         let secret_inputs =
             self.inputs.root().members().filter(|(_, input)| marshal::is_secret(*input)).map(|(key, _)| key);
         let keys: Vec<_> = secret_inputs.chain(self.options.secret_outputs.iter().map(String::as_str)).collect();

@@ -3,8 +3,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use model::{
-    Method, Rule,
+    Method,
     spec::ProviderSpec,
+    timeline::Violation,
     urn::{self, PROVIDER_PREFIX, Urn},
 };
 use parking_lot::Mutex;
@@ -13,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{
-    Deployment, Failed, diff,
+    Deployment, Failed, diff, launch,
     marshal::{self, Keep},
     plugin::Plugin,
     provider::Provider,
@@ -89,7 +90,7 @@ impl Deployment {
         parent: Option<&Urn>,
     ) -> Result<Arc<Provider>, Failed> {
         let package = urn::package_of(token);
-        let inherited = || self.ledger.lock().inherited.get(parent?)?.get(package).cloned();
+        let inherited = || self.registrations.lock().inherited.get(parent?)?.get(package).cloned();
         if let Some(reference) =
             choice.explicit.clone().or_else(|| choice.by_package.get(package).cloned()).or_else(inherited)
         {
@@ -118,7 +119,7 @@ impl Deployment {
         package: &str,
         version: Option<String>,
     ) -> Result<Arc<Provider>, Failed> {
-        let mut inputs = self.provider_config(package);
+        let mut inputs = self.config.of_provider(package);
         for value in inputs.values_mut() {
             let text = Value::from(marshal::config_text(value));
             *value = if special::descendants(value).any(special::is_secret) { special::secret(text) } else { text };
@@ -142,7 +143,7 @@ impl Deployment {
 
     pub(super) async fn register_provider(self: &Arc<Self>, urn: Urn, goal: Goal) -> Result<Arc<State>, Failed> {
         let old = self.old_state(&urn, &goal);
-        self.engine.audit.watch_secrets(&urn, &goal.inputs);
+        self.observers.each(|observer| observer.registering(&urn, &goal.inputs));
         let mut news = goal.inputs.clone();
         if let Some(version) = self.registry.version(&goal.provider).filter(|_| news.get("version").is_none()) {
             news = marshal::edit(&news, |fields| _ = fields.insert("version".into(), version.into()))?;
@@ -159,7 +160,7 @@ impl Deployment {
                 loaded.plugin.shut_down().await;
                 loaded = self.load(&urn, &news).await?;
                 inputs = loaded.plugin.check_config(&urn, None, &news).await?;
-                self.condemn(old);
+                self.delete_later(old);
             } else {
                 kept_id = old.id.clone();
             }
@@ -192,25 +193,27 @@ impl Deployment {
         }
         // One provider takes over from another, as in an upgrade, unless it objects to the old configuration.
         let before = self.engine.snapshot.lock().provider(previous).cloned();
-        let now = self.ledger.lock().registered.get(new_urn).cloned().flatten();
+        let now = self.registrations.lock().get(new_urn);
         let (Some(before), Some(now)) = (before, now) else { return Ok(true) };
         Ok(diff::asks_to_replace(&provider.plugin.diff_config(&now.urn, &before, &now.inputs, &[]).await?))
     }
 
     /// The schema of the stack's first provider, which needs no configuration to give it.
-    pub(super) async fn read_schema(self: &Arc<Self>) -> Result<String, Failed> {
+    pub async fn read_schema(self: &Arc<Self>) -> Result<String, Failed> {
         let package = self.stack.providers.keys().next().map_or("", String::as_str);
         let urn = self.urn(None, &format!("{PROVIDER_PREFIX}{package}"), "default");
         let plugin = self.load(&urn, &Bag::default()).await?.plugin;
-        let answer = plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
-        answer.map(|answer| answer.schema).map_err(|failure| match failure.into() {
-            Failed::Excused(reason) => self.inconclusive(anyhow::anyhow!("{package} gives no schema: {reason}")),
+        let response = plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
+        response.map(|response| response.schema).map_err(|failure| match failure.into() {
+            Failed::Tolerated(reason) => {
+                self.control.inconclusive(anyhow::anyhow!("{package} gives no schema: {reason}"))
+            }
             failed => failed,
         })
     }
 
     async fn load(self: &Arc<Self>, urn: &Urn, inputs: &Bag) -> Result<Unconfigured, Failed> {
-        self.proceed()?;
+        self.control.proceed()?;
         let package = urn::package_of(urn::type_of(urn));
         let made = self.registry.parameterized(package, inputs.get("version").and_then(|version| version.as_str()));
         let base = made.as_ref().map_or(package, |made| &made.name);
@@ -220,7 +223,7 @@ impl Deployment {
             .unwrap_or_else(|| unlisted(base));
         let asked = made.as_ref().map(|made| &*made.version).or_else(|| inputs.get("version")?.as_str());
         spec.version = spec.version.or(asked.map(Into::into));
-        let (plugin, handshake) = self.start_plugin(base, &spec).await?;
+        let (plugin, handshake) = launch::start(self, base, &spec).await?;
 
         let args = || {
             parameterize_request::Parameters::Args(parameterize_request::Arguments { args: spec.parameters.clone() })
@@ -228,16 +231,11 @@ impl Deployment {
         let value =
             made.as_ref().and_then(|made| made.parameterization.clone()).map(parameterize_request::Parameters::Value);
         if let Some(parameters) = value.or_else(|| (!spec.parameters.is_empty()).then(args)) {
-            let answer =
+            let response =
                 plugin.call(methods::PARAMETERIZE, None, &ParameterizeRequest { parameters: Some(parameters) }).await?;
-            if made.is_some() && answer.name != package {
-                return Err(plugin.breach(
-                    Rule::WrongPackage,
-                    Method::Parameterize,
-                    urn,
-                    None,
-                    &format!("answered as package {:?}, not {package:?}", answer.name),
-                ));
+            if made.is_some() && response.name != package {
+                let violation = Violation::WrongPackage { wanted: package.into(), returned: response.name };
+                return Err(plugin.broke(violation, Method::Parameterize, urn, None));
             }
         }
         Ok(Unconfigured { plugin, handshake })
@@ -281,7 +279,7 @@ impl Deployment {
         config.sort_all_objects();
         let spec = self.stack.providers.get(urn::package_of(urn::type_of(urn)));
         Ok(Arc::new(Provider {
-            setting: self.engine.seed.with(format!("{config} {spec:?}")).bytes(),
+            config_digest: self.engine.seed.with(format!("{config} {spec:?}")).bytes(),
             plugin,
             reference: reference(urn, id).into(),
             accepts: Keep {
@@ -328,23 +326,23 @@ impl Plugin {
             (urn::name_of(urn).into(), urn::type_of(urn).into(), PLAIN.apply(&public(news)?)?.field());
         let request = CheckConfigRequest { urn: urn.to_string(), name, r#type, old_inputs, new_inputs };
         let (inputs, failures) = match self.try_call(methods::CHECK_CONFIG_2, Some(urn), &request).await? {
-            Some(answer) => (answer.inputs, answer.failures),
+            Some(response) => (response.inputs, response.failures),
             None => {
                 let CheckConfigRequest { urn: text, name, r#type, old_inputs: olds, new_inputs } = request;
                 let request = CheckRequest { urn: text, name, r#type, olds, news: new_inputs, ..Default::default() };
-                let Some(answer) = self.try_call(methods::CHECK_CONFIG, Some(urn), &request).await? else {
+                let Some(response) = self.try_call(methods::CHECK_CONFIG, Some(urn), &request).await? else {
                     return Ok(news.clone());
                 };
-                (answer.inputs, answer.failures)
+                (response.inputs, response.failures)
             }
         };
         self.refuse_failures(Method::CheckConfig, urn, &failures)?;
         let checked = marshal::restore_secrets(&inputs.into(), news)?;
         let version = |bag: &Bag| bag.get("version")?.as_str().map(str::to_owned);
         match (version(news), version(&checked)) {
-            (Some(sent), Some(answered)) if sent != answered => {
-                let problem = format!("changed its version from {sent} to {answered} in CheckConfig");
-                Err(self.breach(Rule::ChangedVersion, Method::CheckConfig, urn, Some("version".into()), &problem))
+            (Some(sent), Some(returned)) if sent != returned => {
+                let violation = Violation::ChangedVersion { sent, returned };
+                Err(self.broke(violation, Method::CheckConfig, urn, Some("version".into())))
             }
             (Some(sent), None) => {
                 Ok(marshal::edit(&checked, |fields| _ = fields.insert("version".into(), sent.into()))?)
@@ -371,7 +369,7 @@ impl Plugin {
             ignore_changes: ignore_changes.to_vec(),
             ..Default::default()
         };
-        let answer = self.try_call(methods::DIFF_CONFIG, Some(urn), &request).await?;
-        Ok(diff::decided(answer.unwrap_or_default(), &old.inputs, news)?)
+        let response = self.try_call(methods::DIFF_CONFIG, Some(urn), &request).await?;
+        Ok(diff::decided(response.unwrap_or_default(), &old.inputs, news)?)
     }
 }

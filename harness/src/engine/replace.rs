@@ -9,29 +9,30 @@ use super::{Deployment, Failed, diff, marshal, state::State};
 
 impl Deployment {
     /// Finds the dependents that would be replaced along with `root`. Gives them in order of deletion, and `root` last.
-    pub(super) async fn vacate(self: &Arc<Self>, root: Arc<State>) -> Result<Vec<Arc<State>>, Failed> {
+    pub(super) async fn plan_early_deletes(self: &Arc<Self>, root: Arc<State>) -> Result<Vec<Arc<State>>, Failed> {
         let later: Vec<_> = {
-            let (ledger, snapshot) = (self.ledger.lock(), self.engine.snapshot.lock());
+            let (registrations, snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
             let is_settled = |state: &State| {
-                matches!(ledger.registered.get(&state.urn), Some(Some(_))) || ledger.vacated.contains(&state.urn)
+                matches!(registrations.registered.get(&state.urn), Some(Some(_)))
+                    || registrations.deleted_early.contains(&state.urn)
             };
             let could_follow =
                 |state: &&Arc<State>| state.is_managed() && !state.links.by_input.is_empty() && !is_settled(state);
             snapshot.current.values().filter(could_follow).cloned().collect()
         };
         let mut gone = HashSet::from([root.urn.clone()]);
-        let mut doomed = vec![root];
+        let mut to_delete = vec![root];
         for state in later {
             if !gone.contains(&state.urn) && self.follows(&state, &gone).await? {
                 gone.insert(state.urn.clone());
-                doomed.push(state);
+                to_delete.push(state);
             }
         }
-        let mut ledger = self.ledger.lock();
-        ledger.replaced.extend(gone.iter().cloned());
-        ledger.vacated.extend(gone);
-        doomed.reverse();
-        Ok(doomed)
+        let mut registrations = self.registrations.lock();
+        registrations.replaced.extend(gone.iter().cloned());
+        registrations.deleted_early.extend(gone);
+        to_delete.reverse();
+        Ok(to_delete)
     }
 
     /// Asks the provider what it would do if every input from a resource that is `gone` changed.
@@ -49,13 +50,13 @@ impl Deployment {
         Ok(diff::asks_to_replace(&self.provider(reference).await?.diff(state, &news, &[], true).await?))
     }
 
-    pub(super) async fn delete_ahead(self: &Arc<Self>, doomed: Vec<Arc<State>>) -> Result<(), Failed> {
+    pub(super) async fn delete_ahead(self: &Arc<Self>, to_delete: Vec<Arc<State>>) -> Result<(), Failed> {
         if self.preview {
             return Ok(());
         }
-        let _worker = self.worker().await?;
-        for state in doomed {
-            self.settle(Some(&state.urn), self.delete_one(&state).await)?;
+        let _worker = self.control.worker().await?;
+        for state in to_delete {
+            self.control.settle(Some(&state.urn), self.delete_one(&state).await)?;
         }
         Ok(())
     }

@@ -15,7 +15,11 @@ use super::{
 use crate::rpc::methods;
 
 /// Package and version.
-pub type Key = (String, Option<String>);
+type Key = (String, Option<String>);
+
+/// The schemas that the run has read.
+#[derive(Default)]
+pub struct Schemas(tokio::sync::Mutex<HashMap<Key, Arc<Index>>>);
 
 #[derive(Default, Deserialize)]
 pub struct Index {
@@ -81,21 +85,21 @@ impl ResourceType {
     }
 }
 
-impl Deployment {
+impl Schemas {
     /// Asked once in a run. A provider without a usable schema has only plain resources.
-    pub(super) async fn schema(&self, package: &str, provider: &Provider) -> Result<Arc<Index>, Failed> {
-        let key = (package.to_owned(), self.stack.providers.get(package).and_then(|spec| spec.version.clone()));
-        let mut schemas = self.engine.schemas.lock().await;
+    pub async fn of(&self, deployment: &Deployment, package: &str, provider: &Provider) -> Result<Arc<Index>, Failed> {
+        let key = (package.to_owned(), deployment.stack.providers.get(package).and_then(|spec| spec.version.clone()));
+        let mut schemas = self.0.lock().await;
         if let Some(index) = schemas.get(&key) {
             return Ok(index.clone());
         }
-        self.proceed()?;
-        let answer =
+        deployment.control.proceed()?;
+        let response =
             provider.plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
-        let index = match answer {
-            Ok(answer) => serde_json::from_str(&answer.schema).unwrap_or_default(),
+        let index = match response {
+            Ok(response) => serde_json::from_str(&response.schema).unwrap_or_default(),
             Err(failure) if failure.cause == Cause::Tolerated => Index::default(),
-            Err(failure) => return self.settle(None, Err(failure.into())),
+            Err(failure) => return deployment.control.settle(None, Err(failure.into())),
         };
         Ok(schemas.entry(key).or_insert(Arc::new(index)).clone())
     }

@@ -10,7 +10,7 @@ use model::urn::{self, Urn};
 use pulumi_stress_proto::{Bag, rpc::HookNames};
 use scenario::Timeouts;
 
-use super::{audit::Asked, journal::Journal};
+use super::journal::Journal;
 
 /// A resource as a program registers it.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ pub struct ProviderChoice {
     /// References by package, for this resource and its descendants.
     pub by_package: BTreeMap<String, String>,
     pub version: Option<String>,
-    /// What RegisterPackage answered.
+    /// What RegisterPackage returned.
     pub package_ref: Option<String>,
 }
 
@@ -90,7 +90,16 @@ pub struct State {
     /// Its last Create or Update failed half-way, so the next `up` updates it even without a diff.
     pub unfinished: bool,
     /// None once it has drifted.
-    pub asked: Option<Asked>,
+    pub requested: Option<Requested>,
+}
+
+/// What a resource was last brought into line with.
+#[derive(Clone, Debug)]
+pub struct Requested {
+    /// As the program gave them, before Check.
+    pub inputs: Bag,
+    /// [`super::provider::Provider::config_digest`].
+    pub config_digest: [u8; 32],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -127,9 +136,9 @@ pub struct Snapshot {
     /// After a whole `up`, each comes after all that it needs.
     pub current: IndexMap<Urn, Arc<State>>,
     /// Replaced, and not yet deleted.
-    pub condemned: Vec<Arc<State>>,
-    /// A Create was sent, and no answer came.
-    pub uncertain: BTreeSet<Urn>,
+    pub pending_delete: Vec<Arc<State>>,
+    /// A Create was sent, and no response came.
+    pub pending_creates: BTreeSet<Urn>,
     /// Dropped from the stack without a Delete, by `retainOnDelete`.
     pub retained: Vec<Arc<State>>,
     pub journal: Journal,
@@ -137,20 +146,21 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn all(&self) -> impl Iterator<Item = &Arc<State>> {
-        self.current.values().chain(&self.condemned)
+        self.current.values().chain(&self.pending_delete)
     }
 
     pub fn put(&mut self, state: &Arc<State>) {
         let previous = self.current.insert(state.urn.clone(), state.clone());
-        let is_condemned =
-            |old: &Arc<State>| old.id != state.id && self.condemned.iter().rev().any(|other| Arc::ptr_eq(old, other));
-        self.journal.put(state, previous.filter(|old| !is_condemned(old)).as_deref());
+        let is_pending_delete = |old: &Arc<State>| {
+            old.id != state.id && self.pending_delete.iter().rev().any(|other| Arc::ptr_eq(old, other))
+        };
+        self.journal.put(state, previous.filter(|old| !is_pending_delete(old)).as_deref());
     }
 
     /// Notes that a Create is about to be sent, or that its outcome is known.
-    pub fn doubt(&mut self, urn: &Urn, is_uncertain: bool) {
-        _ = if is_uncertain { self.uncertain.insert(urn.clone()) } else { self.uncertain.remove(urn) };
-        self.journal.doubt(urn, is_uncertain);
+    pub fn set_create_pending(&mut self, urn: &Urn, is_pending: bool) {
+        _ = if is_pending { self.pending_creates.insert(urn.clone()) } else { self.pending_creates.remove(urn) };
+        self.journal.set_create_pending(urn, is_pending);
     }
 
     /// Forgets this very state; a replacement under the same URN stays. A provider stays while anything needs it.
@@ -163,8 +173,8 @@ impl Snapshot {
         }
         if self.current.get(&gone.urn).is_some_and(|state| Arc::ptr_eq(state, gone)) {
             self.current.swap_remove(&gone.urn);
-        } else if let Some(at) = self.condemned.iter().rposition(|state| Arc::ptr_eq(state, gone)) {
-            self.condemned.remove(at);
+        } else if let Some(at) = self.pending_delete.iter().rposition(|state| Arc::ptr_eq(state, gone)) {
+            self.pending_delete.remove(at);
         }
         if self.current.get(&gone.urn).is_none_or(|successor| successor.id != gone.id) {
             self.journal.forget(gone);
@@ -179,6 +189,10 @@ impl Snapshot {
     /// The provider that a reference, `URN::ID`, names.
     pub fn provider(&self, reference: &str) -> Option<&Arc<State>> {
         let (urn, id) = reference.rsplit_once("::")?;
-        self.current.get(urn).into_iter().chain(&self.condemned).find(|state| &*state.urn == urn && state.id() == id)
+        self.current
+            .get(urn)
+            .into_iter()
+            .chain(&self.pending_delete)
+            .find(|state| &*state.urn == urn && state.id() == id)
     }
 }

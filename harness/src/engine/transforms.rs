@@ -6,10 +6,14 @@ use model::urn::Urn;
 use pulumi_stress_proto::{Bag, rpc::*, special};
 use serde_json::Value;
 
-use super::{Deployment, Failed, callbacks::Function, marshal};
+use super::{
+    Failed,
+    callbacks::{Callbacks, Function},
+    marshal,
+};
 use crate::rpc::Line;
 
-impl Deployment {
+impl Callbacks {
     /// Applies the resource's own transforms, then its ancestors', then the stack's.
     pub(super) async fn transform(
         &self,
@@ -20,14 +24,14 @@ impl Deployment {
         let own = request.transforms.drain(..).map(|callback| Function { line: line.clone(), callback });
         let mut functions: Vec<_> = own.collect();
         {
-            let mut by_resource = self.callbacks.transforms.lock();
+            let mut by_resource = self.transforms.lock();
             functions.extend(by_resource.get(request.parent.as_str()).cloned().unwrap_or_default());
             // A remote component comes here twice. Its children get the transforms of the first time, the program's.
             if !functions.is_empty() {
                 by_resource.entry(urn.clone()).or_insert_with(|| functions.clone());
             }
         }
-        functions.extend(self.callbacks.stack_transforms.lock().iter().cloned());
+        functions.extend(self.stack_transforms.lock().iter().cloned());
         if functions.is_empty() {
             return Ok(());
         }
@@ -41,9 +45,9 @@ impl Deployment {
             options: Some(options_of(request)),
         };
         for function in &functions {
-            let answer: TransformResponse = self.callbacks.call(function, urn, &asked).await?;
+            let response: TransformResponse = self.call(function, urn, &asked).await?;
             (asked.properties, asked.options) =
-                (answer.properties.or(asked.properties), answer.options.or(asked.options));
+                (response.properties.or(asked.properties), response.options.or(asked.options));
         }
         let properties = Bag::from(asked.properties);
         request.object = properties.field();
@@ -52,16 +56,15 @@ impl Deployment {
     }
 
     pub(super) async fn transform_invoke(&self, request: &mut ResourceInvokeRequest) -> Result<(), Failed> {
-        let functions = self.callbacks.invoke_transforms.lock().clone();
+        let functions = self.invoke_transforms.lock().clone();
         for function in &functions {
             let options =
                 TransformInvokeOptions { provider: request.provider.clone(), version: request.version.clone() };
             let args = Bag::from(request.args.clone()).field();
             let asked = TransformInvokeRequest { token: request.tok.clone(), args, options: Some(options) };
-            let answer: TransformInvokeResponse =
-                self.callbacks.call(function, &request.tok.as_str().into(), &asked).await?;
-            request.args = answer.args.or(asked.args);
-            if let Some(options) = answer.options {
+            let response: TransformInvokeResponse = self.call(function, &request.tok.as_str().into(), &asked).await?;
+            request.args = response.args.or(asked.args);
+            if let Some(options) = response.options {
                 (request.provider, request.version) = (options.provider, options.version);
             }
         }

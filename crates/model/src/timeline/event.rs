@@ -77,6 +77,9 @@ pub enum EventKind {
     /// Stands for all calls that ended since the last such event, when there are too many to list.
     Calls(Box<Interval>),
     Load(LoadEvent),
+    Engine(super::EngineEvent),
+    Workload(super::WorkloadEvent),
+    RuleBroken(Box<super::RuleBreak>),
     /// A message to the Engine service, other than a debug one.
     Log {
         process: ProcessId,
@@ -130,6 +133,8 @@ pub struct RunInfo {
     #[serde(default)]
     pub budget: Budget,
     pub expect: Vec<Expectation>,
+    #[serde(default)]
+    pub waivers: Vec<crate::Waiver>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

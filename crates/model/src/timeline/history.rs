@@ -24,6 +24,10 @@ pub struct History {
     /// When anything last moved the run forward.
     pub progress: Micros,
     pub loads: Vec<LoadRecord>,
+    pub engine: Facts<EngineEvent>,
+    pub workload: Facts<WorkloadEvent>,
+    /// Up to `judged_until`.
+    pub rule_breaks: RuleBreaks,
     pub halts: Vec<Halt>,
     pub faults: Vec<Finding>,
     pub notes: Vec<String>,
@@ -224,6 +228,10 @@ impl History {
             }
             EventKind::Log { .. } => {}
             EventKind::Load(event) => self.add_load_event(at, event),
+            EventKind::Engine(fact) => self.engine.add(fact, self.judged_until.is_none()),
+            EventKind::Workload(fact) => self.workload.add(fact, self.judged_until.is_none()),
+            EventKind::RuleBroken(broken) if self.judged_until.is_none() => self.rule_breaks.add(*broken),
+            EventKind::RuleBroken(_) => {}
             EventKind::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
             EventKind::Stuck(stuck) => {
                 let open = self.open.values().cloned().collect();

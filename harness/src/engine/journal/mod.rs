@@ -23,7 +23,7 @@ pub use saved::{Header, Saved};
 
 use model::{
     spec::{ProviderSource, ProviderSpec},
-    timeline::EventKind,
+    timeline::{EngineEvent, EventKind},
     urn::{self, Urn},
 };
 use recorder::Recorder;
@@ -40,7 +40,7 @@ pub struct Journal {
     /// None until a step may change something, and after a write has failed.
     recorder: Option<Recorder>,
     /// Packages whose resources end with the run anyway.
-    passing: HashSet<String>,
+    temporary: HashSet<String>,
     /// Entries wait here until there is a resource, so most runs never make a file.
     pending: Vec<u8>,
     /// Locked for as long as its run lives.
@@ -58,7 +58,7 @@ pub fn folder() -> anyhow::Result<PathBuf> {
 }
 
 /// Whether all that a provider makes is in its memory, or in the run's throwaway folders.
-fn is_passing(spec: &ProviderSpec, tmp: &Path) -> bool {
+fn is_temporary(spec: &ProviderSpec, tmp: &Path) -> bool {
     let is_in_tmp = |value: &serde_json::Value| value.as_str().is_some_and(|path| Path::new(path).starts_with(tmp));
     match spec.source {
         ProviderSource::Echo(_) => true,
@@ -74,7 +74,7 @@ impl Journal {
     }
 
     fn is_on_for(&self, urn: &str) -> bool {
-        self.recorder.is_some() && !self.passing.contains(urn::package_of(urn::type_of(urn)))
+        self.recorder.is_some() && !self.temporary.contains(urn::package_of(urn::type_of(urn)))
     }
 
     /// `previous` is what the stack held under the same URN, unless that is still to be deleted.
@@ -101,10 +101,10 @@ impl Journal {
         }
     }
 
-    /// Whether a Create has been sent and not answered.
-    pub fn doubt(&mut self, urn: &str, is_uncertain: bool) {
+    /// Whether a Create has been sent, and has no response yet.
+    pub fn set_create_pending(&mut self, urn: &str, is_pending: bool) {
         if self.is_on_for(urn) {
-            self.append(if is_uncertain { Change::Asked(urn.into()) } else { Change::Answered(urn.into()) }, true);
+            self.append(if is_pending { Change::Asked(urn.into()) } else { Change::Answered(urn.into()) }, true);
         }
     }
 
@@ -126,7 +126,7 @@ impl Journal {
             && let Some(recorder) = self.recorder.take()
         {
             self.has_failed = true;
-            recorder.record(EventKind::Note { text: format!("`cleanup` could not finish for this run: {error:#}") });
+            recorder.record(EventKind::Engine(EngineEvent::JournalUnwritable { error: format!("{error:#}") }));
         }
     }
 
@@ -145,9 +145,7 @@ impl Journal {
         let Some((path, _locked)) = self.file.take() else { return };
         match &self.recorder {
             Some(recorder) if unwanted.any(|state| state.is_managed() && self.covers(state)) => {
-                recorder.record(EventKind::Note {
-                    text: "`pulumi-stress cleanup` tries again to delete what is left".into(),
-                });
+                recorder.record(EventKind::Engine(EngineEvent::JournalKept));
             }
             _ => _ = fs::remove_file(path),
         }
@@ -176,28 +174,32 @@ impl Deployment {
         if self.preview || journal.has_failed {
             return;
         }
-        let passing = providers.iter().filter(|(_, spec)| is_passing(spec, engine.sandbox.tmp()));
-        journal.passing = passing.map(|(package, _)| package.clone()).collect();
+        let temporary = providers.iter().filter(|(_, spec)| is_temporary(spec, engine.sandbox.tmp()));
+        journal.temporary = temporary.map(|(package, _)| package.clone()).collect();
         journal.recorder = Some(engine.recorder.clone());
         let header = engine.recorder.with_history(|history| Header::new(&history.info, &engine.dir, providers));
         journal.append(Change::Header(serde_json::to_string(&header).expect("its keys are text")), false);
     }
 
     /// Takes over a journal, and deletes what is in it.
-    pub(super) async fn resume(self: &Arc<Self>, path: &Path) -> Result<(), Failed> {
+    pub async fn resume(self: &Arc<Self>, path: &Path) -> Result<(), Failed> {
         let saved = Saved::open(path).and_then(|saved| saved.context("another clean-up has taken it over"));
-        let Saved { states, uncertain, file, .. } = saved.map_err(|error| self.inconclusive(error))?;
+        let Saved { states, uncertain, file, .. } = saved.map_err(|error| self.control.inconclusive(error))?;
         {
             let mut snapshot = self.engine.snapshot.lock();
             for state in states {
                 let replaced = snapshot.current.insert(state.urn.clone(), state);
-                snapshot.condemned.extend(replaced);
+                snapshot.pending_delete.extend(replaced);
             }
-            snapshot.uncertain = uncertain;
+            snapshot.pending_creates = uncertain;
             let (recorder, file) = (Some(self.engine.recorder.clone()), Some((path.to_owned(), file)));
             snapshot.journal = Journal { recorder, file, ..Journal::default() };
         }
         self.clean_up().await;
-        if self.engine.has_created() { Err(self.fail("a resource could not be deleted".into())) } else { Ok(()) }
+        if self.engine.has_created() {
+            Err(self.control.fail("a resource could not be deleted".into()))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -1,7 +1,10 @@
 //! The Engine, ResourceStatus and health services. Their calls are chatter, not progress, so they are not on the
 //! timeline; only what is logged is.
 
-use model::{Role, timeline::EventKind};
+use model::{
+    Role,
+    timeline::{EngineEvent, EventKind, Outlet},
+};
 use pulumi_stress_proto::{
     health::{HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus, health_server::Health},
     rpc::{engine_server::Engine, resource_status_server::ResourceStatus, *},
@@ -10,65 +13,64 @@ use tonic::{Request, Response, Status};
 
 use super::Caller;
 
-type Answer<T> = Result<Response<T>, Status>;
+type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Engine for Caller {
-    async fn log(&self, request: Request<LogRequest>) -> Answer<()> {
-        self.dawdle().await;
+    async fn log(&self, request: Request<LogRequest>) -> Reply<()> {
+        self.wait_for_delay().await;
         let request = request.into_inner();
         let severity = request.severity();
         if severity != LogSeverity::Debug {
             let urn = Some(request.urn).filter(|urn| !urn.is_empty());
             let (process, error) = (self.line.process, severity == LogSeverity::Error);
-            let provider = self.line.recorder.with_history(|history| {
-                history.processes.get(&process).filter(|by| by.role == Role::Provider).map(|by| by.name.clone())
-            });
-            if let (Some(package), Ok(deployment)) = (provider, self.deployment()) {
-                deployment.engine.audit.overhear(&package, None, "a log message", &request.message);
+            let role = self.line.recorder.with_history(|history| history.processes.get(&process).map(|by| by.role));
+            if role == Some(Role::Provider)
+                && let Ok(deployment) = self.deployment()
+            {
+                deployment.observers.each(|one| one.received_text(process, None, Outlet::Log, &request.message));
             }
             self.line.recorder.record(EventKind::Log { process, error, urn, message: request.message });
         }
         Ok(Response::new(()))
     }
 
-    async fn get_root_resource(&self, _: Request<GetRootResourceRequest>) -> Answer<GetRootResourceResponse> {
-        self.dawdle().await;
-        let urn = self.deployment()?.ledger.lock().root.as_deref().unwrap_or_default().into();
+    async fn get_root_resource(&self, _: Request<GetRootResourceRequest>) -> Reply<GetRootResourceResponse> {
+        self.wait_for_delay().await;
+        let urn = self.deployment()?.registrations.lock().root.as_deref().unwrap_or_default().into();
         Ok(Response::new(GetRootResourceResponse { urn }))
     }
 
-    async fn set_root_resource(&self, request: Request<SetRootResourceRequest>) -> Answer<SetRootResourceResponse> {
-        self.dawdle().await;
-        self.deployment()?.ledger.lock().root = Some(request.into_inner().urn.into());
+    async fn set_root_resource(&self, request: Request<SetRootResourceRequest>) -> Reply<SetRootResourceResponse> {
+        self.wait_for_delay().await;
+        self.deployment()?.registrations.lock().root = Some(request.into_inner().urn.into());
         Ok(Response::new(SetRootResourceResponse {}))
     }
 
-    async fn start_debugging(&self, request: Request<StartDebuggingRequest>) -> Answer<()> {
-        self.line
-            .recorder
-            .record(EventKind::Note { text: format!("waiting for a debugger: {}", request.into_inner().message) });
+    async fn start_debugging(&self, request: Request<StartDebuggingRequest>) -> Reply<()> {
+        let message = request.into_inner().message;
+        self.line.recorder.record(EventKind::Engine(EngineEvent::DebuggerAwaited { message }));
         Ok(Response::new(()))
     }
 
     async fn require_pulumi_version(
         &self,
         _: Request<RequirePulumiVersionRequest>,
-    ) -> Answer<RequirePulumiVersionResponse> {
+    ) -> Reply<RequirePulumiVersionResponse> {
         Ok(Response::new(RequirePulumiVersionResponse {}))
     }
 }
 
 #[tonic::async_trait]
 impl ResourceStatus for Caller {
-    async fn publish_view_steps(&self, _: Request<PublishViewStepsRequest>) -> Answer<PublishViewStepsResponse> {
+    async fn publish_view_steps(&self, _: Request<PublishViewStepsRequest>) -> Reply<PublishViewStepsResponse> {
         Ok(Response::new(PublishViewStepsResponse {}))
     }
 }
 
 #[tonic::async_trait]
 impl Health for Caller {
-    async fn check(&self, _: Request<HealthCheckRequest>) -> Answer<HealthCheckResponse> {
+    async fn check(&self, _: Request<HealthCheckRequest>) -> Reply<HealthCheckResponse> {
         Ok(Response::new(HealthCheckResponse { status: ServingStatus::Serving.into() }))
     }
 }

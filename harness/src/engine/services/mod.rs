@@ -42,7 +42,7 @@ struct Caller {
     deployment: Weak<Deployment>,
     line: Arc<Line>,
     first_call: Arc<Once>,
-    /// Of each answer of the Engine service.
+    /// Of each response of the Engine service.
     delay: Arc<Mutex<Duration>>,
 }
 
@@ -51,7 +51,7 @@ impl Services {
         let listener = TcpIncoming::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
         let bound = listener.and_then(|listener| Ok((listener.local_addr()?, listener.with_nodelay(Some(true)))));
         let (address, listener) =
-            bound.context("cannot listen on 127.0.0.1").map_err(|error| deployment.inconclusive(error))?;
+            bound.context("cannot listen on 127.0.0.1").map_err(|error| deployment.control.inconclusive(error))?;
         let delay = Arc::<Mutex<Duration>>::default();
         let caller = Caller {
             deployment: Arc::downgrade(deployment),
@@ -87,7 +87,7 @@ impl Services {
 }
 
 impl Caller {
-    async fn dawdle(&self) {
+    async fn wait_for_delay(&self) {
         let delay = *self.delay.lock();
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;

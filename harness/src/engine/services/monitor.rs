@@ -17,7 +17,7 @@ use crate::engine::{
     state::{Goal, Options},
 };
 
-type Answer<T> = Result<Response<T>, Status>;
+type Reply<T> = Result<Response<T>, Status>;
 
 /// What this monitor supports, by the names of SupportsFeature and of GetDeploymentInfo.
 const FEATURES: [(&str, Feature); 11] = [
@@ -40,10 +40,10 @@ impl Caller {
         &self,
         method: Method,
         request: Request<Q>,
-        answer: impl FnOnce(&Deployment, &Q) -> A,
-    ) -> Answer<A> {
+        respond: impl FnOnce(&Deployment, &Q) -> A,
+    ) -> Reply<A> {
         let (deployment, request) = (self.deployment()?, request.into_inner());
-        self.line.answer(method, None, &request, async { Ok(answer(&deployment, &request)) }).await.map(Response::new)
+        self.line.answer(method, None, &request, async { Ok(respond(&deployment, &request)) }).await.map(Response::new)
     }
 
     /// Answers a call about a resource or function. Its work goes on even if the caller hangs up.
@@ -53,7 +53,7 @@ impl Caller {
         about: Urn,
         request: Request<Q>,
         work: impl FnOnce(Arc<Deployment>, Q) -> Work,
-    ) -> Answer<A>
+    ) -> Reply<A>
     where
         Work: Future<Output = Result<A, Failed>> + Send + 'static,
     {
@@ -62,7 +62,7 @@ impl Caller {
             if method == Method::RegisterResource && deployment.hosted.has_signalled(&self.line) {
                 return Err(Status::unavailable("the program has already said that it is finished"));
             }
-            Ok(deployment.detached(work(deployment.clone(), request.clone())).await?)
+            Ok(deployment.control.detached(work(deployment.clone(), request.clone())).await?)
         };
         self.line.answer(method, Some(&about), &request, work).await.map(Response::new)
     }
@@ -78,9 +78,9 @@ impl Caller {
 
 #[tonic::async_trait]
 impl ResourceMonitor for Caller {
-    async fn get_deployment_info(&self, request: Request<()>) -> Answer<DeploymentInfo> {
+    async fn get_deployment_info(&self, request: Request<()>) -> Reply<DeploymentInfo> {
         self.at_once(Method::GetDeploymentInfo, request, |deployment, ()| {
-            let (config, config_secret_keys) = deployment.config_text();
+            let (config, config_secret_keys) = deployment.config.as_text();
             DeploymentInfo {
                 project: deployment.engine.project.clone(),
                 stack: STACK.into(),
@@ -95,26 +95,26 @@ impl ResourceMonitor for Caller {
         .await
     }
 
-    async fn supports_feature(&self, request: Request<SupportsFeatureRequest>) -> Answer<SupportsFeatureResponse> {
+    async fn supports_feature(&self, request: Request<SupportsFeatureRequest>) -> Reply<SupportsFeatureResponse> {
         let has_support = FEATURES.iter().any(|(name, _)| *name == request.get_ref().id);
         self.at_once(Method::SupportsFeature, request, |_, _| SupportsFeatureResponse { has_support }).await
     }
 
-    async fn register_package(&self, request: Request<RegisterPackageRequest>) -> Answer<RegisterPackageResponse> {
+    async fn register_package(&self, request: Request<RegisterPackageRequest>) -> Reply<RegisterPackageResponse> {
         self.at_once(Method::RegisterPackage, request, |deployment, package| RegisterPackageResponse {
             r#ref: deployment.registry.register_package(package.clone()),
         })
         .await
     }
 
-    async fn register_resource(&self, request: Request<RegisterResourceRequest>) -> Answer<RegisterResourceResponse> {
+    async fn register_resource(&self, request: Request<RegisterResourceRequest>) -> Reply<RegisterResourceResponse> {
         let RegisterResourceRequest { parent, r#type, name, .. } = request.get_ref();
         let (urn, line) = (self.urn(parent, r#type, name)?, self.line.clone());
         self.in_time(Method::RegisterResource, urn.clone(), request, move |deployment, mut request| async move {
-            deployment.settle(Some(&urn), deployment.transform(&line, &urn, &mut request).await)?;
+            deployment.control.settle(Some(&urn), deployment.callbacks.transform(&line, &urn, &mut request).await)?;
             let RegisterResourceRequest { remote, accept_secrets, accept_resources, supports_partial_values, .. } =
                 request;
-            let goal = deployment.settle(Some(&urn), goal::from_request(&deployment, request))?;
+            let goal = deployment.control.settle(Some(&urn), goal::from_request(&deployment, request))?;
             let (urn, id, outputs, property_dependencies) = if remote {
                 let component = deployment.construct(goal).await?;
                 (component.urn, String::new(), component.outputs, component.output_dependencies)
@@ -128,15 +128,15 @@ impl ResourceMonitor for Caller {
         .await
     }
 
-    async fn register_resource_outputs(&self, request: Request<RegisterResourceOutputsRequest>) -> Answer<()> {
+    async fn register_resource_outputs(&self, request: Request<RegisterResourceOutputsRequest>) -> Reply<()> {
         let urn = Urn::from(request.get_ref().urn.as_str());
         self.in_time(Method::RegisterResourceOutputs, urn.clone(), request, |deployment, request| async move {
-            deployment.settle(Some(&urn), deployment.register_outputs(&urn, &request.outputs.into()).await)
+            deployment.control.settle(Some(&urn), deployment.register_outputs(&urn, &request.outputs.into()).await)
         })
         .await
     }
 
-    async fn read_resource(&self, request: Request<ReadResourceRequest>) -> Answer<ReadResourceResponse> {
+    async fn read_resource(&self, request: Request<ReadResourceRequest>) -> Reply<ReadResourceResponse> {
         let ReadResourceRequest { parent, r#type, name, .. } = request.get_ref();
         self.in_time(Method::ReadResource, self.urn(parent, r#type, name)?, request, |deployment, request| async move {
             let goal = Goal {
@@ -157,7 +157,7 @@ impl ResourceMonitor for Caller {
         .await
     }
 
-    async fn exists_resource(&self, request: Request<ExistsResourceRequest>) -> Answer<ExistsResourceResponse> {
+    async fn exists_resource(&self, request: Request<ExistsResourceRequest>) -> Reply<ExistsResourceResponse> {
         let ExistsResourceRequest { parent, r#type, id, .. } = request.get_ref();
         let urn = self.urn(parent, r#type, id)?;
         self.in_time(Method::ExistsResource, urn.clone(), request, |deployment, request| async move {
@@ -166,21 +166,22 @@ impl ResourceMonitor for Caller {
                 goal::given(request.parent).map(Urn::from),
             );
             let provider = deployment
+                .control
                 .settle(Some(&urn), deployment.provider_for(&request.r#type, &choice, parent.as_ref()).await)?;
             if request.id == special::UNKNOWN || !provider.configured {
                 return Ok(ExistsResourceResponse { exists: false, unknown: true });
             }
-            let properties = deployment.take_in(&request.properties.into())?;
+            let properties = deployment.accept(&request.properties.into())?;
             let exists = provider.read(&urn, &request.id, &properties, Some(&properties)).await?.is_some();
             Ok(ExistsResourceResponse { exists, unknown: false })
         })
         .await
     }
 
-    async fn invoke(&self, request: Request<ResourceInvokeRequest>) -> Answer<InvokeResponse> {
+    async fn invoke(&self, request: Request<ResourceInvokeRequest>) -> Reply<InvokeResponse> {
         let token = request.get_ref().tok.as_str().into();
         self.in_time(Method::MonitorInvoke, token, request, |deployment, mut request| async move {
-            deployment.transform_invoke(&mut request).await?;
+            deployment.callbacks.transform_invoke(&mut request).await?;
             let choice = goal::choice(request.provider, request.version, request.package_ref);
             let InvokeResponse { r#return, failures } =
                 deployment.invoke(&request.tok, &request.args.into(), &choice).await?;
@@ -192,7 +193,7 @@ impl ResourceMonitor for Caller {
         .await
     }
 
-    async fn call(&self, request: Request<ResourceCallRequest>) -> Answer<CallResponse> {
+    async fn call(&self, request: Request<ResourceCallRequest>) -> Reply<CallResponse> {
         let token = request.get_ref().tok.as_str().into();
         self.in_time(Method::MonitorCall, token, request, |deployment, request| async move {
             let choice = goal::choice(request.provider.clone(), request.version.clone(), request.package_ref.clone());
@@ -201,21 +202,21 @@ impl ResourceMonitor for Caller {
         .await
     }
 
-    async fn register_stack_transform(&self, request: Request<Callback>) -> Answer<()> {
+    async fn register_stack_transform(&self, request: Request<Callback>) -> Reply<()> {
         self.at_once(Method::RegisterStackTransform, request, |deployment, callback| {
             deployment.callbacks.stack_transforms.lock().push(self.function(Some(callback)));
         })
         .await
     }
 
-    async fn register_stack_invoke_transform(&self, request: Request<Callback>) -> Answer<()> {
+    async fn register_stack_invoke_transform(&self, request: Request<Callback>) -> Reply<()> {
         self.at_once(Method::RegisterStackInvokeTransform, request, |deployment, callback| {
             deployment.callbacks.invoke_transforms.lock().push(self.function(Some(callback)));
         })
         .await
     }
 
-    async fn register_resource_hook(&self, request: Request<RegisterResourceHookRequest>) -> Answer<()> {
+    async fn register_resource_hook(&self, request: Request<RegisterResourceHookRequest>) -> Reply<()> {
         self.at_once(Method::RegisterResourceHook, request, |deployment, request| {
             let RegisterResourceHookRequest { on_dry_run, ignore_errors, .. } = *request;
             let hook = Hook { function: self.function(request.callback.as_ref()), on_dry_run, ignore_errors };
@@ -224,7 +225,7 @@ impl ResourceMonitor for Caller {
         .await
     }
 
-    async fn register_error_hook(&self, request: Request<RegisterErrorHookRequest>) -> Answer<()> {
+    async fn register_error_hook(&self, request: Request<RegisterErrorHookRequest>) -> Reply<()> {
         self.at_once(Method::RegisterErrorHook, request, |deployment, request| {
             deployment
                 .callbacks
@@ -235,7 +236,7 @@ impl ResourceMonitor for Caller {
         .await
     }
 
-    async fn signal_and_wait_for_shutdown(&self, _: Request<()>) -> Answer<()> {
+    async fn signal_and_wait_for_shutdown(&self, _: Request<()>) -> Reply<()> {
         let deployment = self.deployment()?;
         let wait = async {
             deployment.hosted.signalled.cancel();

@@ -27,7 +27,7 @@ use model::{
 use recorder::Recorder;
 use scenario::{Bindings, Plan, Scenario, Variables};
 
-use crate::engine::{Engine, Setting};
+use crate::engine::{Engine, EngineOptions};
 use crate::store::ResultsFolder;
 
 /// Hears how a run is getting on. The harness itself never prints.
@@ -86,7 +86,7 @@ impl Runner {
             Ok(Ready { plan, platform, .. }) => {
                 (info.target, info.emulated) = (platform.target.to_string(), platform.emulated);
                 (info.scenario, info.variables) = (plan.name.clone(), plan.variables.clone());
-                info.budget = plan.budget.clone();
+                (info.budget, info.waivers) = (plan.budget.clone(), plan.waivers.clone());
                 (info.limits, info.expect) = (plan.limits.clone(), plan.expect.clone());
             }
             Err(_) => info.variables = scenario.shown(variables),
@@ -102,11 +102,16 @@ impl Runner {
                     .find_map(|program| program.project())
                     .unwrap_or(&ready.plan.name)
                     .to_owned();
-                let setting =
-                    Setting { recorder: recorder.clone(), sandbox, seed, project, executable: self.executable.clone() };
+                let options = EngineOptions {
+                    recorder: recorder.clone(),
+                    sandbox,
+                    seed,
+                    project,
+                    executable: self.executable.clone(),
+                };
                 let (interrupts, observer) = (&self.interrupts, &*self.observer);
                 block_on(move || async move {
-                    steps::run(&Engine::new(&ready.plan, setting), &ready, interrupts, observer).await
+                    steps::run(&Engine::new(&ready.plan, options), &ready, interrupts, observer).await
                 })?;
             }
             Err(_) if self.interrupts.happened() => recorder.record(EventKind::Interrupted),

@@ -6,7 +6,10 @@ use model::{Method, timeline::EventKind};
 use scenario::{Action, Step};
 
 use super::{Interrupts, Observer, Ready, watchdog::Watchdog};
-use crate::engine::{Deployment, Engine};
+use crate::{
+    engine::{Deployment, Engine},
+    workloads::{Workload, Workloads},
+};
 
 pub async fn run(
     engine: &Arc<Engine>,
@@ -15,26 +18,29 @@ pub async fn run(
     observer: &dyn Observer,
 ) {
     let recorder = &engine.recorder;
+    let workloads = Workloads::new(plan, recorder);
     for (index, (Step { action, stack }, program)) in plan.steps.iter().zip(programs).enumerate() {
         let expected = (program.is_none() && !matches!(action, Action::Load(_)))
             .then(|| stack.declarations.iter().map(|declaration| declaration.count as u64).sum());
         let watchdog = Watchdog { engine, observer, expected };
-        let deploy = |preview, index| Deployment::new(engine, stack, program.clone(), preview, index);
+        let deploy =
+            |preview, index, observers| Deployment::new(engine, stack, program.clone(), preview, index, observers);
 
         recorder.record(EventKind::StepStarted { name: action.name().into() });
-        let deployment = deploy(action.is_dry(), index);
-        let done = watchdog.guard(interruptible(engine, &deployment, action, interrupts)).await == Some(true);
+        let workload = workloads.for_action(action);
+        let deployment = deploy(action.is_dry(), index, workload.observers(&workloads));
+        let done = watchdog.guard(interruptible(engine, &deployment, &*workload, interrupts)).await == Some(true);
         let failed = !(watchdog.close(&deployment).await && done)
             || recorder.with_history(|history| history.has_lost_a_provider());
         recorder.record(deployment.summary(failed));
         watchdog.report();
-        drop(deployment);
+        drop((deployment, workload));
 
         if failed {
             if is_worth_cleaning_up(engine) {
                 recorder.record(EventKind::CleanupStarted);
                 recorder.record(EventKind::StepStarted { name: "clean-up".into() });
-                let deployment = deploy(false, plan.steps.len());
+                let deployment = deploy(false, plan.steps.len(), workloads.observers());
                 let done = watchdog.guard(interrupts.second.run_until_cancelled(deployment.clean_up())).await;
                 let closed = watchdog.close(&deployment).await;
                 recorder.record(deployment.summary(!closed || done.flatten().is_none() || engine.has_created()));
@@ -43,17 +49,17 @@ pub async fn run(
             break;
         }
     }
-    engine.list_leftovers();
+    engine.list_leftovers(plan.allows_refusals);
 }
 
 /// Whether the step succeeded. After an interrupt, calls in flight get `limits.exit` to say what they have made.
 async fn interruptible(
     engine: &Engine,
     deployment: &Arc<Deployment>,
-    action: &Action,
+    workload: &dyn Workload,
     interrupts: &Interrupts,
 ) -> bool {
-    let mut work = Box::pin(deployment.perform(action));
+    let mut work = Box::pin(deployment.perform(workload.run(deployment)));
     if let Some(done) = interrupts.first.run_until_cancelled(&mut work).await {
         return done.is_ok();
     }

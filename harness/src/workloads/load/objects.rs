@@ -8,7 +8,7 @@ use std::{
 
 use model::{
     Method,
-    timeline::EventKind,
+    timeline::{EventKind, WorkloadEvent},
     urn::{self, Urn},
 };
 use parking_lot::Mutex;
@@ -16,10 +16,10 @@ use pulumi_stress_proto::Bag;
 use scenario::Timeouts;
 use serde_json::Value;
 
-use super::{survey::Subject, workload::Stumble};
+use super::{discovery::DeclaredResource, mix::FailedCall};
 use crate::engine::{
     Deployment, Failed, diff, marshal,
-    provider::{Made, Provider, Unmade},
+    provider::{FailedWrite, Provider, Returned},
     state::{Options, State},
 };
 
@@ -37,14 +37,14 @@ pub struct Object {
 }
 
 /// Lends objects out in turn, and copies one when all are in use.
-pub struct Pool {
+pub struct IdleObjects {
     idle: Mutex<VecDeque<Object>>,
 }
 
-/// What all pools of a step share.
-pub struct Yard<'a> {
+/// Makes the objects of a step, and the calls about them.
+pub struct ObjectPool<'a> {
     deployment: &'a Deployment,
-    subjects: Vec<&'a Subject>,
+    resources: Vec<&'a DeclaredResource>,
     copies: Mutex<usize>,
     /// The type and ID of each object that exists.
     ids: Mutex<HashSet<(String, String)>>,
@@ -63,15 +63,15 @@ impl Object {
         self.wanted.options = Arc::new(Options { timeouts, ..Options::clone(&self.wanted.options) });
     }
 
-    pub fn stumble(&self, method: Method, failed: Failed) -> Stumble {
-        Stumble::new(&self.provider.plugin, method, Some(self.urn()), failed)
+    pub fn failed_call(&self, method: Method, failed: Failed) -> FailedCall {
+        FailedCall::new(&self.provider.plugin, method, Some(self.urn()), failed)
     }
 }
 
-impl Pool {
-    pub fn lend(&self, yard: &Yard) -> Result<Object, Failed> {
+impl IdleObjects {
+    pub fn lend(&self, pool: &ObjectPool) -> Result<Object, Failed> {
         let idle = self.idle.lock().pop_front();
-        idle.map_or_else(|| yard.copy(), Ok)
+        idle.map_or_else(|| pool.copy(), Ok)
     }
 
     pub fn into_objects(self) -> Vec<Object> {
@@ -83,37 +83,38 @@ impl Pool {
     }
 }
 
-impl<'a> Yard<'a> {
-    pub fn new(deployment: &'a Deployment, subjects: impl Iterator<Item = &'a Subject>) -> Self {
+impl<'a> ObjectPool<'a> {
+    pub fn new(deployment: &'a Deployment, resources: impl Iterator<Item = &'a DeclaredResource>) -> Self {
         let snapshot = deployment.engine.snapshot.lock();
         let ids = Mutex::new(snapshot.all().filter(|state| state.is_managed()).map(|state| identity(state)).collect());
-        let subjects = subjects.filter(|subject| !subject.is_import).collect();
-        Self { deployment, subjects, copies: Mutex::new(0), ids, collided: std::sync::Once::new() }
+        let resources = resources.filter(|resource| !resource.is_import).collect();
+        Self { deployment, resources, copies: Mutex::new(0), ids, collided: std::sync::Once::new() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.subjects.is_empty()
+        self.resources.is_empty()
     }
 
     /// One object for each resource: the resource itself if whether it exists is as `existing` says, or else a copy.
-    pub fn pool(&self, existing: bool) -> Result<Pool, Failed> {
-        let object = |subject: &&Subject| {
-            let state = self.deployment.engine.snapshot.lock().current.get(&subject.wanted.urn).cloned();
-            let (provider, wanted, other) = (subject.provider.clone(), subject.wanted.clone(), subject.updated.clone());
+    pub fn idle_objects(&self, existing: bool) -> Result<IdleObjects, Failed> {
+        let object = |resource: &&DeclaredResource| {
+            let state = self.deployment.engine.snapshot.lock().current.get(&resource.wanted.urn).cloned();
+            let (provider, wanted, other) =
+                (resource.provider.clone(), resource.wanted.clone(), resource.updated.clone());
             match state.is_some() == existing {
                 true => Ok(Object { provider, wanted, other, state, lives: 0 }),
-                false => self.copy_of(subject),
+                false => self.copy_of(resource),
             }
         };
-        Ok(Pool { idle: Mutex::new(self.subjects.iter().map(object).collect::<Result<_, _>>()?) })
+        Ok(IdleObjects { idle: Mutex::new(self.resources.iter().map(object).collect::<Result<_, _>>()?) })
     }
 
     fn copy(&self) -> Result<Object, Failed> {
         let turn = *self.copies.lock();
-        self.copy_of(self.subjects[turn % self.subjects.len()])
+        self.copy_of(self.resources[turn % self.resources.len()])
     }
 
-    fn copy_of(&self, Subject { provider, wanted, updated, .. }: &Subject) -> Result<Object, Failed> {
+    fn copy_of(&self, DeclaredResource { provider, wanted, updated, .. }: &DeclaredResource) -> Result<Object, Failed> {
         let suffix = {
             let mut copies = self.copies.lock();
             *copies += 1;
@@ -132,62 +133,64 @@ impl<'a> Yard<'a> {
     }
 
     /// The checked inputs for its next Create.
-    pub async fn check_new(&self, object: &mut Object) -> Result<Bag, Stumble> {
+    pub async fn check_new(&self, object: &mut Object) -> Result<Bag, FailedCall> {
         object.lives += 1;
         let seed = self.deployment.seed.with(&**object.urn()).with(object.lives.to_le_bytes());
         let checked = object.provider.check(object.urn(), None, &object.wanted.inputs, seed, false).await;
-        checked.map_err(|failed| object.stumble(Method::Check, failed))
+        checked.map_err(|failed| object.failed_call(Method::Check, failed))
     }
 
-    pub async fn create(&self, object: &mut Object, inputs: Bag) -> Result<(), Stumble> {
+    pub async fn create(&self, object: &mut Object, inputs: Bag) -> Result<(), FailedCall> {
         let (snapshot, urn) = (&self.deployment.engine.snapshot, object.urn().clone());
-        snapshot.lock().doubt(&urn, true);
+        snapshot.lock().set_create_pending(&urn, true);
         let made = object.provider.create(&urn, &inputs, object.wanted.options.timeouts.create, false).await;
-        if !matches!(made, Err(Unmade { uncertain: true, .. })) {
-            snapshot.lock().doubt(&urn, false);
+        if !matches!(made, Err(FailedWrite { uncertain: true, .. })) {
+            snapshot.lock().set_create_pending(&urn, false);
         }
         let (made, done) = split(made);
-        if let Some(Made { id, outputs, .. }) = made {
+        if let Some(Returned { id, outputs, .. }) = made {
             let state = State { id: Some(id), inputs, outputs, unfinished: done.is_err(), ..object.wanted.clone() };
             if !self.ids.lock().insert(identity(&state)) {
                 self.collided.call_once(|| self.note_collision(&state));
             }
             self.keep(object, state);
         }
-        done.map_err(|failed| object.stumble(Method::Create, failed))
+        done.map_err(|failed| object.failed_call(Method::Create, failed))
     }
 
     /// The checked inputs for its next Update: those of `update` and the scenario's own in turn.
-    pub async fn check_change(&self, object: &mut Object, old: &State) -> Result<Bag, Stumble> {
+    pub async fn check_change(&self, object: &mut Object, old: &State) -> Result<Bag, FailedCall> {
         let Some(other) = &mut object.other else { return Ok(old.inputs.clone()) };
         std::mem::swap(other, &mut object.wanted.inputs);
         let (provider, seed) = (&object.provider, self.deployment.seed.with(&*old.urn));
         let checked = provider.check(&old.urn, Some(old), &object.wanted.inputs, seed, false).await;
-        let checked = checked.map_err(|failed| object.stumble(Method::Check, failed))?;
-        let diff =
-            provider.diff(old, &checked, &[], false).await.map_err(|failed| object.stumble(Method::Diff, failed))?;
+        let checked = checked.map_err(|failed| object.failed_call(Method::Check, failed))?;
+        let diff = provider
+            .diff(old, &checked, &[], false)
+            .await
+            .map_err(|failed| object.failed_call(Method::Diff, failed))?;
         if diff::asks_to_replace(&diff) {
             let problem = "the values of the load's `update` replace this resource, so Pulumi would send no Update";
-            return Err(object.stumble(Method::Diff, Failed::Invalid(problem.into())));
+            return Err(object.failed_call(Method::Diff, Failed::Invalid(problem.into())));
         }
         Ok(checked)
     }
 
-    pub async fn update(&self, object: &mut Object, old: &State, inputs: Bag) -> Result<(), Stumble> {
+    pub async fn update(&self, object: &mut Object, old: &State, inputs: Bag) -> Result<(), FailedCall> {
         let new = State { inputs, options: object.wanted.options.clone(), ..old.clone() };
         let (made, done) = split(object.provider.update(old, &new, false).await);
-        if let Some(Made { outputs, .. }) = made {
+        if let Some(Returned { outputs, .. }) = made {
             let inputs = if done.is_ok() { new.inputs } else { old.inputs.clone() };
             self.keep(object, State { inputs, outputs, unfinished: done.is_err(), ..old.clone() });
         }
-        done.map_err(|failed| object.stumble(Method::Update, failed))
+        done.map_err(|failed| object.failed_call(Method::Update, failed))
     }
 
     /// Does nothing unless it exists.
-    pub async fn delete(&self, object: &mut Object) -> Result<(), Stumble> {
+    pub async fn delete(&self, object: &mut Object) -> Result<(), FailedCall> {
         let Some(state) = object.state.clone() else { return Ok(()) };
-        let doomed = State { options: object.wanted.options.clone(), ..State::clone(&state) };
-        object.provider.delete(&doomed).await.map_err(|failed| object.stumble(Method::Delete, failed))?;
+        let to_delete = State { options: object.wanted.options.clone(), ..State::clone(&state) };
+        object.provider.delete(&to_delete).await.map_err(|failed| object.failed_call(Method::Delete, failed))?;
         self.deployment.engine.snapshot.lock().remove(&state);
         self.ids.lock().remove(&identity(&state));
         object.state = None;
@@ -195,7 +198,7 @@ impl<'a> Yard<'a> {
     }
 
     /// Creates it, unless it exists.
-    pub async fn existing(&self, object: &mut Object) -> Result<Arc<State>, Stumble> {
+    pub async fn existing(&self, object: &mut Object) -> Result<Arc<State>, FailedCall> {
         if object.state.is_none() {
             let inputs = self.check_new(object).await?;
             self.create(object, inputs).await?;
@@ -209,12 +212,8 @@ impl<'a> Yard<'a> {
     }
 
     fn note_collision(&self, state: &State) {
-        let text = format!(
-            "two objects of type {} had the same ID at once, so calls about one may have met the other; to keep them \
-             apart, let the provider name them, or give the resource a `count` of at least the concurrency",
-            urn::type_of(&state.urn)
-        );
-        self.deployment.engine.recorder.record(EventKind::Note { text });
+        let type_token = urn::type_of(&state.urn).into();
+        self.deployment.engine.recorder.record(EventKind::Workload(WorkloadEvent::DuplicateId { type_token }));
     }
 }
 
@@ -223,10 +222,10 @@ fn identity(state: &State) -> (String, String) {
 }
 
 /// What a call has left, and whether it succeeded.
-fn split(made: Result<Made, Unmade>) -> (Option<Made>, Result<(), Failed>) {
+fn split(made: Result<Returned, FailedWrite>) -> (Option<Returned>, Result<(), Failed>) {
     match made {
         Ok(made) => (Some(made), Ok(())),
-        Err(Unmade { failed, partial, .. }) => (partial.map(|made| *made), Err(failed)),
+        Err(FailedWrite { failed, partial, .. }) => (partial.map(|made| *made), Err(failed)),
     }
 }
 

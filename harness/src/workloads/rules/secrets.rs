@@ -1,16 +1,24 @@
 //! `secret-leak`: a secret that went in, and comes out plain.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use aho_corasick::AhoCorasick;
-use host::process::LineListener;
-use model::{Method, Rule, tree, urn::Urn};
+use model::{
+    Method,
+    timeline::{Outlet, ProcessId, RuleBreak, Violation},
+    tree,
+    urn::Urn,
+};
+use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, special};
+use recorder::Recorder;
 use secrets::spellings;
 use serde_json::Value;
 
-use super::Audit;
-use crate::engine::{marshal, plugin::Plugin};
+use crate::engine::{
+    Observer, marshal,
+    plugin::{Plugin, record_break},
+};
 
 /// A large stack is judged by this many of its resources.
 const MOST_RESOURCES: usize = 200;
@@ -27,8 +35,13 @@ struct Secret {
     spellings: [String; 3],
 }
 
+pub struct SecretLeaks {
+    recorder: Recorder,
+    watched: Mutex<Watched>,
+}
+
 #[derive(Default)]
-pub struct Watched {
+struct Watched {
     by_urn: HashMap<Urn, Vec<Secret>>,
     /// With the resource and the input of each pattern. Built when it is needed.
     matcher: Option<(AhoCorasick, Vec<(Urn, String)>)>,
@@ -72,10 +85,16 @@ impl Secret {
     }
 }
 
-impl Audit {
+impl SecretLeaks {
+    pub fn new(recorder: &Recorder) -> Self {
+        Self { recorder: recorder.clone(), watched: Mutex::default() }
+    }
+}
+
+impl Observer for SecretLeaks {
     /// From now on, these are the secrets of a resource or a provider.
-    pub fn watch_secrets(&self, urn: &Urn, inputs: &Bag) {
-        let mut watched = self.secrets.lock();
+    fn registering(&self, urn: &Urn, inputs: &Bag) {
+        let mut watched = self.watched.lock();
         let is_known = watched.by_urn.contains_key(urn);
         if !is_known && (watched.by_urn.len() >= MOST_RESOURCES || !marshal::marks(inputs).secret) {
             return;
@@ -88,17 +107,16 @@ impl Audit {
     }
 
     /// An ID cannot be secret, so a secret that names its resource is public by the program's choice.
-    pub fn excuse_id(&self, urn: &str, id: &str) {
-        let Watched { by_urn, matcher } = &mut *self.secrets.lock();
+    fn id_assigned(&self, urn: &str, id: &str) {
+        let Watched { by_urn, matcher } = &mut *self.watched.lock();
         if let Some(secrets) = by_urn.get_mut(urn).filter(|secrets| secrets.iter().any(|secret| secret.is_in(id))) {
             secrets.retain(|secret| !secret.is_in(id));
             *matcher = None;
         }
     }
 
-    /// Looks for secrets in what a provider says. `outlet` is such as "a log message".
-    pub fn overhear(&self, package: &str, method: Option<Method>, outlet: &str, text: &str) {
-        let Watched { by_urn, matcher } = &mut *self.secrets.lock();
+    fn received_text(&self, process: ProcessId, method: Option<Method>, outlet: Outlet, text: &str) {
+        let Watched { by_urn, matcher } = &mut *self.watched.lock();
         if by_urn.is_empty() {
             return;
         }
@@ -112,38 +130,28 @@ impl Audit {
         });
         if let Some(found) = matcher.find(text) {
             let (urn, path) = &owners[found.pattern()];
-            let shown = model::text::clipped(self.recorder.mask(text).trim(), 300);
-            let problem = format!("revealed a secret input in {outlet}\n{shown}");
-            self.report(Rule::SecretLeak, package, method, (urn, Some(path.clone())), &problem);
+            let violation = Violation::SecretInText { outlet, text: text.into() };
+            let (urn, path) = (urn.to_string(), Some(path.clone()));
+            record_break(&self.recorder, RuleBreak { process, method, urn, path, violation });
         }
     }
 
-    /// Hears a provider's standard output and error.
-    pub fn listener(self: &Arc<Self>, package: &str) -> LineListener {
-        let (audit, package) = (self.clone(), package.to_owned());
-        Box::new(move |_, line| audit.overhear(&package, None, "its output", line))
-    }
-}
-
-impl Plugin {
-    /// Looks for secrets in an answer to a call that carried `sent`.
-    pub(in crate::engine) fn audit_answer(&self, method: Method, urn: &str, sent: &Bag, answer: &Bag) {
-        let secrets = self.audit.secrets.lock().by_urn.get(urn).cloned().unwrap_or_default();
+    fn received(&self, plugin: &Plugin, method: Method, urn: &str, sent: &Bag, response: &Bag) {
+        let secrets = self.watched.lock().by_urn.get(urn).cloned().unwrap_or_default();
         if secrets.is_empty() || !marshal::marks(sent).secret {
             return;
         }
-        let (Ok(mut fields), Ok(request)) = (answer.decode(), sent.decode()) else { return };
+        let (Ok(mut fields), Ok(request)) = (response.decode(), sent.decode()) else { return };
         if method != Method::Check {
             // The engine marks an output that has the name of a secret input.
             fields.retain(|key, _| !request.get(key).is_some_and(special::is_secret));
         }
-        let (answer, request) = (Value::from(fields), Value::from(request));
+        let (response, request) = (Value::from(fields), Value::from(request));
         // What the call itself carried plain was revealed earlier, if at all.
         let hidden = secrets.iter().filter(|secret| !plain_texts(&request).any(|(_, text)| secret.is_in(text)));
         for secret in hidden {
-            if let Some((path, _)) = plain_texts(&answer).find(|(_, text)| secret.is_in(text)) {
-                let problem = format!("answered {method} with the secret input `{}` in plain text", secret.path);
-                self.breach(Rule::SecretLeak, method, urn, Some(path), &problem);
+            if let Some((path, _)) = plain_texts(&response).find(|(_, text)| secret.is_in(text)) {
+                plugin.broke(Violation::SecretInResponse { input: secret.path.clone() }, method, urn, Some(path));
             }
         }
     }

@@ -14,7 +14,7 @@ use scenario::{Level, Next, Operation, Stage};
 
 use super::{
     gauge::Gauge,
-    workload::{Part, Stumble, Workload},
+    mix::{CallMix, FailedCall, Part},
 };
 use crate::engine::{Deployment, Failed};
 
@@ -35,34 +35,32 @@ struct Done {
     operation: Operation,
     /// From when it was due until it was sent.
     waited: Duration,
-    /// Whether it had to wait for the answer to another.
+    /// Whether it had to wait for the response to another.
     was_held_up: bool,
     service: Duration,
-    stumble: Option<Stumble>,
+    failure: Option<FailedCall>,
 }
 
 /// Calls that the provider refuses are counted. Any other failure ends the stage, once those in flight are answered.
-pub async fn drive(
-    deployment: &Deployment,
-    workload: &Workload<'_>,
-    stage: &Stage,
-    warmup: bool,
-) -> Result<(), Failed> {
-    let mut tally = Tally::start(&deployment.engine.recorder, workload, stage, warmup);
+pub async fn drive(deployment: &Deployment, mix: &CallMix<'_>, stage: &Stage, warmup: bool) -> Result<(), Failed> {
+    let mut tally = Tally::start(&deployment.engine.recorder, mix, stage, warmup);
     let (began, mut started, mut in_flight) = (tally.began, 0, FuturesUnordered::new());
-    // Calls that were due before this had to wait for an answer.
+    // Calls that were due before this had to wait for a response.
     let (mut full_until, mut was_full) = (Duration::ZERO, false);
     loop {
         let now = began.elapsed();
         if std::mem::take(&mut was_full) {
             full_until = now;
         }
-        let next =
-            if deployment.stopped.is_cancelled() { Next::Done } else { stage.next(started, in_flight.len(), now) };
+        let next = if deployment.control.stopped.is_cancelled() {
+            Next::Done
+        } else {
+            stage.next(started, in_flight.len(), now)
+        };
         let wake = match next {
             Next::Start(due) => {
                 let was_held_up = due.is_some_and(|due| due < full_until);
-                in_flight.push(call(workload, workload.pick(), due.map(|due| began + due), was_held_up));
+                in_flight.push(call(mix, mix.pick(), due.map(|due| began + due), was_held_up));
                 started += 1;
                 continue;
             }
@@ -81,28 +79,28 @@ pub async fn drive(
                 biased;
                 Some(done) = in_flight.next() => Some(done),
                 () = tokio::time::sleep_until((began + time).into()) => None,
-                () = deployment.stopped.cancelled() => None,
+                () = deployment.control.stopped.cancelled() => None,
             },
         };
         done.into_iter().for_each(|done| tally.add(deployment, done, in_flight.len()));
     }
-    if deployment.proceed().is_ok() {
+    if deployment.control.proceed().is_ok() {
         tally.record.unsent = stage.scheduled().unwrap_or(0).saturating_sub(started);
     }
     while let Some(done) = in_flight.next().await {
         tally.add(deployment, done, in_flight.len());
     }
-    deployment.proceed()
+    deployment.control.proceed()
 }
 
-async fn call(workload: &Workload<'_>, part: &Part, due: Option<Instant>, was_held_up: bool) -> Done {
+async fn call(mix: &CallMix<'_>, part: &Part, due: Option<Instant>, was_held_up: bool) -> Done {
     let sent = Instant::now();
-    let (service, stumble) = match workload.perform(part).await {
+    let (service, failure) = match mix.perform(part).await {
         Ok(service) => (service, None),
-        Err(stumble) => (None, Some(stumble)),
+        Err(failure) => (None, Some(failure)),
     };
     let waited = due.map_or(Duration::ZERO, |due| sent.saturating_duration_since(due));
-    Done { operation: part.operation, waited, was_held_up, service: service.unwrap_or_else(|| sent.elapsed()), stumble }
+    Done { operation: part.operation, waited, was_held_up, service: service.unwrap_or_else(|| sent.elapsed()), failure }
 }
 
 /// For how long the runtime's only thread has had work to do.
@@ -111,13 +109,13 @@ fn busy_time() -> Duration {
 }
 
 impl<'a> Tally<'a> {
-    fn start(recorder: &'a Recorder, workload: &Workload, stage: &Stage, warmup: bool) -> Self {
+    fn start(recorder: &'a Recorder, mix: &CallMix, stage: &Stage, warmup: bool) -> Self {
         let ends = |level: Level| [level.from, level.to];
         let (concurrency, rate) = (ends(stage.concurrency), stage.rate.map(ends));
         Self {
             recorder,
             record: StageRecord { warmup, concurrency, rate, ..StageRecord::default() },
-            gauge: Gauge::start(&workload.plugins(), stage.scheduled().or(stage.calls)),
+            gauge: Gauge::start(&mix.plugins(), stage.scheduled().or(stage.calls)),
             calls: 0,
             began: Instant::now(),
             busy_before: busy_time(),
@@ -126,11 +124,11 @@ impl<'a> Tally<'a> {
     }
 
     fn add(&mut self, deployment: &Deployment, done: Done, in_flight: usize) {
-        let is_refused = match done.stumble {
+        let is_refused = match done.failure {
             None => false,
             // After an interrupt, a refusal is what we asked for.
-            Some(_) if deployment.stopped.is_cancelled() => return,
-            Some(Stumble { process, method, about, failed: Failed::Refused(message) }) => {
+            Some(_) if deployment.control.stopped.is_cancelled() => return,
+            Some(FailedCall { process, method, about, failed: Failed::Refused(message) }) => {
                 self.gauge.note_refusal();
                 let refusals = &mut self.record.refusals;
                 match refusals.iter_mut().find(|first| first.process == process && first.method == method) {
@@ -143,7 +141,9 @@ impl<'a> Tally<'a> {
                 }
                 true
             }
-            Some(Stumble { about, failed, .. }) => return drop(deployment.settle::<()>(about.as_deref(), Err(failed))),
+            Some(FailedCall { about, failed, .. }) => {
+                return drop(deployment.control.settle::<()>(about.as_deref(), Err(failed)));
+            }
         };
         let timings = self.record.methods.entry(done.operation.method()).or_default();
         timings.calls += 1;

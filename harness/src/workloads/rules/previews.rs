@@ -1,54 +1,54 @@
 //! `wrong-preview`: a result that is not what the preview claimed.
 
+use std::collections::HashMap;
+
 use model::{
-    Method, Rule,
+    Method,
+    timeline::Violation,
     tree::{self, Place},
     urn::Urn,
 };
+use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, special};
 use serde_json::Value;
 
-use crate::engine::{provider::Provider, state::State};
+use crate::engine::{Observer, provider::Provider, state::State};
 
 /// Comparing takes trees, so a large stack is judged by this many of its resources.
 const MOST_CLAIMS: usize = 200;
 
 /// A Create or Update, and what it gave.
-pub struct Claim {
-    setting: [u8; 32],
+struct Claim {
+    config_digest: [u8; 32],
     /// The outputs before an Update.
     before: Option<Bag>,
     inputs: Bag,
     outputs: Bag,
 }
 
-impl Provider {
-    /// Remembers what a preview gave, and holds the real thing to it.
-    pub(in crate::engine) fn audit_outputs(
-        &self,
-        urn: &Urn,
-        old: Option<&State>,
-        inputs: &Bag,
-        outputs: &Bag,
-        preview: bool,
-    ) {
+/// Remembers what each preview gave, and holds the real call to it.
+#[derive(Default)]
+pub struct PreviewClaims(Mutex<HashMap<Urn, Claim>>);
+
+impl Observer for PreviewClaims {
+    fn written(&self, provider: &Provider, urn: &Urn, old: Option<&State>, inputs: &Bag, outputs: &Bag, preview: bool) {
         let before = old.map(|old| old.outputs.clone());
-        let now = Claim { setting: self.setting, before, inputs: inputs.clone(), outputs: outputs.clone() };
-        let mut claims = self.plugin.audit.claims.lock();
+        let now =
+            Claim { config_digest: provider.config_digest, before, inputs: inputs.clone(), outputs: outputs.clone() };
+        let mut claims = self.0.lock();
         let earlier = claims.remove(urn);
         if preview && claims.len() < MOST_CLAIMS {
             claims.insert(urn.clone(), now);
         } else if !preview && let Some(path) = earlier.and_then(|claim| claim.broken_by(&now)) {
             let method = if old.is_some() { Method::Update } else { Method::Create };
-            let problem = format!("previewed {method} with a value that the result does not have");
-            self.plugin.breach(Rule::WrongPreview, method, urn, Some(path), &problem);
+            provider.plugin.broke(Violation::WrongPreview, method, urn, Some(path));
         }
     }
 }
 
 impl Claim {
     fn broken_by(&self, real: &Claim) -> Option<String> {
-        if self.outputs == real.outputs || self.setting != real.setting || self.before != real.before {
+        if self.outputs == real.outputs || self.config_digest != real.config_digest || self.before != real.before {
             return None;
         }
         let decoded = |bag: &Bag| bag.decode().ok().map(Value::from);
@@ -92,7 +92,12 @@ mod tests {
     use super::*;
 
     fn claim(inputs: Value, outputs: Value) -> Claim {
-        Claim { setting: [0; 32], before: None, inputs: Bag::from_value(&inputs), outputs: Bag::from_value(&outputs) }
+        Claim {
+            config_digest: [0; 32],
+            before: None,
+            inputs: Bag::from_value(&inputs),
+            outputs: Bag::from_value(&outputs),
+        }
     }
 
     #[test]

@@ -1,0 +1,79 @@
+//! Words an [`EngineEvent`].
+
+use model::{
+    Finding, Kind, Method, Severity, seconds,
+    text::clipped,
+    timeline::{EngineEvent, History, InputFailure},
+};
+
+const LISTED_FAILURES: usize = 10;
+
+pub fn finding(history: &History, fact: &EngineEvent) -> Option<Finding> {
+    let of = |process, kind, problem: String| {
+        let name = history.name_of(process);
+        Finding::new(kind, format!("{name} {problem}")).with_process(Some(name.into()))
+    };
+    Some(match fact {
+        EngineEvent::Rejected { urn, error } => Finding::new(Kind::Error, error).with_urn(urn.clone()),
+        EngineEvent::InputsRefused { process, method, urn, failures } => {
+            let reasons: Vec<_> = failures.iter().take(LISTED_FAILURES).map(reason).collect();
+            let path = failures.first().map(|first| first.property.clone()).filter(|path| !path.is_empty());
+            of(*process, Kind::Error, format!("refused the inputs in {method}: {}", reasons.join("\n")))
+                .with_method(*method)
+                .with_urn(Some(urn.clone()))
+                .with_path(path)
+        }
+        EngineEvent::NoPort { process, first_line: None } => {
+            of(*process, Kind::Error, "closed its output without printing a port".into())
+        }
+        EngineEvent::NoPort { process, first_line: Some(line) } => {
+            let problem = format!(
+                "printed {:?} where its port should be; the first line of its output must be that number alone",
+                clipped(line, 200)
+            );
+            of(*process, Kind::Error, problem)
+        }
+        EngineEvent::NotListening { process, port, error } => {
+            of(*process, Kind::Error, format!("printed port {port}, but does not listen on 127.0.0.1:{port}: {error}"))
+        }
+        EngineEvent::CancelUnanswered { process, waited_us } => {
+            let problem = format!("did not answer Cancel within the {} s that Pulumi waits", seconds(*waited_us));
+            of(*process, Kind::CancelIgnored, problem).with_severity(Severity::Warning).with_method(Method::Cancel)
+        }
+        EngineEvent::UncaughtException { process, lines, site, file } => {
+            of(*process, Kind::Error, format!("had an uncaught exception, and went on serving\n{}", lines.join("\n")))
+                .with_severity(Severity::Warning)
+                .with_site(site.clone())
+                .with_files(Vec::from_iter(file.clone()))
+        }
+        _ => return None,
+    })
+}
+
+fn reason(InputFailure { property, reason }: &InputFailure) -> String {
+    if property.is_empty() { reason.clone() } else { format!("{property}: {reason}") }
+}
+
+pub fn note(history: &History, fact: &EngineEvent) -> Option<String> {
+    Some(match fact {
+        EngineEvent::NotMeasured { process, port } => format!(
+            "the CPU time and memory of {} are not measured, and a spin would look like a wait: port {port} is not \
+             held by a separate process that you can see",
+            history.name_of(*process)
+        ),
+        EngineEvent::OtherVersion { process, found, wanted } => format!(
+            "{} says that it is version {found}, not the {wanted} that the scenario names. A provider on PATH comes \
+             first, unless PULUMI_IGNORE_AMBIENT_PLUGINS=true",
+            history.name_of(*process)
+        ),
+        EngineEvent::HookNotRegistered { name } => {
+            format!("the hook {name} was skipped: no running program has registered it")
+        }
+        EngineEvent::HookErrorIgnored { name, error } => format!("the hook {name} failed: {error}"),
+        EngineEvent::DebuggerAwaited { message } => format!("waiting for a debugger: {message}"),
+        EngineEvent::ProtectedKept => "protected resources were not deleted".into(),
+        EngineEvent::JournalUnwritable { error } => format!("`cleanup` could not finish for this run: {error}"),
+        EngineEvent::JournalKept => "`pulumi-stress cleanup` tries again to delete what is left".into(),
+        _ => return None,
+    })
+}

@@ -1,0 +1,47 @@
+//! What a `load`, `fault` or `conform` step saw. Like all events, these may gain fields but never lose them.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::ProcessId;
+use crate::{Method, Micros};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "fact", rename_all = "kebab-case")]
+pub enum WorkloadEvent {
+    /// A provider used `cpu_us` in the `span_us` after its last call, and had not stopped by then.
+    StillBusy { process: ProcessId, span_us: Micros, cpu_us: Micros },
+    /// A provider took no new connection after one was closed.
+    ReconnectFailed { process: ProcessId, error: String },
+    /// A provider failed a call under a fault that gives it no reason to.
+    FailedUnderFault { process: ProcessId, method: Method, urn: Option<String>, error: String },
+    /// A call had no response `grace_us` after Cancel, or else after its own `timeout`.
+    Overdue { process: ProcessId, method: Method, urn: Option<String>, timeout_us: Option<Micros>, grace_us: Micros },
+    /// Every call had ended when the fault was due.
+    NothingInFlight { method: Method, after_us: Micros },
+    /// Two objects of a load existed at once with the same ID.
+    DuplicateId { type_token: String },
+    /// A provider turned a resource down, where the scenario or the step allows that.
+    Refused { method: Method, urn: String, reason: String },
+    /// How far a `conform` step took each type, and how many remote components it constructed.
+    Coverage { types: Vec<TypeCoverage>, components: u64 },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TypeCoverage {
+    pub type_token: String,
+    /// None if Check accepted no resource of this type.
+    pub reached: Option<BTreeSet<LifeStage>>,
+}
+
+/// A part of a resource's life that some rules need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LifeStage {
+    Create,
+    Refresh,
+    Import,
+    Update,
+    ReadAfterDelete,
+}

@@ -1,0 +1,127 @@
+//! The `conform` step: takes the declared resources through their whole life with one launch of each provider, and
+//! makes the extra calls that some rules need.
+
+mod probes;
+mod progress;
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use model::{
+    timeline::{EventKind, LifeStage},
+    urn::Urn,
+};
+use progress::Progress;
+use scenario::{Conform, Stack};
+
+use super::{Workload, Workloads, refusals::Refusals, rules::UnaskedChanges};
+use crate::engine::{
+    Deployment, Failed, Observers,
+    delete::DeleteScope,
+    state::{Origin, State},
+};
+
+pub struct Conformance<'a> {
+    step: &'a Conform,
+    progress: Arc<Progress>,
+}
+
+/// The step while it runs.
+struct Tester<'a> {
+    deployment: &'a Arc<Deployment>,
+    progress: &'a Progress,
+}
+
+impl<'a> Conformance<'a> {
+    pub fn new(step: &'a Conform, refusals: &Arc<Refusals>) -> Self {
+        Self { step, progress: Arc::new(Progress::new(step.preview_only, refusals)) }
+    }
+}
+
+impl Workload for Conformance<'_> {
+    fn observers(&self, run: &Workloads) -> Observers {
+        run.rules.observers(UnaskedChanges::NothingDrifts).with(self.progress.clone())
+    }
+
+    fn run<'a>(&'a self, deployment: &'a Arc<Deployment>) -> LocalBoxFuture<'a, Result<(), Failed>> {
+        Box::pin(Tester { deployment, progress: &self.progress }.run(self.step.update.as_deref()))
+    }
+}
+
+/// A refusal means only that there is nothing to judge.
+fn unless_refused<T>(done: Result<T, Failed>) -> Result<Option<T>, Failed> {
+    match done {
+        Err(Failed::Tolerated(_)) => Ok(None),
+        done => done.map(Some),
+    }
+}
+
+impl Tester<'_> {
+    async fn run(self, update: Option<&Stack>) -> Result<(), Failed> {
+        let Deployment { engine, stack, preview, registrations, .. } = &**self.deployment;
+        self.up(stack).await?;
+        if !preview {
+            self.up(stack).await?;
+            self.refresh().await?;
+            self.up(stack).await?;
+        }
+        for resource in self.progress.resources() {
+            self.probe_stability(&resource).await?;
+            self.probe_unknowns(&resource).await?;
+            self.probe_import(&resource).await?;
+        }
+        if let Some(update) = update {
+            self.up(update).await?;
+            self.up(update).await?;
+        }
+        if !preview {
+            self.destroy_and_read().await?;
+        }
+        let coverage = {
+            let registrations = registrations.lock();
+            let refused = registrations.refused.iter().map(|(type_token, _)| &**type_token);
+            self.progress.coverage(refused, registrations.remote_components())
+        };
+        engine.recorder.record(EventKind::Workload(coverage));
+        // These come last, since a crash ends the step.
+        for resource in self.progress.resources() {
+            self.probe_bad_inputs(&resource).await?;
+        }
+        Ok(())
+    }
+
+    /// Registers the stack as another `up` would.
+    async fn up(&self, stack: &Stack) -> Result<(), Failed> {
+        self.deployment.registrations.lock().restart();
+        self.deployment.register_declared(stack).await
+    }
+
+    /// The resource, if this run has made it and all went well.
+    fn created(&self, urn: &Urn) -> Option<Arc<State>> {
+        let state = self.deployment.engine.snapshot.lock().current.get(urn).cloned();
+        state.filter(|state| !state.unfinished && state.origin == Origin::Created)
+    }
+
+    async fn refresh(&self) -> Result<(), Failed> {
+        for resource in self.progress.resources() {
+            let Some(state) = self.created(&resource.urn) else { continue };
+            if unless_refused(self.deployment.refresh_one(&state).await)?.is_some() {
+                self.check_refreshed(&resource, &state);
+            }
+        }
+        Ok(())
+    }
+
+    async fn destroy_and_read(&self) -> Result<(), Failed> {
+        let readable = self.progress.resources().into_iter().filter(|one| one.reached.contains(&LifeStage::Refresh));
+        let deleted: Vec<_> = readable.filter_map(|resource| Some((self.created(&resource.urn)?, resource))).collect();
+        self.deployment.delete(DeleteScope::Created).await?;
+        if self.deployment.engine.has_created() {
+            return Err(self.deployment.control.fail("a resource could not be deleted".into()));
+        }
+        for (state, resource) in deleted {
+            self.probe_gone(&resource, &state).await?;
+        }
+        Ok(())
+    }
+}

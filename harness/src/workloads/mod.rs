@@ -1,0 +1,59 @@
+//! What the steps of a scenario do. Each kind of step is a [`Workload`]: a client of the engine, which drives a
+//! [`Deployment`] and may observe it.
+
+mod commands;
+mod conform;
+mod fault;
+mod load;
+mod refusals;
+mod rules;
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use recorder::Recorder;
+use refusals::Refusals;
+use rules::{Rules, UnaskedChanges};
+use scenario::{Action, Plan};
+
+use crate::engine::{Deployment, Failed, Observers};
+
+pub trait Workload {
+    /// Those that its deployment must be made with.
+    fn observers(&self, run: &Workloads) -> Observers {
+        run.observers()
+    }
+
+    fn run<'a>(&'a self, deployment: &'a Arc<Deployment>) -> LocalBoxFuture<'a, Result<(), Failed>>;
+}
+
+/// Makes the workloads of one run, and holds what they share.
+pub struct Workloads {
+    rules: Rules,
+    refusals: Arc<Refusals>,
+}
+
+impl Workloads {
+    pub fn new(plan: &Plan, recorder: &Recorder) -> Self {
+        Self { rules: Rules::new(recorder), refusals: Arc::new(Refusals::new(recorder, plan.allows_refusals)) }
+    }
+
+    pub fn for_action<'a>(&self, action: &'a Action) -> Box<dyn Workload + 'a> {
+        match action {
+            Action::Preview | Action::Up => Box::new(commands::Up),
+            Action::Upgrade => Box::new(commands::Upgrade),
+            Action::Refresh => Box::new(commands::Refresh),
+            Action::Destroy => Box::new(commands::Destroy),
+            Action::Schema(text) => Box::new(commands::ReadSchema(text)),
+            Action::Resume(journal) => Box::new(commands::Resume(journal)),
+            Action::Conform(step) => Box::new(conform::Conformance::new(step, &self.refusals)),
+            Action::Load(step) => Box::new(load::LoadTest::new(step)),
+            Action::Fault(step) => Box::new(fault::FaultInjection::new(step)),
+        }
+    }
+
+    /// The observers of an ordinary step.
+    pub fn observers(&self) -> Observers {
+        self.rules.observers(UnaskedChanges::default()).with(self.refusals.clone())
+    }
+}
