@@ -71,7 +71,8 @@ impl Document {
         let mut variables = std::mem::take(&mut builder.constants);
         variables.extend(builder.changing.iter().map(|(name, values)| (name.clone(), values[0].clone())));
         variables.extend(builder.formatter.uses_fn_variable.then(|| (FN_VARIABLE.into(), "fn".into())));
-        let notes = builder.finish();
+        let left_out = fault_left_out(recording, &names).filter(|_| !options.apply);
+        let notes = Vec::from_iter(left_out.into_iter().chain(builder.finish()));
 
         let mut text = format!("{}version: 1\nname: imported\n", commented(&header(&notes)));
         for (key, section) in [("variables", variables), ("providers", providers), ("resources", resources)] {
@@ -89,6 +90,21 @@ impl Document {
         }
         Self { text, names, steps: chosen.iter().map(|(name, _)| *name).collect(), notes }
     }
+}
+
+/// Says so if the log's fault is in a call that no preview makes.
+fn fault_left_out(recording: &Recording, names: &HashMap<Identity, String>) -> Option<String> {
+    let (action, step) = &recording.steps[recording.faulty_step()?];
+    let name = |resource: &Identity| names.get(resource).map_or(urn::type_of(resource), String::as_str).to_owned();
+    let fault = match (action, step.unfinished.first()) {
+        (Action::Preview, _) => return None,
+        (Action::Up, Some((call, _))) if call.is_previewed => return None,
+        (_, Some((call, true))) => format!("{} of {} failed", call.method, name(&call.resource)),
+        (_, Some((call, false))) => format!("{} of {} never returned", call.method, name(&call.resource)),
+        (_, None) => format!("the call after Check of {} may have hung", name(step.unsettled.as_ref()?)),
+    };
+    let advice = "The previews do not make that call; to reproduce it, import with --apply";
+    Some(format!("in the log, {fault} during `{}`. {advice}", action.name()))
 }
 
 fn header(notes: &[String]) -> String {
@@ -204,7 +220,7 @@ impl<'a> Builder<'a> {
             } else {
                 self.redactor.bag(&resource.inputs)
             };
-            self.formatter.outputs = resource.links.iter().filter_map(|(text, link)| self.link(text, link)).collect();
+            self.formatter.outputs = resource.links.iter().flat_map(|(text, link)| self.links(text, link)).collect();
             for (refers, written) in [(true, &mut referring), (false, &mut literal)] {
                 self.formatter.refers = refers;
                 written.push(self.formatter.bag(&inputs));
@@ -222,14 +238,14 @@ impl<'a> Builder<'a> {
         first.iter().map(property).collect()
     }
 
-    /// The redacted text of an output, and how to refer to it.
-    fn link(&mut self, text: &str, (source, path): &(Identity, Vec<String>)) -> Option<(String, String)> {
+    /// Each redacted form of an output, and how to refer to it.
+    fn links(&mut self, text: &str, (source, path): &(Identity, Vec<String>)) -> Vec<(String, String)> {
         let is_safe = !self.options.anonymize || path.len() == 1 || path[0] == "metadata";
-        let text = self.redactor.text(text);
+        let forms = self.redactor.forms(text);
         let path: Vec<_> = path.iter().map(|key| self.redactor.key(key, false)).collect();
-        let reference = format!("${{{}.{}}}", self.redactor.keys.get(source)?, path.join("."));
-        (is_safe && *self.written.get(source)? && !text.contains(MASK) && !reference.contains(MASK))
-            .then_some((text, reference))
+        let key = self.redactor.keys.get(source).filter(|_| is_safe && self.written.get(source) == Some(&true));
+        let reference = key.map(|key| format!("${{{key}.{}}}", path.join("."))).filter(|text| !text.contains(MASK));
+        forms.into_iter().filter_map(|form| Some((form, reference.clone()?))).collect()
     }
 
     fn resource_options(&mut self, resource: &Resource, properties: &Value) -> Value {

@@ -1,4 +1,4 @@
-//! Providers' answers in a form that can be compared, and the differences between two of them.
+//! Providers' responses in a form that can be compared, and the differences between two of them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -21,7 +21,7 @@ const METHODS: [Method; 7] =
     [Method::Check, Method::Diff, Method::Create, Method::Read, Method::Update, Method::Delete, Method::Invoke];
 /// A call's inputs are in the first of these that it has.
 const ASKED: [&str; 4] = ["news", "properties", "args", "inputs"];
-const ANSWERED: [&str; 3] = ["inputs", "properties", "return"];
+const RETURNED: [&str; 3] = ["inputs", "properties", "return"];
 
 /// One completed call.
 pub struct Exchange {
@@ -33,9 +33,9 @@ pub struct Exchange {
     /// The resource had a state.
     pub has_olds: bool,
     pub asked: Map<String, Value>,
-    /// The answer's property bag.
-    pub answered: Map<String, Value>,
-    /// The rest of the answer, as far as it is not bound to differ: `error`, `changes`, `replaces` and so on.
+    /// The response's property bag.
+    pub returned: Map<String, Value>,
+    /// The rest of the response, as far as it is not bound to differ: `error`, `changes`, `replaces` and so on.
     pub outcome: Map<String, Value>,
 }
 
@@ -70,7 +70,7 @@ impl Exchange {
             is_preview: request["preview"] == true && entry.method() != Method::Invoke,
             has_olds: request["olds"].as_object().is_some_and(|olds| !olds.is_empty()),
             asked: bag(&request, &ASKED),
-            answered: bag(&response, &ANSWERED),
+            returned: bag(&response, &RETURNED),
             outcome,
         })
     }
@@ -102,7 +102,7 @@ pub fn recorded(entry: &Entry, names: &HashMap<Identity, String>, redactor: &mut
     for path in call.outcome.values_mut().filter_map(Value::as_array_mut).flatten() {
         *path = redactor.path(path.as_str().unwrap_or_default()).into();
     }
-    call.outcome.insert(ANSWERED[0].into(), redactor.bag(&call.answered).into());
+    call.outcome.insert(RETURNED[0].into(), redactor.bag(&call.returned).into());
     let mut line = json!({ "method": call.path });
     line["request"] = request;
     match error.as_ref().and_then(Value::as_str) {

@@ -1,4 +1,4 @@
-//! Turns a gRPC log into a scenario, and holds a provider's answers against the recorded ones.
+//! Turns a gRPC log into a scenario, and compares a provider's responses with the recorded ones.
 
 mod anonymize;
 mod document;
@@ -7,6 +7,7 @@ mod recording;
 mod redact;
 mod replay;
 mod syntax;
+mod unfinished;
 mod versions;
 
 use std::{
@@ -25,7 +26,7 @@ use self::{document::Document, recording::Recording, redact::Redactor, versions:
 use crate::{sources::grpc_log, store::ResultsFolder};
 
 const SCENARIO_FILE: &str = "scenario.yaml";
-/// The providers' answers, redacted as the scenario is. It lies beside that.
+/// The providers' responses, redacted as the scenario is. It lies beside that.
 const RECORDED_FILE: &str = "recorded.jsonl";
 
 #[derive(Clone, Copy)]
@@ -83,7 +84,7 @@ pub fn import(
     folder.save()?;
 
     let checked = Scenario::load(&scenario).and_then(|scenario| scenario.check(&Default::default()));
-    checked.map_err(|error| Error::Inconclusive(format!("the scenario is written, but needs mending:\n{error}")))?;
+    checked.map_err(|error| Error::Inconclusive(format!("the scenario is written, but needs fixing:\n{error}")))?;
     let notes = damage.notes().chain(document.notes).collect();
     Ok(Imported { scenario, resources: versions.resources.len(), steps: document.steps, notes })
 }

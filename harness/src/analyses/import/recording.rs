@@ -11,6 +11,7 @@ use pulumi_stress_proto::special;
 use scenario::Action;
 use serde_json::{Map, Value};
 
+use super::unfinished::Unfinished;
 use crate::sources::grpc_log::{self, Damage, Entry, Operation, Operations, Phase, Service};
 
 /// A URN without its stack and project.
@@ -44,6 +45,9 @@ pub struct Resource {
 pub struct Step {
     pub resources: IndexMap<Identity, Resource>,
     pub deleted: HashSet<Identity>,
+    pub unfinished: Unfinished,
+    /// A resource whose registration has no end. In a log from before Pulumi 3.207, a hang leaves no other sign.
+    pub unsettled: Option<Identity>,
     /// With the ID among them.
     outputs: HashMap<Identity, Value>,
 }
@@ -85,6 +89,11 @@ impl Recording {
         recording.end(&last);
         recording.before.retain(|identity, _| !recording.external.contains(identity));
         Ok((recording, damage))
+    }
+
+    /// The index of the last operation in which a call failed or never returned.
+    pub fn faulty_step(&self) -> Option<usize> {
+        self.steps.iter().rposition(|(_, step)| step.unfinished.first().is_some() || step.unsettled.is_some())
     }
 
     fn add(&mut self, entry: &Entry) {
@@ -129,6 +138,7 @@ impl Recording {
     fn add_provider_call(&mut self, entry: &Entry, mut request: Value) {
         let package = self.operations.provider(entry, &request);
         let identity = request["urn"].as_str().map(identity);
+        self.step.unfinished.add(entry, &request);
         let mut first_of = |keys: &[&str]| {
             let filled = |key: &&&str| request[**key].as_object().is_some_and(|bag| !bag.is_empty());
             keys.iter().find(filled).copied().map(|key| request[key].take()).unwrap_or_default()
@@ -191,7 +201,7 @@ impl Recording {
         resource
     }
 
-    /// Hears of a resource's earlier inputs, which matter if no earlier operation of the log has made it.
+    /// Notes a resource's earlier inputs, which matter if no earlier operation of the log has made it.
     fn note_earlier(&mut self, identity: &Identity, inputs: Value) {
         let is_new = !self.seen.contains(identity)
             || self.step.resources.contains_key(identity)
@@ -206,6 +216,8 @@ impl Recording {
         let mut step = std::mem::take(&mut self.step);
         let outputs = std::mem::take(&mut step.outputs);
         step.resources.values_mut().for_each(|resource| resource.link(&outputs));
+        let unsettled = step.resources.iter().find(|(_, resource)| resource.registration.is_null());
+        step.unsettled = unsettled.filter(|_| operation.has_stack()).map(|(identity, _)| identity.clone());
         self.steps.extend(operation.action().map(|action| (action, step)));
     }
 }
@@ -235,12 +247,16 @@ impl Resource {
     }
 }
 
-/// The texts at the top of some outputs and one level down, such as `metadata.name`. The ID comes first.
+/// The texts at the top of some outputs and one level down, such as `metadata.name`, secret or not. The ID comes first.
 fn shallow_texts(outputs: &Value) -> Vec<(Vec<String>, &str)> {
     fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
         let is_name = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric()) && !key.is_empty();
         let fields = value.as_object().filter(|_| special::signature(value).is_none());
-        fields.into_iter().flatten().filter(move |(key, _)| is_name(key))
+        fields
+            .into_iter()
+            .flatten()
+            .filter(move |(key, _)| is_name(key))
+            .map(|(key, value)| (key, special::revealed(value)))
     }
     let mut texts = Vec::new();
     for (key, value) in members(outputs) {
@@ -254,7 +270,7 @@ fn shallow_texts(outputs: &Value) -> Vec<(Vec<String>, &str)> {
 }
 
 /// The identity of what a request gives by type, name and parent.
-fn declared(request: &Value) -> Identity {
+pub fn declared(request: &Value) -> Identity {
     identity(&grpc_log::declared_urn(request).unwrap_or_default())
 }
 

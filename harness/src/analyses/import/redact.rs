@@ -75,6 +75,17 @@ impl Redactor {
         }
     }
 
+    /// What takes the place of a secret. It is valid base64, which some secrets must be, and differs where they did.
+    fn stand_in(&mut self, secret: &str) -> String {
+        format!("redacted{:04}", self.secrets.insert_full(secret.to_owned()).0 % 10_000)
+    }
+
+    /// What a text may have become: within a secret, and elsewhere.
+    pub fn forms(&mut self, text: &str) -> Vec<String> {
+        let forms = [self.secrets.contains(text).then(|| self.stand_in(text)), Some(self.text(text))];
+        forms.into_iter().flatten().filter(|form| !form.contains(MASK)).collect()
+    }
+
     /// The name of a property is the provider's own word, and it would refuse another.
     pub fn key(&mut self, key: &str, is_users: bool) -> String {
         let bare = key
@@ -148,10 +159,7 @@ impl Redactor {
             (Value::Array(items), _) => {
                 items.iter().map(|item| self.value(item, Place { has_users_keys: false, ..place })).collect()
             }
-            // It is valid base64, which some secrets must be, and differs where the secrets did.
-            (Value::String(text), _) if place.is_secret && !special::is_unknown(value) => {
-                format!("redacted{:04}", self.secrets.insert_full(text.clone()).0 % 10_000).into()
-            }
+            (Value::String(text), _) if place.is_secret && !special::is_unknown(value) => self.stand_in(text).into(),
             (Value::String(text), _) => self.text(text).into(),
             (Value::Number(number), _) if place.is_secret || self.masker.mask(&number.to_string()) == MASK => 0.into(),
             (Value::Bool(_), _) if place.is_secret => false.into(),

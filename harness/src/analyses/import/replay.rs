@@ -1,4 +1,4 @@
-//! Runs an imported scenario, and reports where the provider now answers otherwise than it did.
+//! Runs an imported scenario, and reports where the provider now responds differently.
 
 use std::{collections::HashSet, path::Path};
 
@@ -28,10 +28,10 @@ use crate::{
 const MOST_FINDINGS: usize = 100;
 const VALUE_CHARS: usize = 80;
 
-/// Where in which answer: the method, the type or token, the name, whether a preview, and the path.
+/// Where in which response: the method, the type or token, the name, whether a preview, and the path.
 type Place = (Method, String, String, bool, String);
 
-/// One way in which an answer has changed.
+/// One way in which a response has changed.
 struct Change {
     subject: String,
     old: Option<Value>,
@@ -129,45 +129,45 @@ fn exchanges(log: &Path, masker: &mut Masker) -> Result<Vec<Exchange>, Error> {
 }
 
 /// A resource's calls from one Check to the next, or one call of a function.
-fn episodes(calls: &[Exchange]) -> IndexMap<(&str, &str), Vec<Vec<&Exchange>>> {
-    let mut episodes: IndexMap<_, Vec<Vec<_>>> = IndexMap::new();
+fn sequences(calls: &[Exchange]) -> IndexMap<(&str, &str), Vec<Vec<&Exchange>>> {
+    let mut sequences: IndexMap<_, Vec<Vec<_>>> = IndexMap::new();
     for call in calls {
-        let own = episodes.entry(call.about()).or_default();
+        let own = sequences.entry(call.about()).or_default();
         match own
             .last_mut()
             .filter(|_| !matches!(call.method, Method::Check | Method::Invoke | Method::Read | Method::Delete))
         {
-            Some(episode) => episode.push(call),
+            Some(sequence) => sequence.push(call),
             None => own.push(vec![call]),
         }
     }
-    episodes
+    sequences
 }
 
 impl Comparison {
     fn of(recorded: &[Exchange], replayed: &[Exchange], masker: Masker) -> Self {
         let mut comparison = Self { changes: IndexMap::new(), compared: 0, unmatched: 0, masker };
-        let recorded = episodes(recorded);
-        for (about, own) in episodes(replayed) {
+        let recorded = sequences(recorded);
+        for (about, own) in sequences(replayed) {
             let candidates = recorded.get(&about).map_or(&[][..], Vec::as_slice);
             let mut used = HashSet::new();
-            for episode in own {
+            for sequence in own {
                 let kinds =
                     |calls: &[&Exchange]| calls.iter().map(|call| (call.method, call.is_preview)).collect::<Vec<_>>();
-                let alike = candidates.iter().enumerate().filter(|(_, other)| asks_the_same(other[0], episode[0]));
+                let alike = candidates.iter().enumerate().filter(|(_, other)| asks_the_same(other[0], sequence[0]));
                 let best = alike.min_by_key(|(index, other)| {
                     (
-                        kinds(other) != kinds(&episode),
-                        differences(&other[0].asked, &episode[0].asked).len(),
+                        kinds(other) != kinds(&sequence),
+                        differences(&other[0].asked, &sequence[0].asked).len(),
                         used.contains(index),
                     )
                 });
                 used.extend(best.map(|(index, _)| index));
-                for call in &episode {
-                    let is_twin =
+                for call in &sequence {
+                    let is_counterpart =
                         |other: &&&Exchange| other.method == call.method && other.is_preview == call.is_preview;
-                    match best.and_then(|(_, others)| others.iter().find(is_twin)) {
-                        Some(twin) => comparison.add(twin, call),
+                    match best.and_then(|(_, others)| others.iter().find(is_counterpart)) {
+                        Some(counterpart) => comparison.add(counterpart, call),
                         None => comparison.unmatched += 1,
                     }
                 }
@@ -181,15 +181,15 @@ impl Comparison {
         let mut found = differences(&old.outcome, &new.outcome);
         found.iter_mut().for_each(|difference| difference.path.insert(0, '#'));
         if !old.outcome.contains_key("error") && !new.outcome.contains_key("error") {
-            // An answer that repeats its request has not changed, although the request has.
+            // A response that repeats its request has not changed, although the request has.
             let asked = differences(&old.asked, &new.asked);
-            let is_echo = |answered: &Difference| {
+            let is_echo = |returned: &Difference| {
                 asked.iter().any(|asked| {
-                    (asked.old, asked.new) == (answered.old, answered.new) && answered.path.ends_with(&asked.path)
+                    (asked.old, asked.new) == (returned.old, returned.new) && returned.path.ends_with(&asked.path)
                 })
             };
             found.extend(
-                differences(&old.answered, &new.answered).into_iter().filter(|difference| !is_echo(difference)),
+                differences(&old.returned, &new.returned).into_iter().filter(|difference| !is_echo(difference)),
             );
         }
         let (kind, name) = new.about();
@@ -240,7 +240,7 @@ impl Comparison {
     }
 }
 
-/// Other inputs would explain other answers. Read and Delete have none but what the provider gave earlier.
+/// Other inputs would explain other responses. Read and Delete have none but what the provider gave earlier.
 fn asks_the_same(old: &Exchange, new: &Exchange) -> bool {
     let is_open =
         |value: Option<&Value>| value.is_some_and(|value| special::is_unknown(value) || special::is_secret(value));

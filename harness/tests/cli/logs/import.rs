@@ -72,6 +72,48 @@ fn imports_the_resource_that_hung_even_from_an_old_log() {
     assert_eq!(Vec::from_iter(sent(&bench, "/Check").into_iter().map(|(name, _)| name)), ["fine", "stuck"]);
 }
 
+#[test]
+fn says_when_the_previews_leave_out_the_call_that_hung_or_failed() {
+    let printed = |log: &Log, flags: &[&str]| {
+        let bench = Bench::new();
+        bench.write("grpc.log", log.text());
+        bench.cli(&[&["import", "grpc.log"], flags].concat()).exits(0).stdout
+    };
+    let mut log = Log::new();
+    let create = log.until_create();
+    assert_has(&printed(&log, &[]), "Create of stuck never returned during `up`. The previews do not make that call");
+    assert!(!printed(&log, &["--apply"]).contains("note:"));
+    log.end("Create", &create, json!({"id": "1"})).finish(false);
+    assert!(!printed(&log, &[]).contains("note:"));
+    log.call("GetRequiredPackages", json!({}), json!({})).call(
+        "Delete",
+        json!({"urn": urn("fine")}),
+        "Unknown: no".into(),
+    );
+    assert_has(&printed(&log, &[]), "Delete of fine failed during `destroy`");
+
+    let mut log = Log::old();
+    log.until_create();
+    assert_has(&printed(&log, &[]), "the call after Check of stuck may have hung during `up`");
+
+    let mut log = Log::new();
+    log.begin(false).start("Check", &json!({"urn": urn("a"), "news": {"value": 1}}));
+    assert!(!printed(&log, &[]).contains("note:"));
+}
+
+#[test]
+fn an_input_that_is_a_secret_output_stays_a_reference_to_it() {
+    let (bench, mut log) = (Bench::new(), Log::new());
+    let on_vault = json!({"dependencies": [urn("vault")], "propertyDependencies": {"value": {"urns": [urn("vault")]}}});
+    log.begin(false).create("vault", json!({"password": secret("canary-pass")}), Value::Null);
+    log.create("app", json!({"value": secret("canary-pass")}), on_vault).finish(false);
+    let scenario = import(&bench, &log.text(), &[]);
+    assert_has(&scenario, "fn::secret: ${vault.password}");
+    let checks = sent(&bench, "/Check");
+    assert_eq!(checks[1].1["news"]["value"], checks[0].1["news"]["password"]);
+    assert!(!scenario.contains("canary") && !scenario.contains("dependsOn"), "{scenario}");
+}
+
 fn confidential() -> Log {
     let mut log = Log::old();
     let config = json!({"region": "moon-1", "apiToken": "canary-token"});
