@@ -12,8 +12,9 @@ source "$(dirname "$0")/common.sh"
 for_tests=(
   pulumi-resource-kubernetes pulumi pulumi-language-yaml pulumi-descriptors
   pulumi-resource-gomemory pulumi-resource-memory kube-apiserver etcd helm
+  pulumi-resource-terraform-provider terraform-provider-random terraform-provider-tls pulumi-resource-notes
 )
-others=(ghz actionlint shellcheck ruff mypy oxlint)
+others=(terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint)
 
 # Sets `recipe`, the function and arguments that make a tool, and `sources`, the files of this folder that it reads.
 describe() {
@@ -29,6 +30,15 @@ describe() {
     pulumi-descriptors) recipe=(from_go pulumi-cli ./descriptors) sources=("${cli[@]}" pulumi-cli/descriptors/main.go) ;;
     pulumi-resource-gomemory) recipe=(from_go pulumi-cli ./sdk-provider) sources=("${cli[@]}" pulumi-cli/sdk-provider/main.go) ;;
     pulumi-language-yaml) recipe=(from_go yaml-host "github.com/pulumi/pulumi-yaml/cmd/$1") sources=(yaml-host/go.{mod,sum}) ;;
+    pulumi-resource-terraform-provider)
+      recipe=(from_go terraform-bridge github.com/pulumi/pulumi-terraform-bridge/v3/dynamic)
+      sources=(terraform-bridge/go.{mod,sum})
+      ;;
+    pulumi-resource-notes) recipe=(from_go terraform-bridge ./notes) sources=(terraform-bridge/{go.mod,go.sum,notes/main.go}) ;;
+    terraform-provider-random) recipe=(from_conda_terraform 3.9.0) ;;
+    terraform-provider-tls) recipe=(from_conda_terraform 4.3.0) ;;
+    terraform-provider-aws) recipe=(from_conda_terraform 6.46.0) ;;
+    moto_server) recipe=(from_pip "moto[server]==5.2.7") ;;
     ghz) recipe=(from_go ghz github.com/bojand/ghz/cmd/ghz) sources=(ghz/go.{mod,sum}) ;;
     pulumi-resource-memory) recipe=(from_node_sdk) sources=(sdk-provider/{package.json,package-lock.json,index.js,schema.json}) ;;
     kube-apiserver) recipe=(from_conda kubernetes-server=1.34.3) ;;
@@ -55,6 +65,12 @@ from_conda() {
   rmdir "$home"
   micromamba create --quiet --yes --prefix "$home" --override-channels --channel conda-forge "$1"
   ln -sf "$home/bin/$name" "$bin/$name"
+}
+
+# The bridge wants the executable's name without a version.
+from_conda_terraform() {
+  from_conda "$name=$1"
+  ln -sf "$(find "$home/plugins" -type f -name "${name}_v*")" "$bin/$name"
 }
 
 from_pip() {
