@@ -4,8 +4,6 @@ use std::{
     env, fs,
     io::{self, Read},
     path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, bail};
@@ -14,13 +12,18 @@ use walkdir::WalkDir;
 
 const KIND: &str = "downloads";
 const FILE: &str = "content";
-/// The pauses before the second and the third attempt.
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
-/// Several times the largest provider.
-const MAX_BYTES: u64 = 4 << 30;
 
 /// The file with this SHA-256: from the cache, else from `PULUMI_STRESS_MIRROR`, else from the first URL that has it.
 pub fn fetch(urls: &[String], sha256: &str) -> anyhow::Result<PathBuf> {
+    fetch_with(urls, sha256, |url, target| crate::http::save(url, &[], target))
+}
+
+/// [`fetch`], for URLs that only `save` knows how to download.
+pub fn fetch_with(
+    urls: &[String],
+    sha256: &str,
+    save: impl Fn(&str, &Path) -> anyhow::Result<()>,
+) -> anyhow::Result<PathBuf> {
     let sha256 = checked(sha256)?;
     let folder = crate::folder(KIND, &sha256, |folder| {
         let target = folder.join(FILE);
@@ -86,45 +89,4 @@ pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
-}
-
-/// Writes what `url` serves to `target`, and tries again after a fault that may pass.
-pub fn save(url: &str, target: &Path) -> anyhow::Result<()> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but unlike aws-lc it cross-builds anywhere")]
-    let tls = ureq::tls::TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .build();
-    let agent = ureq::Agent::config_builder()
-        .tls_config(tls)
-        .user_agent(concat!("pulumi-stress/", env!("CARGO_PKG_VERSION")))
-        .timeout_resolve(Some(Duration::from_secs(10)))
-        .timeout_connect(Some(Duration::from_secs(10)))
-        .timeout_recv_response(Some(Duration::from_secs(30)))
-        .timeout_recv_body(Some(Duration::from_secs(600)))
-        .build()
-        .new_agent();
-    let mut pauses = PAUSES.into_iter();
-    loop {
-        let mut file = fs::File::create(target).with_context(|| format!("cannot write {}", target.display()))?;
-        let attempt = agent.get(url).call().and_then(|response| {
-            Ok(io::copy(&mut response.into_body().into_with_config().limit(MAX_BYTES).reader(), &mut file)?)
-        });
-        match (attempt, pauses.next()) {
-            (Ok(_), _) => return Ok(file.sync_all()?),
-            (Err(error), Some(pause)) if may_pass(&error) => std::thread::sleep(pause),
-            (Err(error), _) => return Err(error.into()),
-        }
-    }
-}
-
-fn may_pass(error: &ureq::Error) -> bool {
-    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
-    match error {
-        ureq::Error::StatusCode(status) => matches!(status, 408 | 429 | 500 | 502..=504),
-        ureq::Error::Timeout(_) => true,
-        ureq::Error::Io(error) => {
-            matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof)
-        }
-        _ => false,
-    }
 }

@@ -1,6 +1,7 @@
 //! The cache of downloads and environments, which several runs may share.
 
 pub mod download;
+pub mod http;
 
 use std::{
     env, fs,

@@ -24,6 +24,15 @@ pub struct ProviderSpec {
     pub environment: Environment,
     /// Makes this package out of a parameterized provider.
     pub parameters: Vec<String>,
+    /// The name of that provider, to which `version` and the download then refer.
+    pub plugin: Option<String>,
+}
+
+impl ProviderSpec {
+    /// The name of the plugin that serves `package`.
+    pub fn plugin_of<'a>(&'a self, package: &'a str) -> &'a str {
+        self.plugin.as_deref().unwrap_or(package)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

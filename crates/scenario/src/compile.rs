@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use yaml::{Data, Entry, Mistake, Node, Numbers, Scalar, Span};
 
 use super::{
+    download_url::is_placeholder,
     expr::{Expr, Form},
     function::Function,
     generate, quantity,
@@ -160,6 +161,7 @@ impl Reader<'_> {
             ("dir", _) => self.build(at, Form::Value(self.scenario.dir.to_string_lossy().into()))?,
             _ if self.has_variable(name) => self.variable(name, at)?,
             (_, Some(number)) => return self.build(at, Form::Resource(number, path)),
+            _ if is_placeholder(name, &self.path) => self.build(at, Form::Value(format!("${{{name}}}").into()))?,
             _ => return self.unknown_name(name, at),
         };
         // A reference keeps its own place, so that a mistake is shown where the value is used.

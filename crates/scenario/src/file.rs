@@ -13,6 +13,7 @@ use yaml::{Mistake, Node, Numbers};
 use super::{
     budget::BudgetKeys,
     compile::Template,
+    download_url::DownloadUrl,
     fault::FaultStep,
     load::LoadKeys,
     reader::Reader,
@@ -67,7 +68,7 @@ section! {
         /// What the plugin is built for, such as `aarch64` or `linux-amd64`. A foreign one runs under qemu.
         target: model::Target,
         /// Where its releases are, as in Pulumi's `pluginDownloadURL`: one URL, or a list that is tried in order.
-        download_url: Vec<Placed<String>>,
+        download_url: Vec<DownloadUrl>,
         /// The SHA-256 that a downloaded archive must have.
         sha256: String,
         /// Starts the provider, in the scenario's folder.
@@ -84,6 +85,8 @@ section! {
         inherit_env: Vec<String>,
         /// Arguments that make this package out of a parameterized provider.
         parameters: Vec<String>,
+        /// The parameterized provider that `parameters` go to, such as `terraform-provider`.
+        plugin: String,
         /// For `builtin: echo`: the result of each function, by token.
         invokes: IndexMap<String, Value>,
         /// For `builtin: echo`: the outputs of each component, by type.

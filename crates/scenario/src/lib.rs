@@ -9,6 +9,7 @@ mod budget;
 mod compile;
 mod declare;
 mod discover;
+mod download_url;
 mod expr;
 mod fault;
 mod file;

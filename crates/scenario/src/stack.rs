@@ -62,13 +62,15 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
             reader.at_most_one(node, &[other, key]);
         }
     }
-    let urls = keys.download_url.unwrap_or_default();
-    let is_known = |url: &str| ["https://", "http://", "github://api.github.com/"].iter().any(|s| url.starts_with(s));
-    for url in urls.iter().filter(|url| !is_known(&url.1)) {
-        reader.report(Mistake::new(
-            url.0,
-            "expected a URL that starts with https://, http:// or github://api.github.com/",
-        ));
+    if let Some(plugin) = &keys.plugin {
+        reader.require(node, "parameters", "a package that is made from a `plugin`");
+        for other in ["command", "builtin", "attach"] {
+            reader.at_most_one(node, &[other, "plugin"]);
+        }
+        if plugin.is_empty() || plugin.contains('/') {
+            let message = "expected a plugin's name, such as `terraform-provider`; a path goes in `command`";
+            reader.report(Mistake::new(node.value_at("plugin"), message));
+        }
     }
     let source = match (keys.command, builtin, keys.attach) {
         (Some(command), ..) => ProviderSource::Command(command.0),
@@ -84,11 +86,12 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
         source,
         version: keys.version.map(|version| version.strip_prefix('v').unwrap_or(&version).to_owned()),
         target: keys.target,
-        download_urls: urls.into_iter().map(|url| url.1).collect(),
+        download_urls: keys.download_url.into_iter().flatten().map(|url| url.0).collect(),
         sha256: keys.sha256.and_then(|sha256| checked_sha256(&sha256, node, reader)),
         config: keys.config.into_iter().flatten().collect(),
         environment: environment(keys.env, keys.inherit_env, node, reader),
         parameters: keys.parameters.unwrap_or_default(),
+        plugin: keys.plugin,
     }
 }
 

@@ -122,6 +122,16 @@ fn the_plugin_folder_comes_before_a_download_and_path_before_both() {
 }
 
 #[test]
+fn a_parameterized_package_gets_the_release_of_its_plugin() {
+    let release = archive(&[("pulumi-resource-base", EntryType::Regular, &plugin("downloaded"))]);
+    let (bench, server) = (Bench::new(), Server::new(vec![(200, release)]));
+    let mut provider = server.provider();
+    (provider["plugin"], provider["parameters"]) = ("base".into(), json!(["acme"]));
+    run(&bench, provider).quiet();
+    assert_has(&server.asked()[0], "/pulumi-resource-base-v1.2.3-");
+}
+
+#[test]
 fn a_download_must_have_its_sha256() {
     let (bench, server) = (Bench::new(), Server::new(vec![(200, release()), (200, release())]));
     let (mut provider, sha256) = (server.provider(), hex::encode(Sha256::digest(release())));
@@ -181,6 +191,8 @@ fn keys_that_cannot_work_are_mistakes() {
         (json!({"target": "sparc"}), "aarch64"),
         (json!({"download_url": "https://example.com"}), "needs `version`"),
         (json!({"version": "1.2.3", "download_url": "example.com"}), "https://"),
+        (json!({"plugin": "terraform-provider"}), "needs `parameters`"),
+        (json!({"plugin": "bin/bridge", "parameters": "x"}), "a path goes in `command`"),
         (json!({"builtin": "echo", "version": "1.2.3", "sha256": "a".repeat(64)}), "cannot stand beside"),
     ] {
         assert_has(&run(&Bench::new(), provider).exits(2).stderr, cause);

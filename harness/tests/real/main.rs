@@ -4,6 +4,7 @@ mod action;
 mod cli;
 mod conform;
 mod descriptors;
+mod downloads;
 mod fidelity;
 mod html;
 mod hunt;

@@ -1,4 +1,4 @@
-//! A provider's released archive: where it is, and how it gets into the cache.
+//! A provider's released archive: how it gets into the cache.
 
 use std::{
     fs::{self, File},
@@ -10,12 +10,12 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use cache::download;
 use flate2::read::MultiGzDecoder;
-use model::{Target, spec::ProviderSpec};
+use model::spec::ProviderSpec;
 use semver::Version;
 use sha2::{Digest, Sha256};
 use tar::EntryType;
 
-use super::locate::executable_name;
+use super::{locate::executable_name, release::Release};
 use crate::process::emulation;
 
 const KIND: &str = "providers";
@@ -25,7 +25,8 @@ const UNPACKED: &str = "plugin";
 const MAX_BYTES: u64 = 8 << 30;
 const MAX_ENTRIES: usize = 500_000;
 
-struct Release {
+struct Archive<'a> {
+    release: Release<'a>,
     /// For messages.
     title: String,
     urls: Vec<String>,
@@ -33,8 +34,8 @@ struct Release {
     key: String,
 }
 
-impl Release {
-    fn of(package: &str, spec: &ProviderSpec) -> anyhow::Result<Self> {
+impl<'a> Archive<'a> {
+    fn of(package: &'a str, spec: &'a ProviderSpec) -> anyhow::Result<Self> {
         // Both become part of a path and of a URL.
         let is_plain = package.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         ensure!(is_plain, "cannot download the provider {package:?}: that is no package's name");
@@ -43,38 +44,22 @@ impl Release {
             format!("cannot download the provider {package} {version}: its `version` must be exact, such as 4.25.0")
         })?;
         let target = spec.target.unwrap_or_else(emulation::machine);
-        let urls = urls(package, version, target, &spec.download_urls);
+        let release = Release { name: package, version, target };
+        let urls = release.sources(&spec.download_urls)?;
         let origin = spec.sha256.clone().unwrap_or_else(|| hex::encode(Sha256::digest(urls.join(" "))));
         let key = format!("{package}-v{version}-{}-{origin}", target.release_name());
-        Ok(Self { title: format!("the provider {package} {version} for {target}"), urls, key })
+        Ok(Self { release, title: format!("the provider {package} {version} for {target}"), urls, key })
     }
-}
-
-fn urls(package: &str, version: &str, target: Target, bases: &[String]) -> Vec<String> {
-    let file = format!("{}-v{version}-{}.tar.gz", executable_name(package), target.release_name());
-    let usual = ["github://api.github.com/pulumi".into(), "https://get.pulumi.com/releases/plugins".into()];
-    let locate = |base: &String| {
-        let base = base.trim_end_matches('/');
-        match base.strip_prefix("github://api.github.com/") {
-            Some(owner) => {
-                let repository = if owner.contains('/') { owner.into() } else { format!("{owner}/pulumi-{package}") };
-                format!("https://github.com/{repository}/releases/download/v{version}/{file}")
-            }
-            None if base.contains(".tar.gz") || base.ends_with(".tgz") => base.into(),
-            None => format!("{base}/{file}"),
-        }
-    };
-    if bases.is_empty() { &usual } else { bases }.iter().map(locate).collect()
 }
 
 /// The executable, if it has been installed.
 pub fn cached(package: &str, spec: &ProviderSpec) -> Option<PathBuf> {
-    let folder = cache::complete(KIND, &Release::of(package, spec).ok()?.key)?;
+    let folder = cache::complete(KIND, &Archive::of(package, spec).ok()?.key)?;
     Some(folder.join(UNPACKED).join(executable_name(package)))
 }
 
 pub fn install(package: &str, spec: &ProviderSpec, preparing: &dyn Fn(&str)) -> anyhow::Result<()> {
-    let Release { title, urls, key } = Release::of(package, spec)?;
+    let Archive { release, title, urls, key } = Archive::of(package, spec)?;
     if let Some(target) = spec.target {
         emulation::emulator(target).with_context(|| format!("cannot run {title}"))?;
     }
@@ -82,11 +67,11 @@ pub fn install(package: &str, spec: &ProviderSpec, preparing: &dyn Fn(&str)) -> 
     let installed = cache::folder(KIND, &key, |folder| {
         let unpack = |archive: &Path| unpack(archive, &folder.join(UNPACKED), &executable_name(package));
         if let Some(sha256) = &spec.sha256 {
-            return unpack(&download::fetch(&urls, sha256)?);
+            return unpack(&download::fetch_with(&urls, sha256, |url, target| release.save(url, target))?);
         }
         let (archive, mut failures) = (folder.join("archive"), String::new());
         for url in &urls {
-            let outcome = download::save(url, &archive).and_then(|()| unpack(&archive));
+            let outcome = release.save(url, &archive).and_then(|()| unpack(&archive));
             _ = fs::remove_file(&archive);
             match outcome {
                 Ok(()) => return Ok(()),
@@ -135,27 +120,4 @@ fn extract(archive: &Path, folder: &Path) -> anyhow::Result<()> {
     // The checksum comes last.
     io::copy(&mut io::Read::take(archive.into_inner(), MAX_BYTES), &mut io::sink())?;
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_release_is_sought_where_pulumi_seeks_it() {
-        let urls = |bases: &[String]| urls("acme", "1.2.3", "linux-arm64".parse().unwrap(), bases);
-        let file = "pulumi-resource-acme-v1.2.3-linux-arm64.tar.gz";
-        let usual = [
-            format!("https://github.com/pulumi/pulumi-acme/releases/download/v1.2.3/{file}"),
-            format!("https://get.pulumi.com/releases/plugins/{file}"),
-        ];
-        assert_eq!(urls(&[]), usual);
-        let given = ["github://api.github.com/acme/tools", "https://example.com/", "https://example.com/a.tar.gz"];
-        let expected = [
-            format!("https://github.com/acme/tools/releases/download/v1.2.3/{file}"),
-            format!("https://example.com/{file}"),
-            given[2].into(),
-        ];
-        assert_eq!(urls(&given.map(String::from)), expected);
-    }
 }

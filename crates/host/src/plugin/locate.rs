@@ -23,7 +23,7 @@ pub fn prepare(plan: &Plan, preparing: &dyn Fn(&str)) -> anyhow::Result<Platform
         let built_for = match &spec.source {
             ProviderSource::Lookup => {
                 if spec.version.is_some() && find(package, spec).is_none() {
-                    download::install(package, spec, preparing)?;
+                    download::install(spec.plugin_of(package), spec, preparing)?;
                 }
                 find(package, spec).and_then(|executable| binary::target(&executable))
             }
@@ -48,6 +48,7 @@ pub fn prepare(plan: &Plan, preparing: &dyn Fn(&str)) -> anyhow::Result<Platform
 /// The executable for a provider without a `command`. It needs no network.
 pub fn provider(package: &str, spec: &ProviderSpec) -> anyhow::Result<PathBuf> {
     find(package, spec).with_context(|| {
+        let package = spec.plugin_of(package);
         let version = spec.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
         let target = spec.target.map(|target| format!(" for {target}")).unwrap_or_default();
         format!(
@@ -66,6 +67,7 @@ pub(super) fn executable_name(package: &str) -> String {
 
 /// On PATH, whatever its version; else that version, or the newest, in the plugin folder; else among our downloads.
 fn find(package: &str, spec: &ProviderSpec) -> Option<PathBuf> {
+    let package = spec.plugin_of(package);
     let name = executable_name(package);
     let is_set = |flag: String| flag == "1" || flag.eq_ignore_ascii_case("true");
     // Who says which archive to use does not mean whatever is on PATH.

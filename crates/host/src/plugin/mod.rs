@@ -2,3 +2,4 @@
 
 mod download;
 pub mod locate;
+mod release;
