@@ -9,7 +9,7 @@ use model::{
 };
 use pulumi_stress_proto::{Bag, rpc::*};
 
-use super::{Deployment, Failed, ORGANIZATION, STACK, marshal::Keep, state::Goal};
+use super::{Deployment, Failed, ORGANIZATION, marshal::Keep, state::Goal};
 use crate::rpc::methods;
 
 pub struct Constructed {
@@ -54,7 +54,7 @@ impl Deployment {
         let (config, config_secret_keys) = self.config.as_text();
         let request = ConstructRequest {
             project: self.engine.project.clone(),
-            stack: STACK.into(),
+            stack: self.engine.stack_name.clone(),
             organization: ORGANIZATION.into(),
             config,
             config_secret_keys,

@@ -11,7 +11,7 @@ use pulumi_stress_proto::special;
 use scenario::{Declaration, Invoke, Member, Outcome, Resource, Stack};
 
 use super::{
-    Change, Deployment, Failed, STACK,
+    Change, Deployment, Failed,
     state::{Goal, Links, Options, ProviderChoice},
 };
 
@@ -91,8 +91,11 @@ impl Deployment {
         if declarations.is_empty() {
             return Ok(());
         }
-        let stack =
-            Goal { type_token: STACK_TYPE.into(), name: format!("{}-{STACK}", self.engine.project), ..Goal::default() };
+        let stack = Goal {
+            type_token: STACK_TYPE.into(),
+            name: format!("{}-{}", self.engine.project, self.engine.stack_name),
+            ..Goal::default()
+        };
         let root = self.register(stack).await?.urn.clone();
         let mut schedule = Schedule::new(declarations);
         // One at a time, a crash has only one suspect.

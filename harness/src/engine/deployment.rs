@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use scenario::Stack;
 
 use super::{
-    Change, Engine, Failed, Observers, STACK, callbacks::Callbacks, config::Config, control::Control,
-    delete::DeleteScope, hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry,
+    Change, Engine, Failed, Observers, callbacks::Callbacks, config::Config, control::Control, delete::DeleteScope,
+    hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry,
 };
 
 pub struct Deployment {
@@ -144,7 +144,7 @@ impl Deployment {
     }
 
     pub fn urn(&self, parent: Option<&str>, type_token: &str, name: &str) -> Urn {
-        urn::new(STACK, &self.engine.project, parent, type_token, name)
+        urn::new(&self.engine.stack_name, &self.engine.project, parent, type_token, name)
     }
 
     pub(super) fn program_dir(&self) -> &Path {

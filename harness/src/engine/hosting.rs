@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use host::{process::Process, program::Hosting};
 use tokio_util::sync::CancellationToken;
 
-use super::{Deployment, Failed, ORGANIZATION, STACK, services::Services};
+use super::{Deployment, Failed, ORGANIZATION, services::Services};
 use crate::rpc::Line;
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Hosted {
             recorder: engine.recorder.clone(),
             address: services.address.clone(),
             project: engine.project.clone(),
-            stack: STACK.into(),
+            stack: engine.stack_name.clone(),
             organization: ORGANIZATION.into(),
             dry_run: deployment.preview,
             parallel: engine.parallel,

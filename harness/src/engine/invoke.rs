@@ -6,7 +6,7 @@ use model::urn;
 use pulumi_stress_proto::{Bag, rpc::*, special};
 use serde_json::json;
 
-use super::{Deployment, Failed, ORGANIZATION, STACK, marshal::Keep, state::ProviderChoice};
+use super::{Deployment, Failed, ORGANIZATION, marshal::Keep, state::ProviderChoice};
 use crate::rpc::methods;
 
 /// The engine's own function, with which SDKs turn a reference back into a resource.
@@ -66,7 +66,7 @@ impl Deployment {
             tok: request.tok,
             arg_dependencies: request.arg_dependencies,
             project: self.engine.project.clone(),
-            stack: STACK.into(),
+            stack: self.engine.stack_name.clone(),
             organization: ORGANIZATION.into(),
             config,
             config_secret_keys,

@@ -51,7 +51,7 @@ use state::{Origin, Snapshot};
 
 use crate::rpc::{Answers, Unanswered};
 
-const STACK: &str = "stress";
+const DEFAULT_STACK: &str = "stress";
 const ORGANIZATION: &str = "organization";
 
 pub struct Engine {
@@ -62,6 +62,7 @@ pub struct Engine {
     answers: Arc<Answers>,
     seed: Seed,
     project: String,
+    stack_name: String,
     /// The scenario's folder.
     dir: PathBuf,
     pub parallel: usize,
@@ -129,6 +130,7 @@ impl Engine {
             answers: Arc::new(Answers::new(plan.answers.clone(), seed)),
             seed,
             project: project.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.'), "-"),
+            stack_name: DEFAULT_STACK.into(),
             dir: plan.dir.clone(),
             parallel: plan.parallel,
             executable,

@@ -344,7 +344,7 @@ impl Provider {
             })
         });
         FailedWrite {
-            uncertain: !matches!(failure.cause, Cause::Refused | Cause::Tolerated),
+            uncertain: failure.was_reset || !matches!(failure.cause, Cause::Refused | Cause::Tolerated),
             failed: failure.into(),
             partial,
         }

@@ -7,7 +7,7 @@ use pulumi_stress_proto::{Bag, rpc::*, special};
 use scenario::Timeouts;
 
 use crate::engine::{
-    Deployment, Failed, STACK,
+    Deployment, Failed,
     marshal::{self, Keep},
     state::{Goal, Links, Options, ProviderChoice},
 };
@@ -88,7 +88,8 @@ fn alias_urn(deployment: &Deployment, alias: &alias::Alias, request: &RegisterRe
         Some(alias::spec::Parent::ParentUrn(parent)) => or(parent, &request.parent),
         _ => &request.parent,
     };
-    let (stack, project) = (or(&spec.stack, STACK), or(&spec.project, &deployment.engine.project));
+    let (stack, project) =
+        (or(&spec.stack, &deployment.engine.stack_name), or(&spec.project, &deployment.engine.project));
     urn::new(
         stack,
         project,

@@ -12,7 +12,7 @@ use tonic::{Request, Response, Status};
 
 use super::{Caller, goal};
 use crate::engine::{
-    Deployment, Failed, ORGANIZATION, STACK,
+    Deployment, Failed, ORGANIZATION,
     callbacks::{Function, Hook},
     state::{Goal, Options},
 };
@@ -83,7 +83,7 @@ impl ResourceMonitor for Caller {
             let (config, config_secret_keys) = deployment.config.as_text();
             DeploymentInfo {
                 project: deployment.engine.project.clone(),
-                stack: STACK.into(),
+                stack: deployment.engine.stack_name.clone(),
                 organization: ORGANIZATION.into(),
                 config,
                 config_secret_keys,
