@@ -16,7 +16,6 @@ pub mod quoted;
 pub mod redact;
 mod shared;
 
-pub use find::spellings;
 pub use mask::Masker;
 pub use shared::Secrets;
 

@@ -36,7 +36,7 @@ impl Hosted {
         let line = Line::new(&engine.recorder, &engine.answers);
         let services = Services::start(deployment, &line).await?;
         let (config, secret_keys) = deployment.config.as_text();
-        spec.environment.secrets.iter().for_each(|secret| engine.recorder.add_secret(secret));
+        host::process::secrets_in(&spec.environment).iter().for_each(|secret| engine.recorder.add_secret(secret));
         let hosting = Hosting {
             id: line.process,
             supervisor: engine.supervisor.clone(),

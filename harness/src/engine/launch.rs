@@ -101,7 +101,7 @@ impl Launcher<'_> {
     fn command(&self, address: &str) -> anyhow::Result<Launch> {
         let Self { deployment, package, spec, process } = *self;
         let engine = &deployment.engine;
-        spec.environment.secrets.iter().for_each(|secret| engine.recorder.add_secret(secret));
+        host::process::secrets_in(&spec.environment).iter().for_each(|secret| engine.recorder.add_secret(secret));
         let dynamic = deployment.program.as_ref().and_then(|program| program.dynamic_provider(package));
         // It runs the program's code, and so needs what that was given.
         let owner =

@@ -28,7 +28,7 @@ pub use attached::Attached;
 pub use emulation::Platform;
 pub use handle::Process;
 pub use inspect::goroutines;
-pub use sandbox::Sandbox;
+pub use sandbox::{Sandbox, secrets_in};
 pub use supervisor::Supervisor;
 pub use system::own_usage;
 pub use tree::{Member, Tree};

@@ -11,6 +11,7 @@ use std::{
 
 use model::{spec::Environment, text::matches_wildcard};
 use parking_lot::Mutex;
+use secrets::find::is_unmarked_secret;
 
 /// It names no cluster, not even a dead one: given any, a Helm chart asks for its version, and fails to render.
 const KUBECONFIG: &str = "apiVersion: v1\nkind: Config\n";
@@ -128,6 +129,14 @@ impl Drop for Sandbox {
         remove(&self.root);
         LIVE.lock().retain(|root| *root != self.root);
     }
+}
+
+/// The secrets in a process's environment: those that are marked, and the credentials that are set or inherited.
+pub fn secrets_in(wanted: &Environment) -> Vec<String> {
+    let inherited = matching(&env::vars_os().collect(), &wanted.inherit).into_iter();
+    let inherited = inherited.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let unmarked = inherited.chain(wanted.set.clone()).filter(|(name, value)| is_unmarked_secret(name, value));
+    unmarked.map(|(_, value)| value).chain(wanted.secrets.clone()).collect()
 }
 
 fn matching(env: &BTreeMap<OsString, OsString>, patterns: &[impl AsRef<str>]) -> BTreeMap<OsString, OsString> {

@@ -1,8 +1,6 @@
 //! `secret-leak`: a secret that went in, and comes out plain.
 
-use std::collections::HashMap;
-
-use aho_corasick::AhoCorasick;
+use indexmap::IndexMap;
 use model::{
     Method,
     timeline::{Outlet, ProcessId, RuleBreak, Violation},
@@ -12,7 +10,7 @@ use model::{
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, special};
 use recorder::Recorder;
-use secrets::spellings;
+use secrets::{Masker, find};
 use serde_json::Value;
 
 use crate::engine::{
@@ -42,22 +40,9 @@ pub struct SecretLeaks {
 
 #[derive(Default)]
 struct Watched {
-    by_urn: HashMap<Urn, Vec<Secret>>,
-    /// With the resource and the input of each pattern. Built when it is needed.
-    matcher: Option<(AhoCorasick, Vec<(Urn, String)>)>,
-}
-
-/// Whether `text` could hardly turn up by itself, as a word, a number or a usual setting could.
-fn is_distinctive(text: &str) -> bool {
-    let (has_letter, has_digit) = (text.contains(char::is_alphabetic), text.contains(char::is_numeric));
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).count();
-    let enough = match (has_letter, has_digit) {
-        (true, true) if words == 1 => 8,
-        (true, true) => 12,
-        (true, false) if words > 2 => 12,
-        _ => 20,
-    };
-    (enough..=LONGEST).contains(&text.len()) && !special::UNKNOWNS.contains(&text)
+    by_urn: IndexMap<Urn, Vec<Secret>>,
+    /// Knows every secret that has been watched, and so tells at little cost that a text has none.
+    masker: Masker,
 }
 
 /// The texts outside all secrets, with their paths.
@@ -69,12 +54,12 @@ fn secrets_of(urn: &str, inputs: &Value) -> Vec<Secret> {
     let plain: Vec<_> = plain_texts(inputs).map(|(_, text)| text).chain([urn]).collect();
     let mut secrets = Vec::new();
     for (place, secret) in tree::places(inputs).filter(|(_, value)| special::is_secret(value)) {
-        let signatures: Vec<_> = special::descendants(secret).filter_map(special::signature).collect();
-        let texts = special::descendants(secret).filter_map(Value::as_str);
-        let texts = texts.filter(|text| is_distinctive(text) && !signatures.contains(text));
-        let hidden =
-            texts.take(MOST_SECRETS - secrets.len()).filter(|text| !plain.iter().any(|plain| plain.contains(text)));
-        secrets.extend(hidden.map(|text| Secret { path: place.path.clone(), spellings: spellings(text) }));
+        find::texts(secret, &mut |text| {
+            let is_watched = secrets.len() < MOST_SECRETS && text.len() <= LONGEST && find::is_distinctive(text);
+            if is_watched && !plain.iter().any(|plain| plain.contains(text)) {
+                secrets.push(Secret { path: place.path.clone(), spellings: find::spellings(text) });
+            }
+        });
     }
     secrets
 }
@@ -101,35 +86,25 @@ impl Observer for SecretLeaks {
         }
         let secrets = inputs.decode().map(|inputs| secrets_of(urn, &inputs.into())).unwrap_or_default();
         if (is_known || !secrets.is_empty()) && watched.by_urn.get(urn) != Some(&secrets) {
+            secrets.iter().for_each(|secret| watched.masker.add(&secret.spellings[0]));
             watched.by_urn.insert(urn.clone(), secrets);
-            watched.matcher = None;
         }
     }
 
     /// An ID cannot be secret, so a secret that names its resource is public by the program's choice.
     fn id_assigned(&self, urn: &str, id: &str) {
-        let Watched { by_urn, matcher } = &mut *self.watched.lock();
-        if let Some(secrets) = by_urn.get_mut(urn).filter(|secrets| secrets.iter().any(|secret| secret.is_in(id))) {
+        if let Some(secrets) = self.watched.lock().by_urn.get_mut(urn) {
             secrets.retain(|secret| !secret.is_in(id));
-            *matcher = None;
         }
     }
 
     fn received_text(&self, process: ProcessId, method: Option<Method>, outlet: Outlet, text: &str) {
-        let Watched { by_urn, matcher } = &mut *self.watched.lock();
-        if by_urn.is_empty() {
+        let Watched { by_urn, masker } = &*self.watched.lock();
+        if by_urn.is_empty() || !masker.finds_any(text) {
             return;
         }
-        let (matcher, owners) = matcher.get_or_insert_with(|| {
-            let secrets = by_urn.iter().flat_map(|(urn, secrets)| secrets.iter().map(move |secret| (urn, secret)));
-            let patterns = secrets.flat_map(|(urn, Secret { path, spellings })| {
-                spellings.iter().map(|spelling| (spelling, (urn.clone(), path.clone())))
-            });
-            let (patterns, owners): (Vec<_>, _) = patterns.unzip();
-            (AhoCorasick::new(patterns).expect("the patterns are few"), owners)
-        });
-        if let Some(found) = matcher.find(text) {
-            let (urn, path) = &owners[found.pattern()];
+        let mut secrets = by_urn.iter().flat_map(|(urn, secrets)| secrets.iter().map(move |secret| (urn, secret)));
+        if let Some((urn, Secret { path, .. })) = secrets.find(|(_, secret)| secret.is_in(text)) {
             let violation = Violation::SecretInText { outlet, text: text.into() };
             let (urn, path) = (urn.to_string(), Some(path.clone()));
             record_break(&self.recorder, RuleBreak { process, method, urn, path, violation });
@@ -163,13 +138,6 @@ mod tests {
     use special::secret;
 
     use super::*;
-
-    #[test]
-    fn words_numbers_and_usual_settings_are_not_watched() {
-        let usual = ["true", "password", "IfNotPresent", "application/json", "us-east-1", "192.168.100.200", "8080"];
-        assert_eq!(usual.map(is_distinctive), [false; 7]);
-        assert_eq!(["hunter22", "not-a-real-token", "AKIA-1234-ABCD"].map(is_distinctive), [true; 3]);
-    }
 
     #[test]
     fn a_secret_that_the_program_also_gives_plain_is_not_watched() {
