@@ -11,7 +11,7 @@ source "$(dirname "$0")/common.sh"
 
 for_tests=(
   pulumi-resource-kubernetes pulumi pulumi-language-yaml pulumi-descriptors
-  pulumi-resource-gomemory pulumi-resource-memory kube-apiserver etcd helm
+  pulumi-resource-gomemory pulumi-resource-memory kube-apiserver etcd helm node20.17 node20.20
   pulumi-resource-terraform-provider terraform-provider-random terraform-provider-tls pulumi-resource-notes
 )
 others=(terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint)
@@ -44,6 +44,7 @@ describe() {
     kube-apiserver) recipe=(from_conda kubernetes-server=1.34.3) ;;
     etcd) recipe=(from_conda etcd=3.4.16) ;;
     helm) recipe=(from_conda kubernetes-helm=4.2.0) ;;
+    node20.17 | node20.20) recipe=(from_conda "nodejs=${1#node}" node) ;;
     actionlint) recipe=(from_conda actionlint=1.7.12) ;;
     shellcheck) recipe=(from_conda shellcheck=0.11.0) ;;
     ruff) recipe=(from_pip ruff==0.17.8) ;;
@@ -64,7 +65,7 @@ from_conda() {
   need micromamba "see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
   rmdir "$home"
   micromamba create --quiet --yes --prefix "$home" --override-channels --channel conda-forge "$1"
-  ln -sf "$home/bin/$name" "$bin/$name"
+  ln -sf "$home/bin/${2:-$name}" "$bin/$name"
 }
 
 # The bridge wants the executable's name without a version.

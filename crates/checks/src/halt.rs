@@ -46,7 +46,7 @@ pub fn explain(history: &History, halt: &Halt) -> Finding {
     if halt.stuck.kind == Kind::Spin {
         messages::extremes(&halt.methods).for_each(|line| finding.add_line(line));
     }
-    finding = finding.of(process).with_evidence(process);
+    finding = crate::program::explain_stuck(finding.of(process), process, halt.at).with_evidence(process);
     if halt.stuck.kind == Kind::Blocked
         && call.is_some_and(|call| matches!(call.method, Method::Create | Method::Update | Method::Delete))
     {

@@ -21,12 +21,12 @@ const MOST_STRETCH: f64 = 8.0;
 const MOMENT: Micros = 1_000_000;
 
 /// What a process made of the CPU over some time.
-struct Demand {
-    cores: f64,
-    busy: bool,
+pub(crate) struct Demand {
+    pub cores: f64,
+    pub busy: bool,
 }
 
-fn demand(process: &ProcessRecord, since: Micros) -> Option<Demand> {
+pub(crate) fn demand(process: &ProcessRecord, since: Micros) -> Option<Demand> {
     let skipped = process.recent.iter().rposition(|(at, _)| *at <= since).unwrap_or(0);
     let ((began, first), (ended, last)) = (process.recent.get(skipped)?, process.recent.back()?);
     let wall = ended.checked_sub(*began).filter(|&wall| wall > 0)? as f64;
@@ -70,6 +70,9 @@ fn by_itself(history: &History, id: ProcessId, process: &ProcessRecord, now: Mic
 }
 
 fn blocked(history: &History, now: Micros) -> Option<Stuck> {
+    if let Some(stuck) = crate::program::overstay::find(history, now) {
+        return Some(stuck);
+    }
     let (limits, quiet) = (&history.info.limits, now.saturating_sub(history.progress));
     if quiet < micros(limits.stall) || history.still_starting().next().is_some() {
         return None;

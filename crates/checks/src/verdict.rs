@@ -8,6 +8,7 @@ use crate::{call_name, engine, findings, load};
 pub fn judge(history: &History) -> RunResult {
     let mut result = RunResult::unjudged(history);
     (result.findings, result.loads) = (findings(history), load::results(history));
+    result.notes.extend(crate::program::notes(history));
     result.reason = why_inconclusive(history);
     result.notes.extend(engine::notes(history));
     let is_missing = |expectation: &&Expectation| {

@@ -70,6 +70,8 @@ pub struct ProgramSpec {
     pub packages: Vec<String>,
     /// A version such as "3.9", or the path of an interpreter.
     pub python: Option<String>,
+    /// The same for Node.
+    pub node: Option<String>,
     pub downloads: Vec<Download>,
     pub environment: Environment,
 }

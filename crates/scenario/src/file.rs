@@ -156,6 +156,8 @@ section! {
         packages: Vec<String>,
         /// A version such as "3.9", or the path of an interpreter.
         python: String,
+        /// The same for Node: a version such as "20.17", or a path.
+        node_version as "node": String,
         /// Files to download, by the environment variable that tells the program where each is.
         downloads: IndexMap<String, Download>,
         /// Environment variables.

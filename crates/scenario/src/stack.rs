@@ -109,6 +109,7 @@ fn program(keys: file::Program, reader: &mut Reader) -> ProgramSpec {
         main: keys.main,
         packages: keys.packages.unwrap_or_default(),
         python: keys.python,
+        node: keys.node_version,
         downloads: keys
             .downloads
             .into_iter()

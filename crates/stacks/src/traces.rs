@@ -20,9 +20,9 @@ pub fn go(text: &str) -> Option<(Excerpt, Group)> {
 /// Of the traces in other languages, the one that begins last.
 pub fn latest(text: &str) -> Option<Excerpt> {
     let lines: Vec<_> = text.lines().collect();
-    (0..lines.len())
-        .rev()
-        .find_map(|at| rust(&lines[at..]).or_else(|| python(&lines[at..])).or_else(|| node(&lines, at)))
+    (0..lines.len()).rev().find_map(|at| {
+        rust(&lines[at..]).or_else(|| python(&lines[at..])).or_else(|| node(&lines, at)).or_else(|| v8(lines[at]))
+    })
 }
 
 /// The exception and its place, if `text` begins with a Python traceback. Of a chain, the last.
@@ -30,6 +30,16 @@ pub fn python_exception(text: &str) -> Option<(String, Option<String>)> {
     let lines: Vec<_> = text.starts_with(TRACEBACK).then(|| text.lines().collect())?;
     let (shown, site) = (0..lines.len()).rev().find_map(|at| python(&lines[at..]))?;
     Some((shown.into_iter().next()?, site))
+}
+
+/// V8's reason to abort, if this line gives it. The native frames that follow are always the same.
+pub fn v8_fatal_line(line: &str) -> Option<&str> {
+    let is_fatal = ["FATAL ERROR: ", "# Check failed: ", "# Fatal JavaScript "].iter().any(|it| line.starts_with(it));
+    is_fatal.then(|| line.trim_start_matches("# "))
+}
+
+fn v8(line: &str) -> Option<Excerpt> {
+    v8_fatal_line(line).map(|fatal| (vec![fatal.to_owned()], None))
 }
 
 fn rust(lines: &[&str]) -> Option<Excerpt> {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use host::{process::Process, program::Hosting};
+use model::timeline::{EventKind, ProgramEvent};
 use tokio_util::sync::CancellationToken;
 
 use super::{Deployment, Failed, ORGANIZATION, services::Services};
@@ -68,17 +69,11 @@ impl Hosted {
 
     async fn exit(&self, deployment: &Deployment) -> Result<(), Failed> {
         let Some((process, ..)) = self.running.get() else { return Ok(()) };
-        // Once the step has failed for another reason, whatever the program does next is only a consequence.
-        let overstayed = async {
-            deployment.control.stopped.cancelled().await;
-            tokio::time::sleep(deployment.engine.limits.exit).await;
-            process.kill();
-            process.exited().await
-        };
-        let exit = tokio::select! {
-            exit = process.exited() => exit,
-            exit = overstayed => exit,
-        };
+        if deployment.control.stopped.run_until_cancelled(process.exited()).await.is_none() {
+            // The watchdog ends a program that does not exit now.
+            deployment.engine.recorder.record(EventKind::Program(ProgramEvent::StepFailed { process: process.id() }));
+        }
+        let exit = process.exited().await;
         if exit.code == Some(0) { Ok(()) } else { Err(deployment.control.fail("the program failed".into())) }
     }
 }

@@ -25,15 +25,15 @@ pub async fn inspect(process: Process, kind: Kind) {
     let (output, members) = (last_words::last_output(&process), likeliest_first(process.members(), kind));
     let threads = describe(recorder, &members);
     let before = count_evidence();
-    match &process.0.inspector {
-        Some(inspector) => _ = timeout(INSPECTOR_TIMEOUT, inspector.inspect(process.clone(), kind)).await,
-        None => {
-            let (process, members) = (process.clone(), members.clone());
-            _ = spawn_blocking(move || record_stacks(&process, &members, kind)).await;
-        }
+    let has_stacks = match &process.0.inspector {
+        Some(inspector) => timeout(INSPECTOR_TIMEOUT, inspector.inspect(process.clone(), kind)).await == Ok(true),
+        None => false,
+    };
+    if !has_stacks {
+        let (process, members) = (process.clone(), members.clone());
+        _ = spawn_blocking(move || record_stacks(&process, &members, kind)).await;
     }
-    let has_others = process.0.inspector.is_none() && members.len() > 1;
-    if count_evidence() == before || has_others {
+    if !has_stacks && (count_evidence() == before || members.len() > 1) {
         record_threads(recorder, process.id(), threads);
     }
     output.into_iter().for_each(|evidence| recorder.record(EventKind::Evidence(evidence)));

@@ -75,7 +75,8 @@ pub trait Measured: Send + Sync {
 
 /// Knows how to ask a runtime what it is doing, and records the answer as evidence.
 pub trait Inspector: Send + Sync {
-    fn inspect(&self, process: Process, kind: Kind) -> BoxFuture<'static, ()>;
+    /// Tells whether that has shown the process's stacks. If not, they are then read from outside.
+    fn inspect(&self, process: Process, kind: Kind) -> BoxFuture<'static, bool>;
 
     /// Called on another thread when the process has ended by itself, before its exit is recorded.
     fn examine_exit(&self) {}

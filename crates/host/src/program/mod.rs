@@ -1,7 +1,13 @@
 //! Hosts a real Pulumi program on its real SDK, in place of the CLI's language hosts.
 
+/// Files beside the caller's, each with its name.
+macro_rules! embed {
+    ($($name:literal,)*) => { [$(($name, include_str!($name))),*] };
+}
+
 mod go;
 mod install;
+mod interpreter;
 mod node;
 mod probe;
 mod project;
@@ -109,7 +115,8 @@ impl Prepared {
             ("PULUMI_CONFIG", json!(hosting.config).to_string().into()),
             ("PULUMI_CONFIG_SECRET_KEYS", json!(hosting.secret_keys).to_string().into()),
         ];
-        let ours = common.into_iter().chain(command.env).map(|(name, value)| (name.into(), value));
+        let probe = command.probe.as_ref().map(Probe::variable);
+        let ours = common.into_iter().chain(probe).chain(command.env).map(|(name, value)| (name.into(), value));
         let env = ours.chain(self.downloads.clone()).chain(hosting.env).collect();
         let launch = Launch {
             id: hosting.id,
@@ -123,9 +130,11 @@ impl Prepared {
             inspector: command.probe.clone().map(|probe| Arc::new(probe) as _),
         };
         let process = hosting.supervisor.spawn(launch).context("cannot start the program")?;
-        match command.probe {
-            Some(probe) => drop(tokio::spawn(probe.follow(process.clone()))),
-            None => hosting.recorder.record(fingerprint(hosting.id, command.facts)),
+        if !command.facts.is_empty() {
+            hosting.recorder.record(fingerprint(hosting.id, command.facts));
+        }
+        if let Some(probe) = command.probe {
+            tokio::spawn(probe.follow(process.clone()));
         }
         Ok(process)
     }

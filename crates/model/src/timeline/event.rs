@@ -80,6 +80,7 @@ pub enum EventKind {
     Engine(super::EngineEvent),
     Workload(super::WorkloadEvent),
     RuleBroken(Box<super::RuleBreak>),
+    Program(super::ProgramEvent),
     /// A message to the Engine service, other than a debug one.
     Log {
         process: ProcessId,
@@ -268,11 +269,6 @@ pub struct Stuck {
     /// The cores that it got, on average, over the last part of that time.
     pub cores: Option<f64>,
 }
-
-/// The title of the evidence that holds the exception that ended a program.
-pub const FAILURE: &str = "exception";
-/// The title of the evidence that holds the promises that a program left unsettled.
-pub const LEAK: &str = "leaked promises";
 
 /// What a look at a troubled process showed.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -77,6 +77,7 @@ pub struct ProcessRecord {
     pub orphans: Vec<(i32, String)>,
     pub evidence: Vec<Evidence>,
     pub facts: BTreeMap<String, String>,
+    pub program: ProgramRecord,
 }
 
 /// A verdict of the watchdog, with how things stood.
@@ -111,6 +112,7 @@ impl ProcessRecord {
             orphans: Vec::new(),
             evidence: Vec::new(),
             facts: BTreeMap::new(),
+            program: ProgramRecord::default(),
         }
     }
 
@@ -232,6 +234,7 @@ impl History {
             EventKind::Workload(fact) => self.workload.add(fact, self.judged_until.is_none()),
             EventKind::RuleBroken(broken) if self.judged_until.is_none() => self.rule_breaks.add(*broken),
             EventKind::RuleBroken(_) => {}
+            EventKind::Program(event) => self.add_program_event(at, event),
             EventKind::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
             EventKind::Stuck(stuck) => {
                 let open = self.open.values().cloned().collect();
@@ -244,9 +247,10 @@ impl History {
                 });
                 self.progress = at;
             }
-            EventKind::Evidence(evidence) => {
-                self.update(evidence.process, |record| keep(&mut record.evidence, evidence))
-            }
+            EventKind::Evidence(evidence) => self.update(evidence.process, |record| {
+                record.program.take_worded_ending(&evidence);
+                keep(&mut record.evidence, evidence);
+            }),
             EventKind::Fault(finding) if self.judged_until.is_none() => keep(&mut self.faults, *finding),
             EventKind::Fault(_) => {}
             EventKind::Note { text } if self.notes.contains(&text) => {}

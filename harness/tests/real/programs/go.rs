@@ -1,25 +1,15 @@
 use super::*;
-use crate::support::repository;
 
 const SOURCE: &str = include_str!("../fixtures/go/main.go");
 
-/// With the requirements of the CLI that `make tools` builds, the SDK is in Go's build cache already.
-fn module() -> Bench {
-    let bench = Bench::new();
-    for file in ["go.mod", "go.sum"] {
-        bench.write(&format!("app/{file}"), std::fs::read(repository().join("tools/pulumi-cli").join(file)).unwrap());
-    }
-    bench
-}
-
 #[test]
 fn a_thousand_resources_are_healthy() {
-    GO.hosts_a_thousand(module(), SOURCE, &[("sdk", "v3.277.0"), ("runtime", "Go 1.")]);
+    GO.hosts_a_thousand(go_module(), SOURCE, &[("sdk", "v3.277.0"), ("runtime", "Go 1.")]);
 }
 
 #[test]
 fn each_fault_is_explained() {
-    let (bench, own) = (module(), Sdk { program: "runtime: go", ..GO });
+    let (bench, own) = (go_module(), Sdk { program: "runtime: go", ..GO });
     let cases = [
         ("spin", SPIN, "spin", "main.churn"),
         ("block", STALL, "blocked", "main.awaitApproval"),

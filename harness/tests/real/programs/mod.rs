@@ -1,12 +1,13 @@
 //! Programs on the real SDKs: hosting them, and explaining what goes wrong in them.
 
+mod causes;
 mod go;
 mod node;
 mod python;
 
 use serde_json::Value;
 
-use crate::support::{Bench, Ran, assert_has};
+use crate::support::{Bench, Ran, assert_has, repository};
 
 /// An SDK, as a scenario's `program` asks for it. Each is an environment that a cold run has to install, so they are
 /// those of `scenarios/reported` where that will do.
@@ -30,6 +31,18 @@ pub const TYPESCRIPT: Sdk = Sdk {
 pub const GO: Sdk =
     Sdk { file: "main.go", program: "runtime: go, packages: [github.com/pulumi/pulumi/sdk/v3@v3.277.0]" };
 
+/// As tools/build.sh compiles the SDK, so that Go's build cache has it.
+pub const GO_SETTINGS: [(&str, &str); 2] = [("CGO_ENABLED", "0"), ("GOFLAGS", "-trimpath -gcflags=all=-dwarf=false")];
+
+/// With the requirements of the CLI that `make tools` builds, the SDK is in Go's build cache already.
+pub fn go_module() -> Bench {
+    let bench = Bench::new();
+    for file in ["go.mod", "go.sum"] {
+        bench.write(&format!("app/{file}"), std::fs::read(repository().join("tools/pulumi-cli").join(file)).unwrap());
+    }
+    bench
+}
+
 impl Sdk {
     /// Runs `source` with the echo provider as the package `test`. `rest` is more of the scenario.
     pub fn run_in(&self, bench: &Bench, source: &str, rest: &str) -> Ran {
@@ -42,8 +55,7 @@ impl Sdk {
             format!("version: 1\nprogram: {{dir: app, {program}}}\n{providers}\n{steps}\n{rest}"),
         );
         let mut command = bench.command(&["run", "scenario.yaml", "--out", "out"]);
-        // As tools/build.sh compiles the SDK, so that Go's build cache has it.
-        command.env("CGO_ENABLED", "0").env("GOFLAGS", "-trimpath -gcflags=all=-dwarf=false");
+        command.env("PATH", crate::tools::path()).envs(GO_SETTINGS);
         bench.finish(command.output().unwrap())
     }
 

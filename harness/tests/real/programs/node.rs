@@ -212,3 +212,41 @@ fn a_project_runs_on_its_own_node_modules() {
     let events = bench.run(scenario).quiet().events();
     assert!(events.iter().any(|event| event["urn"].as_str().is_some_and(|urn| urn.ends_with("Thing::shop"))));
 }
+
+#[test]
+fn compiling_under_a_module_loader_is_no_spin() {
+    let bench = Bench::new();
+    bench.write("app/package.json", r#"{"type": "module"}"#);
+    // Whether the SDK registers the loader or Node's arguments name it, ours takes four seconds over each file.
+    bench.write(
+        "app/slow.mjs",
+        "export function load(url, context, next) {
+            for (const end = Date.now() + 4000; url.endsWith('.ts') && Date.now() < end; );
+            return next(url, url.endsWith('.ts') ? { ...context, format: 'module' } : context);
+        }",
+    );
+    bench.write("app/part.ts", "export const name = 'one';");
+    let declare = "const { name } = await import('./part.ts');
+        new (await import('@pulumi/pulumi')).CustomResource('test:index:Thing', name, {});";
+    let register = "(await import('node:module')).register('./slow.mjs', import.meta.url);";
+    for (nodeargs, first) in [("", register), ("--loader ./slow.mjs", "")] {
+        let options = format!("{{typescript: false, nodeargs: '{nodeargs}'}}");
+        bench.write("app/Pulumi.yaml", format!("name: shop\nruntime: {{name: nodejs, options: {options}}}"));
+        let ran = NODE.run_in(&bench, &format!("{first}\n{declare}"), "limits: {spin: 2s}");
+        assert_eq!(ran.quiet().first()["resources"], 1);
+    }
+}
+
+#[test]
+fn typescript_runs_as_an_es_module() {
+    let bench = Bench::new();
+    bench.write("app/package.json", r#"{"type": "module"}"#);
+    let source = "import * as pulumi from '@pulumi/pulumi';\nnew pulumi.ComponentResource('test:index:Group', 'one');";
+    TYPESCRIPT.run_in(&bench, source, "limits: {spin: 1s}").quiet();
+}
+
+#[test]
+fn a_version_of_node_that_is_missing_is_inconclusive_and_named() {
+    let ran = Sdk { program: "runtime: nodejs, node: 3.1", ..NODE }.run_in(&Bench::new(), "", "").exits(3);
+    assert_has(&ran.first()["reason"], "nvm install 3.1");
+}

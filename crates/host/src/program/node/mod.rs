@@ -20,16 +20,27 @@ use tempfile::TempDir;
 use super::{
     Command, Host, Hosting,
     install::{self, Packages},
+    interpreter::{Interpreter, NODE},
     probe::Probe,
     project::Project,
 };
 
-const LAUNCHER: [(&str, &str); 5] = [
-    ("launch.cjs", include_str!("launch.cjs")),
-    ("handles.cjs", include_str!("handles.cjs")),
-    ("sampler.cjs", include_str!("sampler.cjs")),
-    ("sdk.cjs", include_str!("sdk.cjs")),
-    ("stack.cjs", include_str!("stack.cjs")),
+pub(super) const FILES: &[(&str, &str)] = &embed![
+    "exceptions.cjs",
+    "folder.cjs",
+    "handles.cjs",
+    "heap.cjs",
+    "hooks.cjs",
+    "launch.cjs",
+    "loader.mjs",
+    "loading.cjs",
+    "outputs.cjs",
+    "preload.cjs",
+    "probe.cjs",
+    "sampler.cjs",
+    "sdk.cjs",
+    "stack.cjs",
+    "values.cjs",
 ];
 
 const RUNNER: &str = "node_modules/@pulumi/pulumi/cmd/run/index.js";
@@ -51,9 +62,7 @@ struct Mirror {
 }
 
 pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -> anyhow::Result<Node> {
-    // A version manager's shim would not work under the program's throwaway home.
-    let mut shim = process::Command::new(install::tool("node", "Node.js 18 or later")?);
-    let node = PathBuf::from(install::output(shim.args(["-p", "process.execPath"]).current_dir(&project.root))?);
+    let Interpreter { path: node, version } = NODE.find(spec.node.as_deref(), &project.root)?;
     let Some(args) = shlex::split(project.options.nodeargs.as_deref().unwrap_or_default()) else {
         bail!(Error::BadInput(format!("{}: `nodeargs` has an open quote", project.root.join("Pulumi.yaml").display())))
     };
@@ -67,9 +76,8 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
     }
 
     let packages = Packages::new(&spec.packages, &project.root)?;
-    let version = install::output(process::Command::new(&node).arg("--version"))?;
-    let installed = cache::folder("node", &packages.key(&version), |folder| {
-        progress(&format!("installing {packages} for Node {}", version.trim_start_matches('v')));
+    let installed = cache::folder("node", &packages.key(&format!("v{version}")), |folder| {
+        progress(&format!("installing {packages} for Node {version}"));
         build(&packages, folder).with_context(|| format!("cannot install {packages}"))
     })?;
     let mirror = Mirror::new(&project.root, installed.join("node_modules"));
@@ -135,7 +143,7 @@ impl Host for Node {
 
     fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {
         let sources = self.mirror.as_ref().map_or(&project.root, |mirror| &mirror.root);
-        let probe = Probe::install(hosting, Runtime::Nodejs, sources.clone(), &LAUNCHER)?;
+        let probe = Probe::install(hosting, Runtime::Nodejs, sources.clone(), FILES)?;
         let mut args: Vec<OsString> = self.args.iter().map(OsString::from).collect();
         args.extend([probe.file("launch.cjs").into(), self.runner.clone().into()]);
         let flags = [

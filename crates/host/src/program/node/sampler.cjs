@@ -1,34 +1,71 @@
-// A worker that reads the main thread's stack, which the inspector can do while the event loop is blocked.
+// A worker that questions the main thread through the inspector, which works even while the event loop is blocked.
 "use strict";
 
 const fs = require("fs");
-const inspector = require("inspector");
 const path = require("path");
+const { workerData: folder } = require("worker_threads");
 
 const POLL_MS = 100;
 const GAP_MS = 5;
+/** An event loop that was inside a function at so many looks in a row is not turning. */
+const LOOKS = 8;
+const PROBE = 'globalThis[Symbol.for("pulumi-stress")]';
+/** The SDK passes these down as it serializes a resource's inputs. */
+const LABEL = 'typeof ctx === "string" ? ctx : typeof label === "string" ? label : ""';
+const MOST_FRAMES_SEARCHED = 30;
 
-// Unlike the profiler's, this stack goes through the program's source maps. Its first two frames are this text's own.
-const READ_STACK = `(({ capture, format }) => format(capture(300).slice(2)))(
-    process.mainModule.require(${JSON.stringify(path.join(__dirname, "stack.cjs"))}))`;
+const isAsked = () => fs.existsSync(path.join(folder, "question"));
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-function sample(session) {
-    session.post("Runtime.evaluate", { expression: READ_STACK, silent: true }, (error, answer) => {
-        if (!error && typeof answer.result.value === "string") {
-            const text = `Stack (most recent call first):\n${answer.result.value}\n`;
-            fs.appendFileSync(path.join(__dirname, "samples.txt"), text);
+/** The resource that the SDK's frames are working on. */
+async function resourceInHand(session, post) {
+    const paused = new Promise((resolve) => session.once("Debugger.paused", ({ params }) => resolve(params)));
+    await post("Debugger.enable");
+    try {
+        await post("Debugger.pause");
+        const { callFrames = [] } = (await Promise.race([paused, sleep(2 * POLL_MS)])) ?? {};
+        for (const { callFrameId } of callFrames.slice(0, MOST_FRAMES_SEARCHED)) {
+            const label = await post("Debugger.evaluateOnCallFrame", { callFrameId, expression: LABEL, silent: true });
+            const [, name, type] = /resource:(.*?)\[([^\]]+:[^\]]+)\]/.exec(label?.result.value) ?? [];
+            if (name) {
+                return { name, type };
+            }
         }
-        setTimeout(sample, GAP_MS, session);
-    });
+    } finally {
+        // This also resumes the program.
+        await post("Debugger.disable");
+    }
 }
 
-let session;
+async function respond() {
+    const session = new (require("inspector").Session)();
+    session.connectToMainThread();
+    const post = (method, params) => new Promise((resolve) => session.post(method, params, (_, it) => resolve(it)));
+    const call = async (expression) =>
+        (await post("Runtime.evaluate", { expression: `${PROBE}.${expression}`, silent: true }))?.result.value;
+    const stacks = [];
+    while (isAsked()) {
+        // The first two frames are those of the question itself.
+        const stack = String(await call("sample()")).split("\n").slice(2).join("\n");
+        fs.appendFileSync(path.join(folder, "samples.txt"), `Stack (most recent call first):\n${stack}\n`);
+        if (stacks.length < LOOKS && stacks.push(stack) === LOOKS) {
+            const isHeld = stacks.every(Boolean);
+            const isSerializing = stacks.some((one) => /\/runtime\/rpc\.[jt]s:/.test(one));
+            const resource = isSerializing ? await resourceInHand(session, post) : undefined;
+            await call(`snapshot(${JSON.stringify(isHeld || resource ? [{ stack, resource, is_synchronous: isHeld }] : [])})`);
+        }
+        await sleep(GAP_MS);
+    }
+    session.disconnect();
+}
 
-// The timer also keeps this thread alive while an answer is due.
-setInterval(() => {
-    if (!session && fs.existsSync(path.join(__dirname, "question"))) {
-        session = new inspector.Session();
-        session.connectToMainThread();
-        sample(session);
+let isResponding = false;
+
+// The timer also keeps this thread alive while a response is due.
+setInterval(async () => {
+    if (!isResponding && isAsked()) {
+        isResponding = true;
+        await respond();
+        isResponding = false;
     }
 }, POLL_MS);

@@ -1,26 +1,56 @@
 // Follows the SDK's registrations and the promises that it tracks, in every copy of it that the program loads.
 "use strict";
 
-const fs = require("fs");
-const Module = require("module");
-const path = require("path");
-const util = require("util");
-const { capture, format } = require("./stack.cjs");
+const exceptions = require("./exceptions.cjs");
+const { around } = require("./hooks.cjs");
+const outputs = require("./outputs.cjs");
+const { capture, formatSites, sitesOf } = require("./stack.cjs");
+const { eventualsIn, isOutput, isPending, isRejected, isResource } = require("./values.cjs");
 
 // A program declares and prepares all its resources before it sends the first. So many promises for each count as
 // progress.
 const PROMISES_PER_RESOURCE = 200;
-const MOST_INPUT_VALUES = 20000;
+/** The harness does not wait long for a report. */
+const MOST_OUTPUTS = 2000;
+const MS_FOR_WAITS = 1000;
 
 /** Each unsettled promise, with the registration during which it was made. */
 const promises = new Map();
-/** By resource. */
+/** By resource, until it has its URN. */
 const registrations = new Map();
 let registering;
+let running = 0;
 let hasReturned = false;
-let pendingApplies = 0;
 let allowance = 0;
 let onProgress = () => {};
+
+class Registration {
+    constructor(resource, rest) {
+        // Arguments have been added over the years, before and after these.
+        const at = rest.findIndex((argument) => typeof argument === "string");
+        const [inputs, options] = rest.slice(at).filter((argument) => typeof argument === "object");
+        this.label = { type: rest[at], name: rest[at + 1] };
+        Object.assign(this, { resource, inputs, options: options ?? {}, made: capture() });
+    }
+
+    /** As the SDK names it in the labels of its promises. */
+    get context() {
+        return `resource:${this.label.name}[${this.label.type}]`;
+    }
+
+    /** Where it was declared. The constructors of its own class and its ancestors say nothing of that. */
+    stack() {
+        if (this.text === undefined) {
+            const classes = new Set();
+            for (let type = this.resource.constructor; type?.name; type = Object.getPrototypeOf(type)) {
+                classes.add(type.name);
+            }
+            const isOwn = (site) => site.isConstructor() && classes.delete(site.getFunctionName());
+            this.text = formatSites(sitesOf(this.made).filter((site) => !isOwn(site)));
+        }
+        return this.text;
+    }
+}
 
 function progress() {
     if (allowance > 0) {
@@ -34,124 +64,61 @@ function watchPromises(exports) {
     exports.debuggablePromise = (promise, context) => {
         progress();
         promises.set(promise, registering);
+        const fail = (thrown) => {
+            exceptions.noteFailed(thrown, { resource: promises.get(promise) });
+            promises.delete(promise);
+        };
         // The SDK handles this promise's rejection too, so no unhandled rejection is hidden.
-        const forget = () => promises.delete(promise) && progress();
-        promise.then(forget, forget);
+        promise.then(() => promises.delete(promise) && progress(), fail);
         return original(promise, context);
     };
 }
 
-function watchRegistrations(exports, method) {
-    const original = exports[method];
-    exports[method] = (resource, ...rest) => {
-        // Arguments have been added over the years, before and after these.
-        const at = rest.findIndex((argument) => typeof argument === "string");
-        const [type, name] = rest.slice(at);
-        const [inputs, options] = rest.slice(at).filter((argument) => typeof argument === "object");
-        allowance += PROMISES_PER_RESOURCE;
-        const outer = registering;
-        registering = { resource, type, name, inputs, options: options ?? {}, made: capture() };
-        registrations.set(resource, registering);
-        try {
-            return original(resource, ...rest);
-        } finally {
-            registering = outer;
-        }
-    };
+function register(original, self, args) {
+    const [resource, ...rest] = args;
+    const outer = registering;
+    allowance += PROMISES_PER_RESOURCE;
+    registering = new Registration(resource, rest);
+    registrations.set(resource, registering);
+    try {
+        return outputs.untracked(original, self, args);
+    } finally {
+        registering = outer;
+        const forget = () => registrations.delete(resource);
+        resource.urn?.promise(true).then(forget, forget);
+    }
 }
 
 /** The SDK does not track the promise of a program that exports an async function. */
-function watchProgram(exports) {
-    const original = exports.runInPulumiStack;
-    exports.runInPulumiStack = (...args) => original(...args).finally(() => (hasReturned = true));
+function runProgram(original, self, args) {
+    // A host of the Automation API runs one program after another.
+    if (running++ === 0 && hasReturned) {
+        [promises, registrations].forEach((map) => map.clear());
+        [exceptions, outputs].forEach((part) => part.forgetAll());
+    }
+    hasReturned = false;
+    const end = () => (hasReturned = --running === 0);
+    const fail = (thrown) => {
+        exceptions.noteHeldBySdk(thrown);
+        throw thrown;
+    };
+    return Reflect.apply(original, self, args).catch(fail).finally(end);
 }
 
-/** Nor that of an `apply` whose result nobody uses, although it may yet declare resources. */
-function watchApplies({ prototype }) {
-    const { apply } = prototype;
-    const settle = () => pendingApplies--;
-    const watched = (callback) => (value) => {
-        const result = callback(value);
-        if (util.types.isPromise(result)) {
-            pendingApplies++;
-            result.then(settle, settle);
-        }
-        return result;
-    };
-    prototype.apply = function (callback, ...rest) {
-        return apply.call(this, watched(callback), ...rest);
-    };
-}
-
-const load = Module.prototype.load;
-Module.prototype.load = function (file) {
-    load.call(this, file);
-    if (file.endsWith("/@pulumi/pulumi/output.js") && this.exports.Output?.prototype?.apply) {
-        watchApplies(this.exports.Output);
-    }
-    if (path.basename(path.dirname(file)) !== "runtime" || !fs.existsSync(path.join(file, "../debuggable.js"))) {
-        return;
-    }
-    if (path.basename(file) === "debuggable.js" && this.exports.debuggablePromise) {
-        watchPromises(this.exports);
-    } else if (path.basename(file) === "resource.js" && this.exports.registerResource) {
-        watchRegistrations(this.exports, "registerResource");
-        watchRegistrations(this.exports, "readResource");
-    } else if (path.basename(file) === "stack.js" && this.exports.runInPulumiStack) {
-        watchProgram(this.exports);
+/** Hears of one of the SDK's modules, when it has been loaded. */
+exports.watch = (name, module) => {
+    if (name === "runtime/debuggable") {
+        watchPromises(module);
+    } else if (name === "runtime/resource") {
+        ["registerResource", "readResource"].forEach((method) => around(module, method, register));
+    } else if (name === "runtime/stack") {
+        around(module, "runInPulumiStack", runProgram);
+    } else if (name === "output") {
+        outputs.watchApplies(module.Output);
+    } else {
+        outputs.watchConstructors(module);
     }
 };
-
-const isPending = (promise) =>
-    util.types.isPromise(promise) && /^Promise \{\s*<pending>/.test(util.inspect(promise, { depth: 0 }));
-const isOutput = (value) => value?.__pulumiOutput === true;
-const isResource = (value) => !isOutput(value) && value?.__pulumiResource === true;
-const labelOf = ({ name, type }) => `resource:${name}[${type}]`;
-
-/** Where a resource was declared. The constructors of its own class and its ancestors say nothing of that. */
-function stackOf(registration) {
-    if (registration.stack === undefined) {
-        const classes = new Set();
-        for (let type = registration.resource.constructor; type?.name; type = Object.getPrototypeOf(type)) {
-            classes.add(type.name);
-        }
-        const isOwn = (site) => site.isConstructor() && classes.delete(site.getFunctionName());
-        registration.stack = format(registration.made.filter((site) => !isOwn(site)));
-    }
-    return registration.stack;
-}
-
-/** The object that a promise has resolved to. Only `inspect` can see it without a turn of the event loop. */
-function valueOf(promise) {
-    let value;
-    const spy = function () {
-        value ??= this === promise ? undefined : this;
-        return this === promise ? this : "";
-    };
-    Object.defineProperty(Object.prototype, util.inspect.custom, { value: spy, configurable: true });
-    try {
-        util.inspect(promise);
-    } finally {
-        delete Object.prototype[util.inspect.custom];
-    }
-    return value;
-}
-
-/** The outputs, pending promises and resources within a value. */
-function eventualsIn(root) {
-    const found = [];
-    const seen = new Set([root]);
-    for (const value of seen) {
-        if (isOutput(value) || isResource(value) || isPending(value)) {
-            found.push(value);
-        } else if (util.types.isPromise(value)) {
-            seen.add(valueOf(value));
-        } else if (typeof value === "object" && value !== null && seen.size < MOST_INPUT_VALUES) {
-            Object.values(value).forEach((member) => typeof member === "object" && seen.add(member));
-        }
-    }
-    return found;
-}
 
 /** To depend on a component is to depend on the custom and remote resources below it. */
 function descendants(component, except) {
@@ -168,53 +135,67 @@ function descendants(component, except) {
 /** What a registration needs before it can be sent. `index` numbers the resources that are not registered. */
 function waitsOf({ resource, inputs, options }, index) {
     const waits = [];
-    const on = (other, why) => index.has(other) && waits.push({ why, on: index.get(other) });
-    const through = (role, root) => {
+    const on = (through, other, component) => {
+        if (index.has(other)) {
+            waits.push({ through, on: { kind: "resource", index: index.get(other), component } });
+        } else if (isResource(other) && isRejected(other.urn?.isKnown)) {
+            waits.push({ through, on: { kind: "failed" } });
+        }
+    };
+    const within = (through, root) => {
         for (const value of eventualsIn(root)) {
-            const sources = isOutput(value) ? [...value.resources()] : isResource(value) ? [value] : [];
-            const isOpen = isResource(value) || isPending(isOutput(value) ? value.isKnown : value);
-            const blocking = isOpen ? sources.filter((source) => index.has(source)) : [];
-            blocking.forEach((source) => on(source, `${role}, which comes from`));
-            if (isOpen && !isResource(value) && blocking.length === 0) {
-                waits.push({ why: `${role}, ${isOutput(value) ? "an output" : "a promise"} that has not resolved` });
+            if (isResource(value)) {
+                on(through, value);
+            } else {
+                waits.push(...outputs.sourcesOf(value, index).map((wait) => ({ through, ...wait })));
             }
-            for (const source of sources) {
-                const why = `${role}, which depends on the component ${source.__name} and so on its child`;
-                descendants(source, resource).forEach((child) => on(child, why));
+            for (const source of isOutput(value) ? value.resources() : isResource(value) ? [value] : []) {
+                descendants(source, resource).forEach((child) => on(through, child, source.__name));
             }
         }
     };
-    [options.provider, ...Object.values(options.providers ?? {})].forEach((provider) => on(provider, "its provider"));
-    on(options.parent, "its parent");
-    through("its `dependsOn`", options.dependsOn);
-    Object.entries(inputs ?? {}).forEach(([key, value]) => through(`its input \`${key}\``, value));
+    [options.provider, ...Object.values(options.providers ?? {})].forEach((provider) => on("provider", provider));
+    on("parent", options.parent);
+    within("depends-on", options.dependsOn);
+    Object.entries(inputs ?? {}).forEach(([input, value]) => within({ input }, value));
     return waits;
+}
+
+/** The unsettled promises, by resource, or else by the stack that the SDK keeps when it debugs leaks. */
+function groupedPromises() {
+    const byContext = new Map([...registrations.values()].map((one) => [one.context, one]));
+    const groups = new Map();
+    for (const [promise, during] of promises) {
+        const label = String(promise._debugCtx);
+        const owner = during ?? byContext.get(/resource:.*\]/.exec(label)?.[0]);
+        const key = owner ?? promise._debugStackTrace;
+        const group = groups.get(key) ?? { resource: owner?.label, stack: owner?.stack() ?? key, labels: [] };
+        group.count = group.labels.push(label);
+        groups.set(key, group);
+    }
+    return [...groups.values()];
 }
 
 exports.onProgress = (listener) => (onProgress = listener);
 
 exports.hasLeaks = () => promises.size > 0;
 
-exports.isSettled = () => hasReturned && promises.size === 0 && pendingApplies === 0;
+exports.isSettled = () => hasReturned && promises.size === 0 && !outputs.isApplying();
 
 exports.unsettled = () => {
-    const byLabel = new Map([...registrations.values()].map((one) => [labelOf(one), one]));
+    const giveUp = performance.now() + MS_FOR_WAITS;
     const contexts = new Set([...promises.keys()].map((promise) => promise._debugCtx));
     const unregistered = [...registrations.values()].filter((one) => isPending(one.resource.urn?.isKnown));
     const index = new Map(unregistered.map((one, at) => [one.resource, at]));
-    const isSent = (one) => contexts.has(`monitor.registerResource(${labelOf(one)})`);
+    const waits = (one) => {
+        if (contexts.has(`monitor.registerResource(${one.context})`)) {
+            return [{ on: { kind: "response" } }];
+        }
+        return performance.now() < giveUp ? waitsOf(one, index) : [];
+    };
     return {
-        resources: unregistered.map((one) => ({
-            name: one.name,
-            type: one.type,
-            stack: stackOf(one),
-            waits: isSent(one) ? [{ why: "the engine's answer" }] : waitsOf(one, index),
-        })),
-        promises: [...promises].map(([promise, during]) => {
-            const what = String(promise._debugCtx);
-            const owner = during ?? byLabel.get(/resource:.*\]/.exec(what)?.[0]);
-            const resource = owner && { name: owner.name, type: owner.type };
-            return { what, resource, stack: (owner ? stackOf(owner) : promise._debugStackTrace) ?? "" };
-        }),
+        resources: unregistered.map((one) => ({ resource: one.label, stack: one.stack(), waits: waits(one) })),
+        promises: groupedPromises(),
+        ...outputs.describe(MOST_OUTPUTS),
     };
 };

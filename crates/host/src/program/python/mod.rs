@@ -1,7 +1,5 @@
 //! Python programs: their virtualenv, and the launcher that the SDK's wheel lacks.
 
-mod interpreter;
-
 use std::{
     env, fs,
     os::unix::fs::PermissionsExt,
@@ -16,18 +14,22 @@ use model::{
 };
 use serde_json::json;
 
-use self::interpreter::Interpreter;
 use super::{
     Command, Host, Hosting,
     install::{self, Packages},
+    interpreter::{Interpreter, PYTHON},
     probe::Probe,
     project::Project,
 };
 
-const LAUNCHER: [(&str, &str); 3] = [
-    ("launch.py", include_str!("launch.py")),
-    ("stress_stacks.py", include_str!("stress_stacks.py")),
-    ("stress_tasks.py", include_str!("stress_tasks.py")),
+pub(super) const FILES: &[(&str, &str)] = &embed![
+    "launch.py",
+    "sitecustomize.py",
+    "stress_exceptions.py",
+    "stress_origins.py",
+    "stress_probe.py",
+    "stress_stacks.py",
+    "stress_waits.py",
 ];
 
 /// What protobuf 4 and later say about code that was generated for protobuf 3.
@@ -48,7 +50,7 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
         })?;
         return Ok(Python(python));
     }
-    let base = Interpreter::find(spec.python.as_deref(), &project.root)?;
+    let base = PYTHON.find(spec.python.as_deref(), &project.root)?;
     let packages = Packages::new(&spec.packages, &project.root)?;
     let key = packages.key(&format!("{} {}", base.path.display(), base.version));
     let folder = cache::folder("python", &key, |folder| {
@@ -64,7 +66,7 @@ fn own_interpreter(spec: &ProgramSpec, project: &Project) -> anyhow::Result<Inte
     let (root, wanted) = (&project.root, spec.python.as_deref());
     let python_of = |virtualenv: &Path| root.join(virtualenv).join("bin/python");
     if wanted.is_some_and(|wanted| wanted.contains('/')) {
-        return Interpreter::find(wanted, root);
+        return PYTHON.find(wanted, root);
     }
     if let Some(virtualenv) = &project.options.virtualenv {
         ensure!(
@@ -72,18 +74,18 @@ fn own_interpreter(spec: &ProgramSpec, project: &Project) -> anyhow::Result<Inte
             "the project's virtualenv {} does not exist: run `pulumi install` there, or list `packages`",
             root.join(virtualenv).display()
         );
-        return Interpreter::at(&python_of(virtualenv), root);
+        return PYTHON.at(&python_of(virtualenv), root);
     }
     if let Some(python) = [".venv", "venv"].iter().map(|name| python_of(name.as_ref())).find(|path| path.exists()) {
-        return Interpreter::at(&python, root);
+        return PYTHON.at(&python, root);
     }
     if project.options.toolchain.as_deref() == Some("poetry") {
         let mut poetry = process::Command::new(install::tool("poetry", "Poetry")?);
         let virtualenv = install::output(poetry.args(["env", "info", "--path"]).current_dir(root));
         let virtualenv = virtualenv.context("the project has no Poetry environment: run `poetry install` there")?;
-        return Interpreter::at(&python_of(virtualenv.as_ref()), root);
+        return PYTHON.at(&python_of(virtualenv.as_ref()), root);
     }
-    Interpreter::find(wanted, root)
+    PYTHON.find(wanted, root)
 }
 
 fn build(base: &Interpreter, packages: &Packages, folder: &Path) -> anyhow::Result<()> {
@@ -145,7 +147,7 @@ impl Host for Python {
             "dry_run": hosting.dry_run,
             "parallel": hosting.parallel,
         });
-        let probe = Probe::install(hosting, Runtime::Python, project.root.clone(), &LAUNCHER)?;
+        let probe = Probe::install(hosting, Runtime::Python, project.root.clone(), FILES)?;
         // With -B, no __pycache__ appears in the user's folder.
         let args = vec!["-u".into(), "-B".into(), probe.file("launch.py").into(), settings.to_string().into()];
         Ok(Command { program: self.0.clone(), args, probe: Some(probe), ..Command::default() })

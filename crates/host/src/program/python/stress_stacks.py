@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import sys
 import threading
 from types import FrameType
@@ -12,6 +11,7 @@ import pulumi
 
 SDK = os.path.dirname(os.path.abspath(pulumi.__file__)) + os.sep
 NOT_THE_PROGRAM = (SDK, os.path.dirname(os.path.abspath(__file__)) + os.sep, "<frozen")
+RUNS_THE_CLI = os.path.join(SDK, "automation", "_cmd.py")
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 # File, line and function.
@@ -20,8 +20,10 @@ Place = Tuple[str, int, str]
 
 @functools.lru_cache(maxsize=None)
 def author(file: str) -> Optional[str]:
-    """Gives "user" or "library"; None for the SDK, the standard library and this launcher."""
+    """Gives "user" or "library"; None for the SDK, the standard library and the launchers."""
     if file.startswith(NOT_THE_PROGRAM):
+        return None
+    if file.endswith("pulumi-language-python-exec"):
         return None
     if "site-packages" in file or "dist-packages" in file:
         return "library"
@@ -42,13 +44,17 @@ def outwards(frame: Optional[FrameType]) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def suspended(coroutine: Any) -> List[FrameType]:
-    """The frames of a coroutine that is waiting, and of those that it awaits."""
-    frames = []
+def awaited(coroutine: Any) -> Iterator[Tuple[Any, FrameType]]:
+    """A coroutine that is waiting, and those that it awaits, each with its frame."""
     while coroutine is not None:
-        frames.append(getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None))
+        frame = getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None)
+        if frame is not None:
+            yield coroutine, frame
         coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
-    return [frame for frame in reversed(frames) if frame is not None]
+
+
+def suspended(coroutine: Any) -> List[FrameType]:
+    return [frame for _, frame in awaited(coroutine)][::-1]
 
 
 def resource_in(frames: Iterable[FrameType]) -> Optional[Dict[str, str]]:
@@ -65,13 +71,14 @@ def resource_in(frames: Iterable[FrameType]) -> Optional[Dict[str, str]]:
 
 
 def threads(main: int) -> List[Dict[str, Any]]:
+    """Each thread but this one, and those that only wait for the CLI on behalf of the Automation API."""
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     found = []
     for ident, innermost in sys._current_frames().items():
-        if ident != threading.get_ident():
-            frames = list(outwards(innermost))
-            what = "the main thread" if ident == main else f"thread {names.get(ident, ident)}"
-            found.append({"what": what, "stack": text(map(place, frames)), "resource": resource_in(frames)})
+        frames = list(outwards(innermost))
+        if ident != threading.get_ident() and all(frame.f_code.co_filename != RUNS_THE_CLI for frame in frames):
+            name = None if ident == main else names.get(ident, str(ident))
+            found.append({"name": name, "stack": text(map(place, frames)), "resource": resource_in(frames)})
     return found
 
 
@@ -79,33 +86,8 @@ def holders(main: int) -> List[Dict[str, Any]]:
     """What an interpreter that is shutting down waits for: threads, or else an exit handler."""
     frames = sys._current_frames()
     alive = {thread.ident: thread for thread in threading.enumerate() if not thread.daemon and thread.ident != main}
-    held = [(f"thread {thread.name}, which is not a daemon", frames.get(ident or 0)) for ident, thread in alive.items()]
+    held = [({"kind": "thread", "name": thread.name}, frames.get(ident or 0)) for ident, thread in alive.items()]
     return [
         {"what": what, "stack": text(map(place, outwards(frame)))}
-        for what, frame in held or [("an exit handler", frames.get(main))]
+        for what, frame in held or [({"kind": "exit-handler"}, frames.get(main))]
     ]
-
-
-def identity(mapping: Dict[Any, Any], kind: Optional[str]) -> str:
-    """What a dictionary calls itself, such as "Service web". `kind` stands in if it gives only a name."""
-    metadata = mapping.get("metadata")
-    name = metadata.get("name") if isinstance(metadata, dict) else mapping.get("name", mapping.get("id"))
-    kind = mapping.get("kind") or mapping.get("type") or (kind if name else None)
-    return " ".join(word for word in (kind, name) if isinstance(word, str))
-
-
-def subject(message: str, frames: List[FrameType]) -> Optional[Dict[str, str]]:
-    """The dictionary, among the failing frames' variables, that has a key which the message quotes."""
-    quoted = re.findall(r"'([^'\s]+)'", message)
-    variables = frames[0].f_locals.values() if frames else ()
-    being_made = next((type(value).__name__ for value in variables if isinstance(value, pulumi.Resource)), None)
-    found = [
-        {"field": field, "variable": variable, "object": identity(value, being_made)}
-        for frame in frames
-        if author(frame.f_code.co_filename)
-        for variable, value in list(frame.f_locals.items())
-        if isinstance(value, dict) and not variable.startswith("__")
-        for field in quoted
-        if field in value
-    ]
-    return max(found, key=lambda one: len(one["object"].split()), default=None)

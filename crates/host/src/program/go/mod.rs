@@ -1,5 +1,7 @@
 //! Go programs. They are built into the cache, and the folder's go.mod is never changed.
 
+mod overlay;
+
 use std::{
     collections::BTreeMap,
     fs,
@@ -8,12 +10,13 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use model::spec::ProgramSpec;
-use serde_json::json;
+use model::spec::{ProgramSpec, Runtime};
 
+pub(super) use self::overlay::stack;
 use super::{
     Command, Host, Hosting,
     install::{self, Packages},
+    probe::Probe,
     project::Project,
 };
 
@@ -42,26 +45,30 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
     ensure!(module.is_some() || is_pinned, "{} has no go.mod: add one, or list {SDK} in `packages`", dir.display());
 
     // Go then reads and writes the go.mod in the cache, and takes the folder for a module even if it has none.
-    let flags = |folder: &Path| {
-        let flags = [("modfile", "go.mod"), ("overlay", "overlay.json")].into_iter().filter(|_| is_pinned);
-        flags.map(|(flag, file)| format!("-{flag}={}", folder.join(file).display())).collect::<Vec<_>>()
+    let flags = |folder: &Path, scratch: &Path, mut overlay: BTreeMap<PathBuf, PathBuf>| {
+        overlay.extend(module.is_none().then(|| (dir.join("go.mod"), folder.join("go.mod"))));
+        fs::write(scratch.join("overlay.json"), serde_json::to_string(&BTreeMap::from([("Replace", overlay)]))?)?;
+        let mut flags = vec![format!("-overlay={}", scratch.join("overlay.json").display())];
+        flags.extend(is_pinned.then(|| format!("-modfile={}", folder.join("go.mod").display())));
+        anyhow::Ok(flags)
     };
     let folder = cache::folder("go", &packages.key(&format!("{}\n{requirements}", dir.display())), |folder| {
         if is_pinned {
             progress(&format!("fetching {packages}"));
             fs::write(folder.join("go.mod"), &requirements)?;
-            let supplied = module.is_none().then(|| (dir.join("go.mod").display().to_string(), folder.join("go.mod")));
-            let replace: BTreeMap<_, _> = supplied.into_iter().collect();
-            fs::write(folder.join("overlay.json"), json!({"Replace": replace}).to_string())?;
-            run("get", &flags(folder), &packages.specs).with_context(|| format!("cannot install {packages}"))?;
+            let flags = flags(folder, folder, BTreeMap::new())?;
+            run("get", &flags, &packages.specs).with_context(|| format!("cannot install {packages}"))?;
         }
         Ok(())
     })?;
     progress(&format!("building {}", dir.display()));
-    let executable = folder.join("program");
+    let (executable, scratch) = (folder.join("program"), tempfile::tempdir()?);
     let mut target = vec!["-buildvcs=false".into(), format!("-o={}", executable.display())];
     target.extend(is_pinned.then(|| "-mod=mod".into()));
-    run("build", &flags(&folder), &target).with_context(|| format!("cannot build {}", dir.display()))?;
+    let build = |overlay| run("build", &flags(&folder, scratch.path(), overlay)?, &target);
+    // An old SDK lacks what the probe calls, and a mistake in the program should be shown in the program's own words.
+    let built = build(overlay::write(dir, scratch.path())?).or_else(|_| build(BTreeMap::new()));
+    built.with_context(|| format!("cannot build {}", dir.display()))?;
     Ok(Go { facts: facts(&executable), executable })
 }
 
@@ -89,6 +96,7 @@ impl Host for Go {
             ("PULUMI_DRY_RUN", hosting.dry_run.to_string().into()),
             ("PULUMI_PARALLEL", hosting.parallel.to_string().into()),
         ];
-        Ok(Command { program: self.executable.clone(), env, facts: self.facts.clone(), ..Command::default() })
+        let probe = Some(Probe::install(hosting, Runtime::Go, project.root.clone(), &[])?);
+        Ok(Command { program: self.executable.clone(), env, probe, facts: self.facts.clone(), ..Command::default() })
     }
 }

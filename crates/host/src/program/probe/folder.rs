@@ -1,0 +1,66 @@
+//! The folder of one process's probe.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use model::Kind;
+use nix::sys::signal::Signal;
+use tokio::time::{Instant, sleep};
+
+use crate::process::Member;
+
+/// Long enough for a hundred samples on a busy machine.
+const SAMPLING: Duration = Duration::from_millis(1200);
+const SAMPLE_GAP: Duration = Duration::from_millis(7);
+/// Within the 3 s that an inspector has.
+const TIMEOUT: Duration = Duration::from_millis(2300);
+
+pub struct Folder {
+    pub pid: i32,
+    path: PathBuf,
+}
+
+impl Folder {
+    pub fn all_in(root: &Path) -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir(root).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some(Self { pid: entry.file_name().to_str()?.parse().ok()?, path: entry.path() }))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.path.join(name).exists()
+    }
+
+    /// Removes a file, and tells whether it was there.
+    pub fn take(&self, name: &str) -> bool {
+        fs::remove_file(self.path.join(name)).is_ok()
+    }
+
+    /// Empty if there is no such file.
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path.join(name)).unwrap_or_default()).into_owned()
+    }
+
+    /// Asks for a snapshot, and gives the probe time to take samples. `python` takes one for each signal.
+    pub async fn ask(&self, kind: Kind, python: Option<&Member>, takes_samples: bool) {
+        _ = fs::write(self.path.join("question"), "");
+        let began = Instant::now();
+        let wait_until = async |limit| {
+            while !self.has("snapshot.json") && began.elapsed() < limit {
+                sleep(SAMPLE_GAP).await;
+            }
+        };
+        while kind == Kind::Spin && takes_samples && began.elapsed() < SAMPLING {
+            python.inspect(|python| python.signal_running_threads(Signal::SIGURG));
+            sleep(SAMPLE_GAP).await;
+        }
+        wait_until(SAMPLING).await;
+        if kind != Kind::Spin && !self.has("snapshot.json") {
+            python.inspect(|python| python.signal(Signal::SIGURG));
+        }
+        wait_until(TIMEOUT).await;
+        self.take("question");
+    }
+}
