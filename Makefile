@@ -46,8 +46,9 @@ test-install: ## Install the last commit from git and from its packages, and try
 fuzz: ## Fuzz each hand-written parser (needs cargo-fuzz); TIME=SECONDS, TARGETS=NAMES
 	tools/fuzz.sh $(or $(TIME),60) $(TARGETS)
 
-reproduce: ## Reproduce each public report, and pass its fixed twin (needs Node and Python 3.9 to 3.11)
-	$(CARGO) run --locked --quiet --bin pulumi-stress -- run scenarios/reported
+reproduce: ## Reproduce each public report, and pass its fixed twin (needs Go, Node, Python 3.9 to 3.11, micromamba)
+	tools/build.sh node20.17 node20.20
+	$(WITH_TOOLS) $(CARGO) run --locked --quiet --bin pulumi-stress -- run scenarios/reported
 
 nightly: ## Run the nightly matrix against the baselines, and write its reports (needs Go and qemu-user)
 	tools/nightly.sh run $(if $(SHARD),--shard $(SHARD))

@@ -1,16 +1,26 @@
 //! Each public report, on the packages that it names. A scenario's `expect` holds what its finding must say.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fs, path::Path};
 
 use serde_json::Value;
 
-use crate::support::{Bench, assert_has, repository};
+use crate::{
+    programs,
+    support::{Bench, assert_has, repository},
+    tools,
+};
 
 /// Runs these scenarios of a report, and gives the runs of each. `kinds` is what they find, in order.
 #[track_caller]
 fn reproduce(report: &str, kinds: &[(&str, &[&str])]) -> BTreeMap<String, Vec<Value>> {
-    let (bench, folder) = (Bench::new(), repository().join("scenarios/reported").join(report));
+    reproduce_in(&repository().join("scenarios/reported").join(report), report, kinds)
+}
+
+#[track_caller]
+fn reproduce_in(folder: &Path, report: &str, kinds: &[(&str, &[&str])]) -> BTreeMap<String, Vec<Value>> {
+    let bench = Bench::new();
     let mut command = bench.command(&["run", "--out", "out"]);
+    command.env("PATH", tools::path()).envs(programs::GO_SETTINGS);
     command.args(kinds.iter().map(|(scenario, _)| folder.join(format!("{scenario}.yaml"))));
     let mut result = bench.finish(command.output().unwrap()).exits(0).result();
     let mut runs = BTreeMap::<_, Vec<Value>>::new();
@@ -85,4 +95,55 @@ fn a_deep_property_fails_to_decode() {
 fn a_late_transform_keeps_node_alive() {
     let runs = reproduce("late-transform", &[("reported", &["keep-alive"]), ("fixed", &[])]);
     assert_eq!(runs["fixed"][0]["resources"], 1);
+}
+
+#[test]
+fn a_hang_after_a_failed_transform_is_a_second_finding() {
+    reproduce("throwing-transform", &[("reported", &["blocked", "error"]), ("fixed", &["error"])]);
+}
+
+#[test]
+fn a_failed_apply_leads_the_hang_that_it_causes() {
+    let runs = reproduce("failed-apply-chain", &[("reported", &["blocked"]), ("fixed", &["error"])]);
+    let blocked = finding(&runs["reported"][0]);
+    assert_eq!(blocked["site"], "__main__.py:9");
+    assert_has(&blocked["message"], r#""retries" (__main__.py:11) waits for an output that an exception has ended"#);
+}
+
+#[test]
+fn an_error_that_the_sdk_never_logs_is_named() {
+    let runs = reproduce("error-lost-behind-log", &[("reported", &["error"]), ("fixed", &["error"])]);
+    assert_eq!(finding(&runs["reported"][0])["site"], "index.js:4");
+}
+
+#[test]
+fn an_overflow_in_the_sdk_is_traced_to_the_output() {
+    let runs = reproduce("circular-output", &[("reported", &["error"]), ("fixed", &["error"])]);
+    assert_eq!(finding(&runs["reported"][0])["site"], "index.js:9");
+}
+
+#[test]
+fn a_spin_in_the_error_printer_names_the_error() {
+    let runs = reproduce("error-printer-spins", &[("reported", &["spin"]), ("fixed", &["error"])]);
+    assert_has(&finding(&runs["reported"][0])["message"], "node:internal/util/inspect");
+}
+
+#[test]
+fn a_program_runs_out_of_heap_at_its_limit() {
+    let runs = reproduce("heap-limit", &[("reported", &["crash"]), ("fixed", &[])]);
+    let message = finding(&runs["reported"][0])["message"].as_str().unwrap();
+    assert!(message.contains("\nFATAL ERROR: ") && !message.contains("v8::internal"), "{message}");
+}
+
+#[test]
+fn a_go_resource_that_waits_for_itself_is_named() {
+    let module = programs::go_module();
+    for file in ["main.go", "reported.yaml", "fixed.yaml"] {
+        let contents = fs::read(repository().join("scenarios/reported/go-remote-parent").join(file)).unwrap();
+        module.write(&format!("app/{file}"), contents);
+    }
+    let runs = reproduce_in(&module.path("app"), "go-remote-parent", &[("reported", &["blocked"]), ("fixed", &[])]);
+    let blocked = finding(&runs["reported"][0]);
+    assert_eq!(blocked["site"], "main.go:26");
+    assert_has(&blocked["message"], "depends on the component cluster and so on its child \"pool\"");
 }
