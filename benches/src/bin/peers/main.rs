@@ -5,6 +5,7 @@
 mod check;
 mod deploy;
 mod measure;
+mod probes;
 mod provider;
 
 use std::env;
@@ -23,12 +24,13 @@ struct Row {
 
 type Part = fn(usize) -> anyhow::Result<Vec<Row>>;
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 6] = [
     ("small", check::small),
     ("crd", check::crd),
     ("cli", deploy::beside_the_cli),
     ("scale", deploy::scale),
     ("idle", deploy::idle),
+    ("probes", probes::cost),
 ];
 
 fn ratio(figure: f64) -> String {
