@@ -1,99 +1,146 @@
-//! Deletes resources in waves, each before all that it needs.
+//! Chooses what a step deletes and what it must keep, and deletes in waves.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashSet},
     sync::Arc,
 };
 
 use futures_util::{StreamExt, stream};
+use indexmap::IndexSet;
 use model::{timeline::EngineEvent, urn::Urn};
 
 use super::{
     Change, Deployment, Failed,
+    graph::Graph,
     hooks::Operation,
-    state::{Origin, State},
+    registrations::Registrations,
+    state::{Snapshot, State},
 };
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum DeleteScope {
+#[derive(Clone, Copy)]
+pub enum DeleteScope<'a> {
     /// After a program: what was replaced, and what it no longer registers.
     Unregistered,
     All,
-    /// After a failure: only what this run made. A failed Delete stops nothing else.
+    /// Only what this run made. A failed Delete stops nothing else.
     Created,
+    /// What this run made, apart from these.
+    CreatedExcept(&'a HashSet<Urn>),
+}
+
+/// What becomes of the resources in a scope.
+#[derive(Default)]
+pub(super) struct DeletePlan {
+    waves: Vec<Vec<Arc<State>>>,
+    /// They are protected, or a resource that must stay needs them.
+    kept: Vec<Arc<State>>,
+}
+
+impl DeletePlan {
+    pub(super) fn new(snapshot: &Snapshot, registrations: &Registrations, scope: DeleteScope) -> Self {
+        let is_in_scope = |state: &State, is_replaced: bool| match scope {
+            DeleteScope::Unregistered => {
+                is_replaced
+                    || !registrations.registered.contains_key(&state.urn)
+                        && !registrations.renamed.contains_key(&state.urn)
+            }
+            DeleteScope::All => true,
+            DeleteScope::Created => snapshot.is_disposable(state),
+            DeleteScope::CreatedExcept(others) => snapshot.is_disposable(state) && !others.contains(&state.urn),
+        };
+        let is_replaced = |at: usize| at >= snapshot.current.len();
+        let mut chosen: Vec<_> =
+            snapshot.all().enumerate().map(|(at, one)| is_in_scope(one, is_replaced(at))).collect();
+        if !chosen.contains(&true) {
+            return Self::default();
+        }
+        let must_stay = |(at, state): &(usize, &Arc<State>)| match scope {
+            // A program may drop the protection and replace the resource in one go.
+            DeleteScope::Unregistered | DeleteScope::All => state.options.protect && chosen[*at] && !is_replaced(*at),
+            _ => snapshot.anchors(state),
+        };
+        let states: Vec<_> = snapshot.all().collect();
+        let graph = Graph::of(&Vec::from_iter(states.iter().map(|state| &***state)));
+        let needed = graph.needed_by(snapshot.all().enumerate().filter(must_stay).map(|(at, _)| at));
+        let kept = (0..states.len()).filter(|&at| needed[at] && std::mem::take(&mut chosen[at]));
+        let kept = kept.map(|at| states[at].clone()).collect();
+        let waves =
+            graph.waves(&chosen).into_iter().map(|wave| wave.into_iter().map(|at| states[at].clone()).collect());
+        Self { waves: waves.collect(), kept }
+    }
+
+    pub(super) fn states(&self) -> impl Iterator<Item = &Arc<State>> {
+        self.waves.iter().flatten()
+    }
+
+    /// Pulumi fails here. We only report it: nobody who hands over a program as it is wants a finding for that.
+    fn kept_event(&self) -> Option<EngineEvent> {
+        let protected = self.kept.iter().filter(|state| state.options.protect).count() as u64;
+        let needed = self.kept.iter().filter(|state| !state.options.protect && state.is_managed()).count() as u64;
+        (protected + needed > 0).then_some(EngineEvent::ProtectedKept { protected, needed })
+    }
 }
 
 impl Deployment {
-    pub async fn delete(self: &Arc<Self>, which: DeleteScope) -> Result<(), Failed> {
-        let to_delete = self.in_scope(which);
+    pub async fn delete(self: &Arc<Self>, scope: DeleteScope<'_>) -> Result<(), Failed> {
+        let plan = {
+            let registrations = self.registrations.lock();
+            DeletePlan::new(&self.engine.snapshot.lock(), &registrations, scope)
+        };
+        plan.kept_event().into_iter().for_each(|event| self.control.record(event));
         if self.preview {
-            self.start_providers_to_delete(&to_delete).await?;
+            self.start_providers_to_delete(&plan).await?;
         }
-        self.delete_these(&to_delete, which).await
+        let in_scope = || plan.states().chain(&plan.kept);
+        let owners: HashSet<&Urn> = in_scope().filter_map(|state| state.options.deleted_with.as_ref()).collect();
+        let owners: HashSet<&Urn> = in_scope().map(|state| &state.urn).filter(|urn| owners.contains(urn)).collect();
+        let mut with_owner = Vec::new();
+        for wave in &plan.waves {
+            let goes_with_owner = |state: &State| state.options.deleted_with.iter().any(|urn| owners.contains(urn));
+            let deletions = wave.iter().map(async |state| {
+                self.control.proceed()?;
+                if goes_with_owner(state) && !self.preview {
+                    self.engine.snapshot.lock().remove(state);
+                } else if !self.preview {
+                    match self.delete_one(state).await {
+                        deleted if matches!(scope, DeleteScope::Created) => deleted?,
+                        deleted => self.control.settle(Some(&state.urn), deleted)?,
+                    }
+                }
+                if state.is_managed() && !self.registrations.lock().replaced.contains(&state.urn) {
+                    self.count(Change::Delete);
+                }
+                Ok::<_, Failed>(goes_with_owner(state).then_some(state))
+            });
+            let mut deletions = stream::iter(deletions).buffer_unordered(self.engine.parallel);
+            while let Some(done) = deletions.next().await {
+                with_owner.extend(done.ok().flatten());
+            }
+        }
+        if !self.preview {
+            let mut snapshot = self.engine.snapshot.lock();
+            snapshot.retain_with_surviving_owners(&with_owner);
+            // What these need depends on their order, which the removals have disturbed.
+            let order: IndexSet<_> = plan.kept.iter().map(|state| &state.urn).collect();
+            if !order.is_empty() {
+                snapshot.reorder(|urn| order.get_index_of(&urn));
+            }
+        }
+        self.control.proceed()
     }
 
     /// A preview deletes nothing, but configures the providers that would.
-    async fn start_providers_to_delete(self: &Arc<Self>, to_delete: &[Arc<State>]) -> Result<(), Failed> {
+    async fn start_providers_to_delete(self: &Arc<Self>, plan: &DeletePlan) -> Result<(), Failed> {
         let references: BTreeSet<_> = {
             let (registrations, snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
             let replaced = registrations.replaced.iter().filter_map(|urn| snapshot.current.get(urn));
-            to_delete
-                .iter()
-                .chain(replaced)
-                .filter(|state| state.is_managed())
-                .filter_map(|state| state.provider.clone())
-                .collect()
+            let managed = plan.states().chain(&plan.kept).chain(replaced).filter(|state| state.is_managed());
+            managed.filter_map(|state| state.provider.clone()).collect()
         };
         for reference in references {
             self.control.settle(None, self.provider(&reference).await)?;
         }
         Ok(())
-    }
-
-    pub async fn delete_these(self: &Arc<Self>, to_delete: &[Arc<State>], which: DeleteScope) -> Result<(), Failed> {
-        let going: HashSet<&str> = to_delete.iter().map(|state| &*state.urn).collect();
-        for wave in waves(to_delete) {
-            let deletions = wave.into_iter().map(async |state| {
-                let is_replaced = self.registrations.lock().replaced.contains(&state.urn);
-                let goes_with_owner = state.options.deleted_with.as_deref().is_some_and(|owner| going.contains(owner));
-                self.control.proceed()?;
-                if goes_with_owner && !self.preview {
-                    self.engine.snapshot.lock().remove(state);
-                } else if !self.preview {
-                    let deleted = self.delete_one(state).await;
-                    if which == DeleteScope::Created {
-                        deleted
-                    } else {
-                        self.control.settle(Some(&state.urn), deleted)
-                    }?;
-                }
-                if state.is_managed() && !is_replaced {
-                    self.count(Change::Delete);
-                }
-                Ok::<_, Failed>(())
-            });
-            stream::iter(deletions).buffer_unordered(self.engine.parallel).count().await;
-        }
-        self.control.proceed()
-    }
-
-    fn in_scope(&self, which: DeleteScope) -> Vec<Arc<State>> {
-        let (registrations, snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
-        let is_in_scope = |state: &&Arc<State>| match which {
-            DeleteScope::Unregistered => {
-                !registrations.registered.contains_key(&state.urn) && !registrations.renamed.contains_key(&state.urn)
-            }
-            DeleteScope::All | DeleteScope::Created => true,
-        };
-        let mut to_delete: Vec<_> =
-            snapshot.current.values().filter(is_in_scope).chain(&snapshot.pending_delete).cloned().collect();
-        to_delete.retain(|state| which != DeleteScope::Created || state.origin != Origin::Imported);
-        if to_delete.iter().any(|state| state.options.protect && state.is_managed()) {
-            // Pulumi would fail here. Nobody who hands over a program as it is wants that, nor their protection undone.
-            self.control.record(EngineEvent::ProtectedKept);
-            to_delete.retain(|state| !(state.options.protect && state.is_managed()));
-        }
-        to_delete
     }
 
     pub(super) async fn delete_one(self: &Arc<Self>, state: &Arc<State>) -> Result<(), Failed> {
@@ -113,87 +160,58 @@ impl Deployment {
     }
 }
 
-/// Each wave holds the resources that nothing in it, or in a later one, needs.
-fn waves(to_delete: &[Arc<State>]) -> Vec<Vec<&Arc<State>>> {
-    // A shared list of dependencies counts as one user of each of its members, for as long as anyone uses the list.
-    let mut list_users: HashMap<*const Urn, usize> = HashMap::new();
-    let mut users: HashMap<&str, usize> = HashMap::new();
-    let mut waiting: HashMap<&str, Vec<&Arc<State>>> = HashMap::new();
-    for state in to_delete {
-        state.direct_needs().for_each(|need| *users.entry(need).or_default() += 1);
-        for list in &state.links.dependencies {
-            let count = list_users.entry(list.as_ptr()).or_default();
-            *count += 1;
-            if *count == 1 {
-                list.iter().for_each(|need| *users.entry(need).or_default() += 1);
-            }
-        }
-    }
-    let mut wave = Vec::new();
-    for state in to_delete.iter().rev() {
-        if users.contains_key(&*state.urn) {
-            waiting.entry(&state.urn).or_default().push(state)
-        } else {
-            wave.push(state)
-        }
-    }
-
-    let (mut waves, mut latest) = (Vec::new(), to_delete.iter().rev());
-    loop {
-        if wave.is_empty() {
-            // A resource and its replacement share a URN, which can close a cycle. The later one goes first.
-            match latest.find_map(|state| waiting.remove(&*state.urn)) {
-                Some(freed) => wave = freed,
-                None => return waves,
-            }
-        }
-        let mut next = Vec::new();
-        for state in &wave {
-            let lists =
-                state.links.dependencies.iter().filter(|list| list_users.get_mut(&list.as_ptr()).is_some_and(release));
-            for need in state.direct_needs().chain(lists.flat_map(|list| list.iter().map(|urn| &**urn))) {
-                if users.get_mut(need).is_some_and(release) {
-                    next.extend(waiting.remove(need).unwrap_or_default());
-                }
-            }
-        }
-        waves.push(std::mem::replace(&mut wave, next));
-    }
-}
-
-/// Whether that was the last user.
-fn release(users: &mut usize) -> bool {
-    *users -= 1;
-    *users == 0
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::state::Links;
+    use crate::engine::state::{Links, Options, Origin};
 
-    type Node<'a> = (&'a str, Option<&'a str>, &'a Arc<[Urn]>);
-
-    fn order(resources: &[Node]) -> Vec<String> {
-        let state = |&(urn, parent, list): &Node| {
-            let links = Links { parent: parent.map(Into::into), dependencies: vec![list.clone()], ..Links::default() };
-            Arc::new(State { urn: urn.into(), links, ..State::default() })
-        };
-        let states: Vec<_> = resources.iter().map(state).collect();
-        waves(&states).iter().map(|wave| wave.iter().map(|state| &*state.urn).collect()).collect()
+    /// Each resource is a name, the one that it depends on, and one of `protect`, `imported`, `existing`, `replaced`.
+    fn plan(resources: &[(&str, &str, &[&str])], scope: DeleteScope) -> String {
+        let mut snapshot = Snapshot::default();
+        for (name, need, traits) in resources {
+            let origins = [("imported", Origin::Imported), ("existing", Origin::Existing)];
+            let state = State {
+                urn: (*name).into(),
+                id: Some(format!("{traits:?}")),
+                provider: Some("provider::id".into()),
+                links: Links { dependencies: vec![[Urn::from(*need)].into()], ..Links::default() },
+                options: Arc::new(Options { protect: traits.contains(&"protect"), ..Options::default() }),
+                origin: origins.iter().find(|(name, _)| traits.contains(name)).map_or(Origin::Created, |found| found.1),
+                ..State::default()
+            };
+            snapshot.restore(Arc::new(state), traits.contains(&"replaced"));
+        }
+        DeletePlan::new(&snapshot, &Registrations::default(), scope).states().map(|state| &*state.urn).collect()
     }
 
     #[test]
-    fn dependents_and_children_go_first() {
-        let (none, both): (Arc<[Urn]>, Arc<[Urn]>) = ([].into(), ["a".into(), "b".into()].into());
-        let resources =
-            [("a", None, &none), ("b", None, &none), ("c", None, &both), ("d", None, &both), ("e", Some("c"), &none)];
-        assert_eq!(order(&resources), ["ed", "c", "ab"]);
+    fn no_scope_takes_a_protected_resource_or_what_it_needs() {
+        let resources: [(_, _, &[_]); 5] =
+            [("a", "", &[]), ("b", "a", &["imported"]), ("c", "b", &["protect"]), ("d", "c", &[]), ("e", "a", &[])];
+        let none = HashSet::new();
+        for scope in
+            [DeleteScope::Unregistered, DeleteScope::All, DeleteScope::Created, DeleteScope::CreatedExcept(&none)]
+        {
+            assert_eq!(plan(&resources, scope), "ed");
+        }
     }
 
     #[test]
-    fn a_cycle_is_broken_at_its_latest_resource() {
-        let (on_a, on_b): (Arc<[Urn]>, Arc<[Urn]>) = (["a".into()].into(), ["b".into()].into());
-        assert_eq!(order(&[("a", None, &on_b), ("b", None, &on_a)]), ["b", "a"]);
+    fn only_the_program_deletes_a_protected_resource_that_it_has_replaced() {
+        let resources: [(_, _, &[_]); 2] = [("a", "", &["protect", "replaced"]), ("a", "", &[])];
+        assert_eq!(plan(&resources, DeleteScope::All), "aa");
+        assert_eq!(plan(&resources, DeleteScope::Created), "a");
+    }
+
+    #[test]
+    fn a_clean_up_spares_what_took_the_place_of_an_existing_resource_and_what_that_needs() {
+        let resources: [(_, _, &[_]); 5] = [
+            ("a", "", &["existing", "replaced"]),
+            ("b", "", &[]),
+            ("a", "b", &[]),
+            ("c", "a", &[]),
+            ("d", "", &["imported"]),
+        ];
+        assert_eq!(plan(&resources, DeleteScope::Created), "c");
     }
 }

@@ -12,6 +12,7 @@ mod declared;
 pub mod delete;
 mod deployment;
 pub mod diff;
+mod graph;
 mod hooks;
 mod hosting;
 mod invoke;
@@ -35,6 +36,7 @@ mod transforms;
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Context;
+use delete::{DeletePlan, DeleteScope};
 pub use deployment::Deployment;
 use host::process::{Sandbox, Supervisor};
 use model::{
@@ -145,19 +147,24 @@ impl Engine {
         found.context("the built-in providers need the pulumi-stress executable: install it on PATH")
     }
 
-    /// Whether the run has made anything that still exists.
-    pub fn has_created(&self) -> bool {
-        self.snapshot.lock().all().any(|state| state.is_managed() && state.origin == Origin::Created)
+    /// Whether a clean-up would find anything to delete.
+    pub fn needs_clean_up(&self) -> bool {
+        !self.due_for_clean_up().is_empty()
+    }
+
+    fn due_for_clean_up(&self) -> Vec<Arc<state::State>> {
+        let plan = DeletePlan::new(&self.snapshot.lock(), &Default::default(), DeleteScope::Created);
+        plan.states().filter(|state| state.is_managed() && !state.options.retain_on_delete).cloned().collect()
     }
 
     /// Puts on the timeline all that the run made and that may still exist. `is_disposable` says that the user wants
     /// none of it kept, even if every step passed.
     pub fn list_leftovers(&self, is_disposable: bool) {
-        let snapshot = &mut *self.snapshot.lock();
         // A scenario that simply ends without a `destroy` wants its resources kept.
         let has_failed = self.recorder.with_history(|history| history.steps.iter().any(|step| step.failed));
-        let unwanted = snapshot.current.values().chain(&snapshot.pending_delete);
-        snapshot.journal.close(unwanted.filter(|_| has_failed || is_disposable));
+        let unwanted = if has_failed || is_disposable { self.due_for_clean_up() } else { Vec::new() };
+        let snapshot = &mut *self.snapshot.lock();
+        snapshot.journal.close(&unwanted);
         let made = snapshot
             .all()
             .chain(&snapshot.retained)

@@ -1,7 +1,7 @@
 //! What a program asks for, and what the engine remembers between steps.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
@@ -10,7 +10,7 @@ use model::urn::{self, Urn};
 use pulumi_stress_proto::{Bag, rpc::HookNames};
 use scenario::Timeouts;
 
-use super::journal::Journal;
+use super::{graph::Graph, journal::Journal};
 
 /// A resource as a program registers it.
 #[derive(Clone, Debug, Default)]
@@ -110,6 +110,8 @@ pub enum Origin {
     Imported,
     /// Only read, and never changed or deleted.
     External,
+    /// From the state that the run started with. Only a step that the user has allowed changes or deletes it.
+    Existing,
 }
 
 impl State {
@@ -122,10 +124,10 @@ impl State {
         self.provider.is_some() && self.origin != Origin::External
     }
 
-    /// The URNs that it needs one by one, apart from the lists in `links.dependencies`.
-    pub fn direct_needs(&self) -> impl Iterator<Item = &str> {
+    /// The URNs that it depends on one by one, apart from its parent and the lists in `links.dependencies`.
+    pub fn direct_dependencies(&self) -> impl Iterator<Item = &str> {
         let inputs = self.links.by_input.values().flatten().map(|urn| &**urn);
-        let owners = self.links.parent.as_deref().into_iter().chain(self.options.deleted_with.as_deref());
+        let owners = self.options.replace_with.iter().map(String::as_str).chain(self.options.deleted_with.as_deref());
         owners.chain(self.provider.as_deref().map(urn::of_reference)).chain(inputs)
     }
 }
@@ -136,25 +138,109 @@ pub struct Snapshot {
     /// After a whole `up`, each comes after all that it needs.
     pub current: IndexMap<Urn, Arc<State>>,
     /// Replaced, and not yet deleted.
-    pub pending_delete: Vec<Arc<State>>,
+    pub pending_delete: PendingDeletes,
     /// A Create was sent, and no response came.
     pub pending_creates: BTreeSet<Urn>,
-    /// Dropped from the stack without a Delete, by `retainOnDelete`.
+    /// Dropped from the stack without a Delete, by `retainOnDelete` or with an owner that stays.
     pub retained: Vec<Arc<State>>,
     pub journal: Journal,
+    /// Every URN that an [`Origin::Existing`] resource has had. What takes the place of one is no more ours than it was.
+    existing: HashSet<Urn>,
+}
+
+/// Replaced resources, by URN. One may be replaced again before it is deleted.
+#[derive(Clone, Default)]
+pub struct PendingDeletes(IndexMap<Urn, Vec<Arc<State>>>);
+
+impl PendingDeletes {
+    pub fn push(&mut self, state: Arc<State>) {
+        self.0.entry(state.urn.clone()).or_default().push(state);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<State>> {
+        self.0.values().flatten()
+    }
+
+    fn of(&self, urn: &str) -> &[Arc<State>] {
+        self.0.get(urn).map_or(&[], Vec::as_slice)
+    }
+
+    fn remove(&mut self, gone: &Arc<State>) {
+        let Some(copies) = self.0.get_mut(&gone.urn) else { return };
+        copies.retain(|state| !Arc::ptr_eq(state, gone));
+        if copies.is_empty() {
+            self.0.swap_remove(&gone.urn);
+        }
+    }
 }
 
 impl Snapshot {
     pub fn all(&self) -> impl Iterator<Item = &Arc<State>> {
-        self.current.values().chain(&self.pending_delete)
+        self.current.values().chain(self.pending_delete.iter())
+    }
+
+    /// Whether the harness may drop it on its own account, as a clean-up or a load does, if nothing [`Self::anchors`] it.
+    pub fn is_disposable(&self, state: &State) -> bool {
+        matches!(state.origin, Origin::Created | Origin::External) && !self.existing.contains(&state.urn)
+    }
+
+    /// Whether the harness must spare not only this resource, but also all that it needs.
+    pub fn anchors(&self, state: &State) -> bool {
+        state.options.protect || self.existing.contains(&state.urn)
+    }
+
+    /// The resources that exist, and that the harness must not delete on its own account.
+    pub fn spared(&self) -> impl Iterator<Item = &Arc<State>> {
+        let anchors = self.all().enumerate().filter(|(_, state)| self.anchors(state)).map(|(at, _)| at);
+        let needed = Graph::of(&Vec::from_iter(self.all().map(|state| &**state))).needed_by(anchors);
+        let is_spared = |(state, is_needed): &(&Arc<State>, bool)| {
+            *is_needed || state.options.retain_on_delete || state.origin != Origin::Created
+        };
+        let spared = self.all().zip(needed).filter(is_spared).map(|(state, _)| state);
+        spared.chain(&self.retained).filter(|state| state.provider.is_some())
     }
 
     pub fn put(&mut self, state: &Arc<State>) {
+        if state.origin == Origin::Existing {
+            self.existing.insert(state.urn.clone());
+        }
         let previous = self.current.insert(state.urn.clone(), state.clone());
         let is_pending_delete = |old: &Arc<State>| {
-            old.id != state.id && self.pending_delete.iter().rev().any(|other| Arc::ptr_eq(old, other))
+            old.id != state.id && self.pending_delete.of(&old.urn).iter().any(|other| Arc::ptr_eq(old, other))
         };
-        self.journal.put(state, previous.filter(|old| !is_pending_delete(old)).as_deref());
+        let previous = previous.filter(|old| !is_pending_delete(old));
+        self.journal.put(state, previous.as_deref(), self.existing.contains(&state.urn));
+    }
+
+    /// Adds a resource that an earlier run left. One that has the same URN becomes a replaced one.
+    pub fn restore(&mut self, state: Arc<State>, is_replaced: bool) {
+        if state.origin == Origin::Existing {
+            self.existing.insert(state.urn.clone());
+        }
+        let replaced = if is_replaced { Some(state) } else { self.current.insert(state.urn.clone(), state) };
+        replaced.into_iter().for_each(|state| self.pending_delete.push(state));
+    }
+
+    /// Writes all resources to a journal that has only just begun.
+    pub fn fill_journal(&mut self) {
+        for state in self.current.values().chain(self.pending_delete.iter()) {
+            self.journal.put(state, None, self.existing.contains(&state.urn));
+        }
+    }
+
+    /// Of resources that were dropped because of their `deletedWith`, dependents first, remembers those whose owner
+    /// was not deleted after all.
+    pub fn retain_with_surviving_owners(&mut self, dropped: &[&Arc<State>]) {
+        if dropped.is_empty() {
+            return;
+        }
+        let mut surviving: HashSet<_> = self.all().chain(&self.retained).map(|state| state.urn.clone()).collect();
+        for &state in dropped.iter().rev() {
+            if state.options.retain_on_delete || state.options.deleted_with.iter().any(|urn| surviving.contains(urn)) {
+                surviving.insert(state.urn.clone());
+                self.retained.push(state.clone());
+            }
+        }
     }
 
     /// Notes that a Create is about to be sent, or that its outcome is known.
@@ -173,8 +259,8 @@ impl Snapshot {
         }
         if self.current.get(&gone.urn).is_some_and(|state| Arc::ptr_eq(state, gone)) {
             self.current.swap_remove(&gone.urn);
-        } else if let Some(at) = self.pending_delete.iter().rposition(|state| Arc::ptr_eq(state, gone)) {
-            self.pending_delete.remove(at);
+        } else {
+            self.pending_delete.remove(gone);
         }
         if self.current.get(&gone.urn).is_none_or(|successor| successor.id != gone.id) {
             self.journal.forget(gone);
@@ -189,10 +275,6 @@ impl Snapshot {
     /// The provider that a reference, `URN::ID`, names.
     pub fn provider(&self, reference: &str) -> Option<&Arc<State>> {
         let (urn, id) = reference.rsplit_once("::")?;
-        self.current
-            .get(urn)
-            .into_iter()
-            .chain(&self.pending_delete)
-            .find(|state| &*state.urn == urn && state.id() == id)
+        self.current.get(urn).into_iter().chain(self.pending_delete.of(urn)).find(|state| state.id() == id)
     }
 }

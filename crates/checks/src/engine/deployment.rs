@@ -4,6 +4,7 @@ use model::{
     Finding, Kind, Method, Severity, seconds,
     text::clipped,
     timeline::{EngineEvent, History, InputFailure},
+    units::counted,
 };
 
 const LISTED_FAILURES: usize = 10;
@@ -71,7 +72,13 @@ pub fn note(history: &History, fact: &EngineEvent) -> Option<String> {
         }
         EngineEvent::HookErrorIgnored { name, error } => format!("the hook {name} failed: {error}"),
         EngineEvent::DebuggerAwaited { message } => format!("waiting for a debugger: {message}"),
-        EngineEvent::ProtectedKept => "protected resources were not deleted".into(),
+        EngineEvent::ProtectedKept { needed: 0, .. } => "protected resources were not deleted".into(),
+        EngineEvent::ProtectedKept { protected: 0, needed } => {
+            format!("kept {} that others need, which this run must not delete", counted(*needed, "resource"))
+        }
+        EngineEvent::ProtectedKept { needed, .. } => {
+            format!("protected resources were not deleted, nor {} that they need", counted(*needed, "resource"))
+        }
         EngineEvent::JournalUnwritable { error } => format!("`cleanup` could not finish for this run: {error}"),
         EngineEvent::JournalKept => "`pulumi-stress cleanup` tries again to delete what is left".into(),
         _ => return None,

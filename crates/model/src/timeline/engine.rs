@@ -33,8 +33,8 @@ pub enum EngineEvent {
     HookErrorIgnored { name: String, error: String },
     /// A process called StartDebugging.
     DebuggerAwaited { message: String },
-    /// Resources were due to be deleted, and are protected.
-    ProtectedKept,
+    /// Of the resources that were due to be deleted, some are protected, and others are needed by one that must stay.
+    ProtectedKept { protected: u64, needed: u64 },
     /// The journal that `cleanup` reads could not be written.
     JournalUnwritable { error: String },
     /// The run ended with resources in its journal.

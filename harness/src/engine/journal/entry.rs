@@ -9,11 +9,11 @@ use model::urn::Urn;
 use prost::{Message, Oneof};
 use scenario::Timeouts;
 
-use crate::engine::state::{Links, Options, State};
+use crate::engine::state::{Links, Options, Origin, State};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {
-    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6, 7")]
     pub what: Option<Change>,
 }
 
@@ -34,6 +34,9 @@ pub enum Change {
     Asked(String),
     #[prost(string, tag = "6")]
     Answered(String),
+    /// A resource that gets no Delete from `cleanup`, and is listed for what it needs. Its bags are left out.
+    #[prost(message, tag = "7")]
+    Spare(Stored),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -68,6 +71,27 @@ pub struct Stored {
     lists: Vec<u32>,
     #[prost(double, optional, tag = "7")]
     timeout: Option<f64>,
+    #[prost(string, optional, tag = "8")]
+    parent: Option<String>,
+    #[prost(string, optional, tag = "9")]
+    deleted_with: Option<String>,
+    #[prost(bool, tag = "10")]
+    protect: bool,
+    #[prost(bool, tag = "11")]
+    retain_on_delete: bool,
+    #[prost(bool, tag = "12")]
+    is_component: bool,
+    #[prost(enumeration = "Owner", tag = "13")]
+    owner: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+enum Owner {
+    Run = 0,
+    /// It was imported or read.
+    Other = 1,
+    /// The stack that the run started from.
+    Stack = 2,
 }
 
 impl Key {
@@ -77,30 +101,58 @@ impl Key {
 }
 
 impl Stored {
-    pub fn of(state: &State, lists: Vec<u32>) -> Self {
+    pub fn of(state: &State, lists: Vec<u32>, is_existing: bool) -> Self {
+        let owner = match state.origin {
+            _ if is_existing => Owner::Stack,
+            Origin::Created => Owner::Run,
+            _ => Owner::Other,
+        };
         Self {
             key: Key::of(state),
             inputs: state.inputs.bytes().clone(),
             outputs: state.outputs.bytes().clone(),
-            provider: state.provider.as_deref().map(Into::into),
-            needs: state.direct_needs().map(Into::into).collect(),
+            provider: state.provider.as_deref().filter(|_| state.is_managed()).map(Into::into),
+            needs: state.direct_dependencies().map(Into::into).collect(),
             lists,
             timeout: state.options.timeouts.delete.map(|timeout| timeout.as_secs_f64()),
+            parent: state.links.parent.as_deref().map(Into::into),
+            deleted_with: state.options.deleted_with.as_deref().map(Into::into),
+            protect: state.options.protect,
+            retain_on_delete: state.options.retain_on_delete,
+            is_component: state.id.is_none(),
+            owner: owner.into(),
         }
     }
 
+    pub fn without_bags(self) -> Self {
+        Self { inputs: Bytes::new(), outputs: Bytes::new(), ..self }
+    }
+
     pub fn into_state(self, lists: &[Arc<[Urn]>]) -> State {
+        let origin = match self.owner() {
+            Owner::Run => Origin::Created,
+            Owner::Other => Origin::Imported,
+            Owner::Stack => Origin::Existing,
+        };
         let shared = self.lists.iter().filter_map(|number| lists.get(*number as usize).cloned());
         let dependencies = shared.chain([self.needs.into_iter().map(Urn::from).collect()]).collect();
         let delete = self.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let options = Options {
+            timeouts: Timeouts { delete, ..Timeouts::default() },
+            protect: self.protect,
+            retain_on_delete: self.retain_on_delete,
+            deleted_with: self.deleted_with.map(Into::into),
+            ..Options::default()
+        };
         State {
             urn: self.key.urn.into(),
-            id: Some(self.key.id),
+            id: (!self.is_component).then_some(self.key.id),
             inputs: self.inputs.into(),
             outputs: self.outputs.into(),
             provider: self.provider.map(Into::into),
-            links: Links { dependencies, ..Links::default() },
-            options: Arc::new(Options { timeouts: Timeouts { delete, ..Timeouts::default() }, ..Options::default() }),
+            links: Links { parent: self.parent.map(Into::into), dependencies, ..Links::default() },
+            options: Arc::new(options),
+            origin,
             ..State::default()
         }
     }

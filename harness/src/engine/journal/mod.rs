@@ -67,31 +67,51 @@ fn is_temporary(spec: &ProviderSpec, tmp: &Path) -> bool {
     }
 }
 
+/// Whether `cleanup` would delete it, unless something needs it.
+fn is_deletable(state: &State) -> bool {
+    state.is_managed() && state.origin == Origin::Created && !state.options.protect && !state.options.retain_on_delete
+}
+
+fn is_stored_alike(a: &State, b: &State) -> bool {
+    // Long lists are shared by many resources, and storing one again costs less than comparing it for each.
+    let is_same_list = |(a, b): (&Arc<[Urn]>, &Arc<[Urn]>)| Arc::ptr_eq(a, b) || a.len() <= 16 && a == b;
+    let (lists, other_lists) = (&a.links.dependencies, &b.links.dependencies);
+    (&a.inputs, &a.outputs, &a.provider, &a.options) == (&b.inputs, &b.outputs, &b.provider, &b.options)
+        && (a.origin, &a.links.parent, &a.links.by_input) == (b.origin, &b.links.parent, &b.links.by_input)
+        && lists.len() == other_lists.len()
+        && lists.iter().zip(other_lists).all(is_same_list)
+}
+
 impl Journal {
+    /// A resource that ends with the run matters only if it is protected, for what it needs.
     fn covers(&self, state: &State) -> bool {
-        let is_ours = state.is_managed() && state.origin == Origin::Created || urn::is_provider(&state.urn);
-        is_ours && !state.options.protect && !state.options.retain_on_delete && self.is_on_for(&state.urn)
+        self.is_on_for(&state.urn) || self.recorder.is_some() && state.options.protect
     }
 
     fn is_on_for(&self, urn: &str) -> bool {
         self.recorder.is_some() && !self.temporary.contains(urn::package_of(urn::type_of(urn)))
     }
 
-    /// `previous` is what the stack held under the same URN, unless that is still to be deleted.
-    pub fn put(&mut self, state: &State, previous: Option<&State>) {
+    /// `previous` is what the stack held under the same URN, unless that is still to be deleted. `is_existing` says
+    /// that the URN is of the state that the run started with.
+    pub fn put(&mut self, state: &State, previous: Option<&State>, is_existing: bool) {
         let is_covered = self.covers(state);
         if let Some(previous) = previous.filter(|previous| self.covers(previous)) {
             if !is_covered || previous.id != state.id {
                 self.forget(previous);
-            } else if (&previous.inputs, &previous.outputs, &previous.provider)
-                == (&state.inputs, &state.outputs, &state.provider)
-            {
+            } else if is_stored_alike(previous, state) {
                 return;
             }
         }
         if is_covered {
             let lists = state.links.dependencies.iter().map(|list| self.number_of(list)).collect();
-            self.append(Change::Put(Stored::of(state, lists)), state.is_managed());
+            let stored = Stored::of(state, lists, is_existing);
+            let may_be_deleted = is_deletable(state) && !is_existing;
+            let needs_bags = may_be_deleted || urn::is_provider(&state.urn);
+            self.append(
+                if needs_bags { Change::Put(stored) } else { Change::Spare(stored.without_bags()) },
+                may_be_deleted,
+            );
         }
     }
 
@@ -141,10 +161,10 @@ impl Journal {
     }
 
     /// Ends the run's journal. It stays only if `unwanted` has something that `cleanup` could delete.
-    pub fn close<'a>(&mut self, mut unwanted: impl Iterator<Item = &'a Arc<State>>) {
+    pub fn close(&mut self, unwanted: &[Arc<State>]) {
         let Some((path, _locked)) = self.file.take() else { return };
         match &self.recorder {
-            Some(recorder) if unwanted.any(|state| state.is_managed() && self.covers(state)) => {
+            Some(recorder) if unwanted.iter().any(|state| self.covers(state)) => {
                 recorder.record(EventKind::Engine(EngineEvent::JournalKept));
             }
             _ => _ = fs::remove_file(path),
@@ -170,15 +190,19 @@ impl Deployment {
     /// Says how this step's providers are started.
     pub(super) fn begin_journal(&self) {
         let (engine, providers) = (&self.engine, &self.stack.providers);
-        let journal = &mut engine.snapshot.lock().journal;
+        let mut snapshot = engine.snapshot.lock();
+        let journal = &mut snapshot.journal;
         if self.preview || journal.has_failed {
             return;
         }
         let temporary = providers.iter().filter(|(_, spec)| is_temporary(spec, engine.sandbox.tmp()));
         journal.temporary = temporary.map(|(package, _)| package.clone()).collect();
-        journal.recorder = Some(engine.recorder.clone());
+        let is_new = journal.recorder.replace(engine.recorder.clone()).is_none();
         let header = engine.recorder.with_history(|history| Header::new(&history.info, &engine.dir, providers));
         journal.append(Change::Header(serde_json::to_string(&header).expect("its keys are text")), false);
+        if is_new {
+            snapshot.fill_journal();
+        }
     }
 
     /// Takes over a journal, and deletes what is in it.
@@ -187,16 +211,13 @@ impl Deployment {
         let Saved { states, uncertain, file, .. } = saved.map_err(|error| self.control.inconclusive(error))?;
         {
             let mut snapshot = self.engine.snapshot.lock();
-            for state in states {
-                let replaced = snapshot.current.insert(state.urn.clone(), state);
-                snapshot.pending_delete.extend(replaced);
-            }
+            states.into_iter().for_each(|state| snapshot.restore(state, false));
             snapshot.pending_creates = uncertain;
             let (recorder, file) = (Some(self.engine.recorder.clone()), Some((path.to_owned(), file)));
             snapshot.journal = Journal { recorder, file, ..Journal::default() };
         }
         self.clean_up().await;
-        if self.engine.has_created() {
+        if self.engine.needs_clean_up() {
             Err(self.control.fail("a resource could not be deleted".into()))
         } else {
             Ok(())

@@ -21,7 +21,7 @@ use super::{
     EXTENSION,
     entry::{Change, Entry},
 };
-use crate::engine::state::State;
+use crate::engine::state::{Origin, State};
 
 /// Which run a journal is of, and how to start its providers.
 #[derive(Serialize, Deserialize)]
@@ -108,8 +108,9 @@ impl Saved {
             match Entry::decode_length_delimited(&mut rest)?.what {
                 Some(Change::Header(json)) => header = Some(json),
                 Some(Change::List(list)) => lists.push(list.urns.into_iter().map(Urn::from).collect()),
-                Some(Change::Put(state)) => _ = stored.insert(state.key.clone(), state),
-                Some(Change::Forget(key)) => _ = stored.swap_remove(&key),
+                Some(Change::Put(state) | Change::Spare(state)) => _ = stored.insert(state.key.clone(), Some(state)),
+                // The others keep their order.
+                Some(Change::Forget(key)) => _ = stored.get_mut(&key).map(Option::take),
                 Some(Change::Asked(urn)) => _ = uncertain.insert(Urn::from(urn)),
                 Some(Change::Answered(urn)) => _ = uncertain.remove(&*urn),
                 None => {}
@@ -117,12 +118,13 @@ impl Saved {
         }
         let header = serde_json::from_str(&header.context("it has no header")?)?;
         file.set_len((length - rest.len()) as u64)?;
-        let states = stored.into_values().map(|state| Arc::new(state.into_state(&lists))).collect();
+        let states = stored.into_values().flatten().map(|state| Arc::new(state.into_state(&lists))).collect();
         Ok(Self { header, states, uncertain, file })
     }
 
-    /// How many resources exist, or may.
+    /// How many resources the run made that exist, or may.
     pub fn resources(&self) -> usize {
-        self.states.iter().filter(|state| state.is_managed()).count() + self.uncertain.len()
+        self.states.iter().filter(|state| state.is_managed() && state.origin == Origin::Created).count()
+            + self.uncertain.len()
     }
 }

@@ -43,7 +43,7 @@ pub async fn run(
                 let deployment = deploy(false, plan.steps.len(), workloads.observers());
                 let done = watchdog.guard(interrupts.second.run_until_cancelled(deployment.clean_up())).await;
                 let closed = watchdog.close(&deployment).await;
-                recorder.record(deployment.summary(!closed || done.flatten().is_none() || engine.has_created()));
+                recorder.record(deployment.summary(!closed || done.flatten().is_none() || engine.needs_clean_up()));
                 watchdog.report();
             }
             break;
@@ -78,5 +78,5 @@ fn is_worth_cleaning_up(engine: &Engine) -> bool {
             .flatten()
             .any(|(_, call)| call.method == Method::Delete)
     });
-    engine.has_created() && !stuck_in_delete
+    engine.needs_clean_up() && !stuck_in_delete
 }

@@ -4,7 +4,7 @@
 mod probes;
 mod progress;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use futures_util::future::LocalBoxFuture;
 use model::{
@@ -116,10 +116,11 @@ impl Tester<'_> {
         let readable = self.progress.resources().into_iter().filter(|one| one.reached.contains(&LifeStage::Refresh));
         let deleted: Vec<_> = readable.filter_map(|resource| Some((self.created(&resource.urn)?, resource))).collect();
         self.deployment.delete(DeleteScope::Created).await?;
-        if self.deployment.engine.has_created() {
+        if self.deployment.engine.needs_clean_up() {
             return Err(self.deployment.control.fail("a resource could not be deleted".into()));
         }
-        for (state, resource) in deleted {
+        let spared: HashSet<_> = self.deployment.engine.snapshot.lock().spared().map(|one| one.urn.clone()).collect();
+        for (state, resource) in deleted.into_iter().filter(|(state, _)| !spared.contains(&state.urn)) {
             self.probe_gone(&resource, &state).await?;
         }
         Ok(())

@@ -24,7 +24,12 @@ use recorder::Recorder;
 use scenario::Load;
 
 use super::{Workload, Workloads};
-use crate::engine::{Deployment, Failed, Observers, delete::DeleteScope, plugin::Plugin, state::Origin};
+use crate::engine::{
+    Deployment, Failed, Observers,
+    delete::DeleteScope,
+    plugin::Plugin,
+    state::{Origin, State},
+};
 
 pub struct LoadTest<'a> {
     step: &'a Load,
@@ -96,13 +101,12 @@ impl StackBefore {
 
     /// Leaves the stack as the step found it. What the step has imported is only forgotten.
     pub async fn restore(self, deployment: &Arc<Deployment>) -> Result<(), Failed> {
-        let added = {
-            let current = &mut deployment.engine.snapshot.lock().current;
-            current.retain(|urn, state| self.0.contains(urn) || state.origin != Origin::Imported);
-            let added = current.values().filter(|state| !self.0.contains(&state.urn));
-            added.filter(|state| !state.options.protect).cloned().collect::<Vec<_>>()
-        };
-        deployment.delete_these(&added, DeleteScope::All).await
+        let deleted = deployment.delete(DeleteScope::CreatedExcept(&self.0)).await;
+        let mut snapshot = deployment.engine.snapshot.lock();
+        // A protected import stays on the stack, so that later steps keep what it needs.
+        let is_forgotten = |state: &State| state.origin == Origin::Imported && !state.options.protect;
+        snapshot.current.retain(|urn, state| self.0.contains(urn) || !is_forgotten(state));
+        deleted
     }
 }
 

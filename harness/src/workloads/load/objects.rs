@@ -1,7 +1,7 @@
 //! The objects that a step creates, updates and deletes. Each is in one call at a time, as under the real engine.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -48,6 +48,8 @@ pub struct ObjectPool<'a> {
     copies: Mutex<usize>,
     /// The type and ID of each object that exists.
     ids: Mutex<HashSet<(String, String)>>,
+    /// Those of the resources that no load may change or delete, each with its URN.
+    spared: HashMap<(String, String), Urn>,
     /// Whether two of them have had the same.
     collided: std::sync::Once,
 }
@@ -88,20 +90,25 @@ impl<'a> ObjectPool<'a> {
         let snapshot = deployment.engine.snapshot.lock();
         let ids = Mutex::new(snapshot.all().filter(|state| state.is_managed()).map(|state| identity(state)).collect());
         let resources = resources.filter(|resource| !resource.is_import).collect();
-        Self { deployment, resources, copies: Mutex::new(0), ids, collided: std::sync::Once::new() }
+        let spared = snapshot.spared().map(|state| (identity(state), state.urn.clone())).collect();
+        Self { deployment, resources, copies: Mutex::new(0), ids, spared, collided: std::sync::Once::new() }
     }
 
     pub fn is_empty(&self) -> bool {
         self.resources.is_empty()
     }
 
-    /// One object for each resource: the resource itself if whether it exists is as `existing` says, or else a copy.
+    /// One object for each resource: the resource itself if whether it exists is as `existing` says and the step may
+    /// change it, or else a copy.
     pub fn idle_objects(&self, existing: bool) -> Result<IdleObjects, Failed> {
         let object = |resource: &&DeclaredResource| {
             let state = self.deployment.engine.snapshot.lock().current.get(&resource.wanted.urn).cloned();
             let (provider, wanted, other) =
                 (resource.provider.clone(), resource.wanted.clone(), resource.updated.clone());
-            match state.is_some() == existing {
+            let is_ours = !wanted.options.protect
+                && !wanted.options.retain_on_delete
+                && state.as_ref().is_none_or(|state| !self.spared.contains_key(&identity(state)));
+            match is_ours && state.is_some() == existing {
                 true => Ok(Object { provider, wanted, other, state, lives: 0 }),
                 false => self.copy_of(resource),
             }
@@ -150,6 +157,13 @@ impl<'a> ObjectPool<'a> {
         let (made, done) = split(made);
         if let Some(Returned { id, outputs, .. }) = made {
             let state = State { id: Some(id), inputs, outputs, unfinished: done.is_err(), ..object.wanted.clone() };
+            if let Some(original) = self.spared.get(&identity(&state)) {
+                let problem = format!(
+                    "Create returned the ID of {original}, which a load must not change or delete; let the provider \
+                     name the resource, or leave it out of the step's `resources`"
+                );
+                return Err(object.failed_call(Method::Create, Failed::Invalid(problem)));
+            }
             if !self.ids.lock().insert(identity(&state)) {
                 self.collided.call_once(|| self.note_collision(&state));
             }
