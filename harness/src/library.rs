@@ -67,9 +67,11 @@ impl Run {
                 executable: self.executable,
             };
             for (variables, _) in cells {
-                runner.run(&scenario, &variables, self.seed)?;
+                let run = runner.run(&scenario, &variables, self.seed)?;
+                runner.folder.store(&run)?;
             }
-            Ok(runner.folder.results)
+            runner.folder.save()?;
+            Ok(runner.folder.results().clone())
         })
     }
 }

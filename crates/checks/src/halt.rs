@@ -1,4 +1,4 @@
-//! Explains the watchdog's verdict: `spin`, `blocked`, `keep-alive` or `deadline`.
+//! Explains why the watchdog ended a step: `spin`, `blocked`, `keep-alive`, `memory` or `deadline`.
 
 use model::{
     Finding, Kind, Method, Micros, Role, micros,
@@ -6,19 +6,36 @@ use model::{
     units,
 };
 
-use super::{call_name, messages};
+use super::{call_name, memory, messages};
 
-/// Only the first verdict counts. Later ones come from shutting down and cleaning up after it.
+/// A busy process that gets less of a core than this has had to share it.
+const WHOLE_CORE: f64 = 0.8;
+
+/// What kind of run is stuck.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setting {
+    Scenario,
+    Watch { logs_starts: bool },
+}
+
+/// Later halts come from shutting down and cleaning up after the first.
 pub fn findings(history: &History) -> Vec<Finding> {
     let is_judged = |halt: &&Halt| history.judged_until.is_none_or(|end| halt.at <= end);
     history.halts.first().filter(is_judged).map(|halt| explain(history, halt)).into_iter().collect()
 }
 
+/// The oldest call that the stuck process is serving, unless that only waits for another.
+pub fn blamed_call(halt: &Halt) -> Option<&CallStart> {
+    halt.owed_by(halt.stuck.process?).map(|(_, call)| call).min_by_key(|call| call.method.waits_for_other_calls())
+}
+
 pub fn explain(history: &History, halt: &Halt) -> Finding {
-    let culprit = halt.stuck.process.and_then(|id| Some((id, history.processes.get(&id)?)));
-    let owed = culprit.and_then(|(id, _)| halt.owed_by(id).min_by_key(|(_, call)| call.method.waits_for_other_calls()));
-    let call = owed.map(|(_, call)| call);
-    let mut finding = Finding::new(halt.stuck.kind, headline(history, halt, culprit.map(|(_, process)| process), call));
+    explain_in(history, halt, Setting::Scenario)
+}
+
+pub fn explain_in(history: &History, halt: &Halt, setting: Setting) -> Finding {
+    let (culprit, call) = (halt.stuck.process.and_then(|id| history.processes.get(&id)), blamed_call(halt));
+    let mut finding = Finding::new(halt.stuck.kind, headline(history, halt, culprit, call));
     if let Some(call) = call {
         finding = finding.during(call);
     }
@@ -29,7 +46,12 @@ pub fn explain(history: &History, halt: &Halt) -> Finding {
     open.sort_by_key(|(_, call)| (Some(call.process) != halt.stuck.process, call.direction == Direction::From));
     let age = |since: Micros| units::time(halt.at.saturating_sub(since));
     if open.is_empty() && halt.stuck.kind != Kind::KeepAlive {
-        finding.add_line("no call is in flight");
+        finding.add_line(match setting {
+            Setting::Watch { logs_starts: false } => {
+                "this CLI is older than 3.207 and logs no calls in flight, so it may be waiting for a provider"
+            }
+            _ => "no call is in flight",
+        });
     }
     finding.add_list(
         "in flight",
@@ -39,21 +61,24 @@ pub fn explain(history: &History, halt: &Halt) -> Finding {
         finding.add_line(format!("last completed: {}, {} earlier", call_name(&last.start), age(last.ended)));
     }
 
-    let Some((_, process)) = culprit else { return finding };
+    let Some(process) = culprit else { return finding };
     if halt.stuck.kind == Kind::Deadline {
         return finding.of(process);
     }
-    if halt.stuck.kind == Kind::Spin {
+    if matches!(halt.stuck.kind, Kind::Spin | Kind::Memory) {
+        let since = if halt.stuck.kind == Kind::Spin { halt.stuck.since } else { 0 };
+        memory::climb(halt, since).into_iter().for_each(|line| finding.add_line(line));
         messages::extremes(&halt.methods).for_each(|line| finding.add_line(line));
     }
     finding = crate::program::explain_stuck(finding.of(process), process, halt.at).with_evidence(process);
     if halt.stuck.kind == Kind::Blocked
         && call.is_some_and(|call| matches!(call.method, Method::Create | Method::Update | Method::Delete))
     {
-        finding.add_line(
+        let limit = if setting == Setting::Scenario { "limits.stall" } else { "--stall" };
+        finding.add_line(format!(
             "A provider that waits for a resource to become ready looks just like this. If that may be so, raise \
-             `limits.stall`, or bound the wait with the resource's `customTimeouts`.",
-        );
+             `{limit}`, or bound the wait with the resource's `customTimeouts`."
+        ));
     }
     finding
 }
@@ -73,16 +98,63 @@ fn headline(history: &History, halt: &Halt, process: Option<&ProcessRecord>, cal
         (None, None, _) => " before its first call".into(),
         _ => String::new(),
     };
-    let is_stopped = process.recent.iter().rfind(|(at, _)| *at <= halt.at).is_some_and(|(_, sample)| sample.stopped);
+    let is_stopped = halt.samples.last().is_some_and(|(_, sample)| sample.stopped);
     match halt.stuck.kind {
-        Kind::Spin => format!(
-            "{name} spins{place}: it has completed nothing for {span}, and wants the CPU all the time ({usage})"
-        ),
+        Kind::Spin => {
+            let is_starved = halt.stuck.cores.is_some_and(|cores| cores < WHOLE_CORE);
+            let why = if is_starved { ", because the machine is busy" } else { "" };
+            format!(
+                "{name} spins{place}: it has completed nothing for {span}, and is using all the CPU it can get \
+                 ({usage}{why})"
+            )
+        }
+        Kind::Memory => memory::headline(&history.info, halt, name, &place),
         Kind::KeepAlive if process.role == Role::Provider => {
             format!("{name} is still alive {span} after Cancel and SIGINT ({usage})")
         }
         Kind::KeepAlive => format!("{name} has had nothing left to do for {span}, but does not exit ({usage})"),
         _ if is_stopped => format!("{name} is stopped by a signal{place}, and nothing has completed for {span}"),
+        _ if process.busy_wait.is_some() && halt.stuck.cores.is_some_and(|cores| cores >= WHOLE_CORE) => {
+            format!("{name} is blocked{place}: nothing has completed for {span}, and it is busy waiting ({usage})")
+        }
         _ => format!("{name} is blocked{place}: nothing has completed for {span}, and it is not busy ({usage})"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::timeline::EventKind;
+
+    use super::*;
+    use crate::invented::*;
+
+    #[test]
+    fn the_call_that_others_wait_for_is_blamed_and_listed_with_the_evidence() {
+        let mut run = Invented::new();
+        let (program, aws) = (run.program(), run.provider("aws"));
+        run.request(program, Method::RegisterResource, "group");
+        run.call(aws, Method::Construct, "group");
+        run.call(aws, Method::Create, "child");
+        run.halt(&[(aws, IDLE)]).evidence(aws, "waiting for the lock", |seen| seen.site = Some("lock.go:7".into()));
+        let found = only(run.findings());
+        assert_says(&found, "aws is blocked in Create: nothing has completed for 60 s");
+        assert_says(&found, "last output:\n  waiting for the lock\nA provider that waits");
+        assert_eq!((found.urn, found.site), (Some(urn_of("child")), Some("lock.go:7".into())));
+    }
+
+    #[test]
+    fn a_spin_says_so_if_it_had_to_share_its_core() {
+        for (cores, text) in [(1.0, "(100% of a core)"), (0.32, "(32% of a core, because the machine is busy)")] {
+            let mut run = Invented::new();
+            let aws = run.provider("aws");
+            assert_says(&only(run.halt(&[(aws, Usage { cores, queued: 1.0 - cores, ..IDLE })]).findings()), text);
+        }
+    }
+
+    #[test]
+    fn what_gets_stuck_after_an_interrupt_is_no_finding() {
+        let mut run = Invented::new();
+        let aws = run.provider("aws");
+        assert_eq!(run.record(EventKind::Interrupted).halt(&[(aws, BUSY)]).kinds(), []);
     }
 }

@@ -1,35 +1,56 @@
-//! Pure functions from a [`History`] to findings. docs/findings.md says how each kind is decided.
+//! All judging: pure functions from a [`History`] to findings and a verdict. docs/findings.md says how each kind is
+//! decided.
 //!
-//! One cause gives one finding: what follows from a crash, a failure or our own kill is not reported again.
+//! One cause gives one finding: what follows from a crash, a failure or our own kill is not reported again. Two causes
+//! give two.
 
 mod bottleneck;
 mod budget;
+mod busy_wait;
 mod calls;
+mod cleanup;
 mod engine;
-pub mod growth;
+mod fuzz;
+mod growth;
 mod halt;
+pub mod identity;
+#[cfg(test)]
+mod invented;
 mod load;
+mod memory;
 mod messages;
+mod operations;
 mod processes;
 mod program;
+pub mod regression;
+pub mod replay;
 mod rules;
+pub mod scaling;
+pub mod search;
+pub mod stall;
+mod steps;
 pub mod stuck;
-pub mod trend;
+mod trend;
 mod verdict;
+mod wording;
 
-pub use halt::explain;
-pub use verdict::{decide, judge};
-
+pub use fuzz::how_to_repeat;
+pub use memory::headroom;
 use model::{
     Finding,
     timeline::{CallStart, History},
 };
+pub use steps::stops_a_step;
+pub use verdict::judge;
 
-/// Everything wrong with a run, errors before warnings.
+/// Everything wrong with a run, errors before warnings. A check gives one finding for each thing that it sees, and
+/// those with the same cause are merged here.
 pub fn findings(history: &History) -> Vec<Finding> {
     let mut found = halt::findings(history);
+    found.extend(stall::findings(history));
     found.extend(processes::crashes(history));
     found.extend(calls::failures(history));
+    found.extend(operations::findings(history));
     let faults = rules::faults(history, &mut found);
     found.extend(faults);
     found.extend(processes::programs(history, &found));
@@ -37,28 +58,24 @@ pub fn findings(history: &History) -> Vec<Finding> {
     found.extend(messages::findings(history));
     found.extend(growth::findings(history));
     found.extend(budget::findings(history));
-    for finding in &mut found {
-        finding.expected = history.info.expect.iter().any(|expectation| expectation.is_met_by(finding));
+    found.extend(busy_wait::findings(history));
+    found.extend(fuzz::findings(history));
+    // These two report what the others have left unexplained.
+    found.extend(steps::findings(history, &found));
+    found.extend(cleanup::findings(history, &found));
+
+    let mark = |finding: &mut Finding| {
+        finding.expected = history.info.expect.iter().any(|expectation| wording::meets(finding, expectation));
+    };
+    // Before merging, so that an expected finding hides no other. And after it, for a text that names the count.
+    found.iter_mut().for_each(mark);
+    let mut found = identity::merged(found);
+    found.iter_mut().filter(|finding| !finding.expected).for_each(mark);
+    if history.is_from_first_release() {
+        found.iter_mut().for_each(|finding| finding.message = wording::as_first_released(&finding.message));
     }
     found.sort_by_key(|finding| finding.severity);
     found
-}
-
-/// Keeps the first of the findings that differ only in their resource, and counts the others.
-fn grouped(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
-    let mut groups = indexmap::IndexMap::new();
-    for finding in findings {
-        let key =
-            (finding.kind, finding.severity, finding.process.clone(), finding.method.clone(), finding.path.clone());
-        groups.entry((key, finding.rule)).or_insert_with(|| (finding, 0)).1 += 1;
-    }
-    let counted = |(mut first, count): (Finding, u64)| {
-        if count > 1 {
-            first.add_line(format!("and {} more like it", count - 1));
-        }
-        first
-    };
-    groups.into_values().map(counted).collect()
 }
 
 /// "Create of urn:…".

@@ -9,15 +9,15 @@ use model::{
 use crate::{bottleneck, growth};
 
 pub fn results(history: &History) -> Vec<LoadResult> {
-    let growth = |course: growth::Course| GrowthResult {
-        process: history.name_of(course.process).into(),
-        not_measured: course.trends.as_ref().err().cloned(),
-        trends: course.trends.unwrap_or_default(),
+    let growth = |provider: growth::ProviderTrends| GrowthResult {
+        process: history.name_of(provider.process).into(),
+        not_measured: provider.trends.as_ref().err().cloned(),
+        trends: provider.trends.unwrap_or_default(),
     };
     let result = |load: &LoadRecord| LoadResult {
         step: load.step,
         stages: load.stages.iter().map(stage_result).collect(),
-        growth: growth::courses(load).into_iter().map(growth).collect(),
+        growth: growth::trends_of(load).into_iter().map(growth).collect(),
     };
     history.loads.iter().filter(|load| !load.stages.is_empty()).map(result).collect()
 }
@@ -44,5 +44,18 @@ fn stage_result(stage: &StageRecord) -> StageResult {
         harness_cpu_seconds: seconds(stage.harness_cpu_us),
         harness_busy: bottleneck::harness_busy(stage),
         harness_was_bottleneck: bottleneck::was_harness_bound(stage),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::growth::tests::loaded;
+
+    #[test]
+    fn a_load_has_its_rate_and_cost_and_says_why_growth_was_not_measured() {
+        let [load] = &results(&loaded(0, [1.0, 64.0]).0.history)[..] else { panic!() };
+        assert_eq!((load.stages[0].calls_per_second, load.stages[0].provider_cpu_seconds), (1_000.0, Some(1.0)));
+        assert_eq!(load.growth[0].not_measured.as_deref(), Some("a ramp never stays at one level"));
     }
 }

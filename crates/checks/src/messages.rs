@@ -31,8 +31,8 @@ impl Extreme<'_> {
 /// In `ORDER`. A schema is no part of a deployment, and is often the largest message by far, so it is left out.
 fn records(methods: &Methods, pick: fn(&Traffic) -> &Option<Record>) -> Vec<Extreme<'_>> {
     let methods = methods.iter().filter(|(method, _)| **method != Method::GetSchema);
-    let parts =
-        methods.flat_map(|(method, stats)| [(method, "request", &stats.request), (method, "answer", &stats.response)]);
+    let parts = methods
+        .flat_map(|(method, stats)| [(method, "request", &stats.request), (method, "response", &stats.response)]);
     let mut records: Vec<_> = parts
         .filter_map(|(method, part, traffic)| Some(Extreme { method, part, record: pick(traffic).as_ref()? }))
         .collect();
@@ -62,7 +62,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
         finding(Kind::MessageSize, &extreme, excess, |shape| &shape.heaviest_path)
     });
     let deep = limits.depth.and_then(|limit| {
-        // State and answers often wrap the value once more, under a path that its author never wrote.
+        // State and responses often wrap the value once more, under a path that its author never wrote.
         let extreme = records(&history.methods, |traffic| &traffic.deepest)
             .into_iter()
             .filter(|extreme| extreme.record.size.depth > limit)
@@ -84,4 +84,36 @@ pub fn extremes(methods: &Methods) -> impl Iterator<Item = String> {
     let deepest =
         deepest.map(|extreme| format!("deepest message: depth {}, {}", extreme.record.size.depth, extreme.name()));
     largest.into_iter().chain(deepest)
+}
+
+#[cfg(test)]
+mod tests {
+    use model::timeline::{Direction, Size};
+
+    use super::*;
+    use crate::invented::*;
+
+    /// Each call sends a request of so many bytes and levels, against limits of 1,000 and 10.
+    fn findings_of(calls: &[(Method, u64, u32)]) -> Vec<(Kind, String)> {
+        let mut run = Invented::new();
+        (run.history.info.limits.message_bytes, run.history.info.limits.depth) = (1_000, Some(10));
+        let aws = run.provider("aws");
+        for &(method, bytes, depth) in calls {
+            let call = run.start_call(aws, Direction::To, method, "a", Size { bytes, depth, shape: None });
+            run.respond(call);
+        }
+        run.findings().into_iter().map(|finding| (finding.kind, finding.method.unwrap())).collect()
+    }
+
+    #[test]
+    fn a_value_that_passes_a_limit_is_reported_once_where_it_first_appears() {
+        let found =
+            findings_of(&[(Method::Delete, 3_000, 13), (Method::Check, 1_001, 11), (Method::Create, 2_000, 12)]);
+        assert_eq!(found, [(Kind::MessageSize, "Check".into()), (Kind::Depth, "Check".into())]);
+    }
+
+    #[test]
+    fn a_message_at_a_limit_is_no_finding_and_neither_is_a_schema() {
+        assert_eq!(findings_of(&[(Method::Check, 1_000, 10), (Method::GetSchema, 9_000, 0)]), []);
+    }
 }

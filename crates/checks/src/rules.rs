@@ -2,8 +2,6 @@
 
 use model::{Finding, Kind, Rule, timeline::History};
 
-use super::grouped;
-
 /// The faults on the timeline. One that only explains a crash in `found` becomes part of that.
 pub fn faults(history: &History, found: &mut [Finding]) -> Vec<Finding> {
     let explains_a_crash = |fault: &Finding, found: &mut [Finding]| {
@@ -15,7 +13,7 @@ pub fn faults(history: &History, found: &mut [Finding]) -> Vec<Finding> {
         (crash.waived, crash.path) = (fault.waived.clone(), fault.path.clone());
         true
     };
-    grouped(recorded(history).filter(|fault| !explains_a_crash(fault, found)))
+    recorded(history).filter(|fault| !explains_a_crash(fault, found)).collect()
 }
 
 /// One finding for each fault on the timeline.

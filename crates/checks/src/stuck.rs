@@ -1,9 +1,11 @@
-//! Decides whether a run is stuck, and who is to blame. The watchdog asks several times a second.
+//! Decides whether a run is stuck, and which process is to blame. The watchdog asks several times a second.
 
 use model::{
-    Kind, Micros, Role, micros,
-    timeline::{Direction, History, ProcessId, ProcessRecord, Stuck},
+    Kind, Method, Micros, Role, micros,
+    timeline::{CallStart, Direction, EventKind, History, ProcessId, ProcessRecord, Stuck},
 };
+
+use crate::memory;
 
 /// A process is busy if it ran or waited to run for this share of the time. A spinner reaches 1 however loaded the
 /// machine is; the margin is for garbage collection and for the kernel's lag in counting.
@@ -46,8 +48,35 @@ fn stretch(process: &ProcessRecord, demand: Option<&Demand>) -> f64 {
 
 pub fn find(history: &History, now: Micros) -> Option<Stuck> {
     let live = || history.processes.iter().filter(|(_, process)| process.is_live());
-    let by_itself = live().find_map(|(id, process)| by_itself(history, *id, process, now));
-    by_itself.or_else(|| blocked(history, now)).or_else(|| overdue(history, now))
+    let is_excused = |id: &ProcessId, stuck: &Stuck| stuck.kind == Kind::Spin && waits_for_us(history, *id);
+    let by_itself = || {
+        live().find_map(|(id, process)| by_itself(history, *id, process, now).filter(|stuck| !is_excused(id, stuck)))
+    };
+    memory::exceeded(history).or_else(by_itself).or_else(|| blocked(history, now)).or_else(|| overdue(history, now))
+}
+
+/// An event for each process that would now count as spinning if it were not waiting for us, unless that is known.
+pub fn busy_waits(history: &History, now: Micros) -> Vec<EventKind> {
+    let unknown = history.processes.iter().filter(|(_, process)| process.is_live() && process.busy_wait.is_none());
+    let waits = unknown.filter_map(|(&process, record)| match by_itself(history, process, record, now)? {
+        Stuck { kind: Kind::Spin, since, cores: Some(cores), .. } if waits_for_us(history, process) => {
+            Some(EventKind::BusyWait { process, since, cores })
+        }
+        _ => None,
+    });
+    waits.collect()
+}
+
+/// Whether a process cannot make progress until we respond to it. If it is serving a call too, then it must have made
+/// its own call since, and another process must be holding that up: otherwise our response may be waiting for its own.
+fn waits_for_us(history: &History, id: ProcessId) -> bool {
+    let newest = |is_meant: &dyn Fn(&CallStart) -> bool| {
+        history.open.values().rev().map(|(_, call)| call).find(|call| is_meant(call)).map(|call| call.call)
+    };
+    let is_served = |call: &CallStart| call.direction == Direction::To && !call.method.waits_for_other_calls();
+    let Some(request) = newest(&|call| call.process == id && call.direction == Direction::From) else { return false };
+    newest(&|call| call.process == id && is_served(call))
+        .is_none_or(|served| request > served && newest(&|call| call.process != id && is_served(call)).is_some())
 }
 
 /// What a process shows whatever the others are doing.
@@ -77,13 +106,14 @@ fn blocked(history: &History, now: Micros) -> Option<Stuck> {
     if quiet < micros(limits.stall) || history.still_starting().next().is_some() {
         return None;
     }
-    // Someone who has only just begun to spin gets the time to be called a spinner.
+    // A process that has only just begun to spin gets the time to be recognised as spinning.
     let may_be_spinning = |process: &ProcessRecord| {
         let stretch = stretch(process, demand(process, now.saturating_sub(micros(limits.spin))).as_ref());
         let grace = micros(limits.stall) as f64 + 2.0 * micros(limits.spin) as f64 * stretch;
         (quiet as f64) < grace && demand(process, now.saturating_sub(MOMENT)).is_some_and(|demand| demand.busy)
     };
-    if history.processes.values().filter(|process| process.is_live()).any(may_be_spinning) {
+    let mut live = history.processes.iter().filter(|(_, process)| process.is_live());
+    if live.any(|(id, process)| may_be_spinning(process) && !waits_for_us(history, *id)) {
         return None;
     }
     let id = holder(history)?;
@@ -91,7 +121,7 @@ fn blocked(history: &History, now: Micros) -> Option<Stuck> {
     Some(Stuck { kind: Kind::Blocked, process: Some(id), since: history.progress, cores })
 }
 
-/// Who everybody is waiting for: the process with the oldest unanswered call, or else the program.
+/// The process that all others are waiting for: the one that is serving the oldest call, or else the program.
 fn holder(history: &History) -> Option<ProcessId> {
     let is_waited_for = |id: &ProcessId| {
         history.processes.get(id).is_some_and(|process| process.is_live() && process.finished.is_none())
@@ -101,8 +131,9 @@ fn holder(history: &History) -> Option<ProcessId> {
         .values()
         .map(|(_, call)| call)
         .filter(|call| call.direction == Direction::To && is_waited_for(&call.process));
-    // These two wait for the calls that they cause.
-    let innermost = owed.min_by_key(|call| call.method.waits_for_other_calls());
+    // A transform or a hook may be waiting for a call of its own.
+    let is_held_up = |call: &CallStart| call.method == Method::Callback && waits_for_us(history, call.process);
+    let innermost = owed.min_by_key(|call| call.method.waits_for_other_calls() || is_held_up(call));
     let with_role = |role| {
         history.processes.iter().find(|(id, process)| process.role == role && is_waited_for(id)).map(|(id, _)| *id)
     };
@@ -121,12 +152,10 @@ fn overdue(history: &History, now: Micros) -> Option<Stuck> {
 
 #[cfg(test)]
 mod tests {
-    use model::{
-        Method,
-        timeline::{CallEnd, CallStart, Event, EventKind, Sample, Size},
-    };
+    use model::timeline::{CallEnd, Event, Sample, Size};
 
     use super::*;
+    use crate::invented::*;
 
     const PROVIDER: ProcessId = ProcessId(0);
     const TICK: Micros = 250_000;
@@ -213,6 +242,61 @@ mod tests {
             first_verdict(2.0, 0.0, |tick| if tick % 20 == 0 { completes(tick) } else { vec![] }),
             (Kind::Deadline, 300)
         );
+    }
+
+    #[test]
+    fn a_program_that_is_busy_while_it_waits_for_us_is_not_blamed_for_the_providers_hang() {
+        for (usage, kind, seconds) in [(IDLE, Kind::Blocked, 60), (BUSY, Kind::Spin, 10)] {
+            let mut run = Invented::new();
+            let (program, aws) = (run.program(), run.provider("aws"));
+            run.request(program, Method::RegisterResource, "a");
+            run.call(aws, Method::Create, "a");
+            let stuck = run.wait_until_stuck(&[(program, BUSY), (aws, usage)]);
+            assert_eq!((stuck.kind, stuck.process, run.history.now / SECOND), (kind, Some(aws), seconds));
+        }
+    }
+
+    #[test]
+    fn a_program_that_stays_busy_after_our_response_spins() {
+        let mut run = Invented::new();
+        let program = run.program();
+        let call = run.request(program, Method::RegisterResource, "a");
+        let stuck = run.wait(30, &[(program, BUSY)]).respond(call).wait_until_stuck(&[(program, BUSY)]);
+        assert_eq!((stuck.kind, run.history.now / SECOND), (Kind::Spin, 40));
+    }
+
+    #[test]
+    fn a_process_that_our_response_waits_for_is_not_excused() {
+        let blamed = |then: &dyn Fn(&mut Invented, ProcessId, ProcessId)| {
+            let mut run = Invented::new();
+            let (program, aws) = (run.program(), run.provider("aws"));
+            run.request(program, Method::RegisterResource, "a");
+            run.call(program, Method::Callback, "a");
+            then(&mut run, program, aws);
+            let stuck = run.wait_until_stuck(&[(program, BUSY), (aws, IDLE)]);
+            (stuck.kind, run.history.now / SECOND)
+        };
+        assert_eq!(blamed(&|_, _, _| {}), (Kind::Spin, 10));
+        assert_eq!(
+            blamed(&|run, program, _| _ = run.request(program, Method::RegisterResource, "b")),
+            (Kind::Spin, 10)
+        );
+        let invokes = |run: &mut Invented, program, aws| {
+            run.request(program, Method::MonitorInvoke, "lookup");
+            run.call(aws, Method::Invoke, "lookup");
+        };
+        assert_eq!(blamed(&invokes), (Kind::Blocked, 60));
+    }
+
+    #[test]
+    fn what_a_process_used_while_the_clock_stood_still_does_not_make_it_busy() {
+        let mut run = Invented::new();
+        let aws = run.provider("aws");
+        run.call(aws, Method::Create, "a");
+        run.wait(12, &[(aws, IDLE)]).record(EventKind::Paused { span: 600 * SECOND });
+        let (_, last) = *run.history.processes[&aws].recent.back().unwrap();
+        run.record(EventKind::Sample(Sample { cpu_us: 30 * SECOND, ..last }));
+        assert_eq!(run.wait_until_stuck(&[(aws, IDLE)]).kind, Kind::Blocked);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What runs on this machine: processes and their stacks, provider plugins and hosted programs.
 
 pub mod machine;
+pub mod memory;
 pub mod open_files;
 pub mod plugin;
 pub mod process;

@@ -15,10 +15,15 @@ pub fn own() -> Machine {
 
 fn own_model() -> Option<String> {
     if cfg!(target_os = "macos") {
-        let answer = Command::new("/usr/sbin/sysctl").args(["-n", "machdep.cpu.brand_string"]).output().ok()?;
-        return Some(String::from_utf8(answer.stdout).ok()?.trim().to_owned()).filter(|model| !model.is_empty());
+        return sysctl("machdep.cpu.brand_string");
     }
     model_in(&fs::read_to_string("/proc/cpuinfo").ok()?)
+}
+
+/// One of the kernel's settings, on macOS.
+pub(crate) fn sysctl(name: &str) -> Option<String> {
+    let output = Command::new("/usr/sbin/sysctl").args(["-n", name]).output().ok()?;
+    Some(String::from_utf8(output.stdout).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// Hypervisors give several generations one name, and Arm gives none, so the numbers count too.

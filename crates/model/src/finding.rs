@@ -33,6 +33,7 @@ pub enum Kind {
     Budget,
     Scaling,
     Regression,
+    Memory,
 }
 
 /// A warning is reported, but fails nothing.
@@ -114,6 +115,14 @@ pub struct Finding {
     /// The reason that the scenario gives for waiving the rule.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waived: Option<String>,
+    /// How many findings with the same cause it stands for, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub count: Option<u64>,
+    /// What must be alike for two findings of one run to be merged. Without it, the message must be.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub cause: Option<String>,
 }
 
 /// How many calls or other examples a message lists before it only counts them.
@@ -135,6 +144,8 @@ impl Finding {
             evidence: Vec::new(),
             rule: None,
             waived: None,
+            count: None,
+            cause: None,
         }
     }
 
@@ -158,6 +169,16 @@ impl Finding {
     #[doc(hidden)]
     pub fn with_method(self, method: impl Into<Option<Method>>) -> Self {
         Self { method: method.into().map(|method| method.to_string()), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_count(self, count: u64) -> Self {
+        Self { count: Some(count).filter(|count| *count > 1), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_cause(self, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
     }
 
     /// Adds what was seen of the process: the lines that matter, and the files with the rest.

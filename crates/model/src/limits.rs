@@ -41,6 +41,9 @@ pub struct Limits {
     pub exit: Duration,
     pub message_bytes: u64,
     pub depth: Option<u32>,
+    /// The most that a process may hold, with its descendants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
 }
 
 impl Default for Limits {
@@ -53,6 +56,7 @@ impl Default for Limits {
             exit: Duration::from_secs(5),
             message_bytes: pulumi_stress_proto::MAX_MESSAGE_BYTES as u64,
             depth: None,
+            memory_bytes: None,
         }
     }
 }

@@ -26,11 +26,13 @@ impl Fold {
         now.saturating_sub(self.interval.since) >= (now / 100).max(1_000_000)
     }
 
-    pub fn add(&mut self, call: &CompletedCall) {
+    /// Adds the call that has just ended. One whose failure the checks will judge is always listed.
+    pub fn add_last(&mut self, history: &History) {
+        let Some(call) = &history.last_completed else { return };
         self.interval.methods.entry(call.start.method).or_default().add(call);
         let latency = |call: &CompletedCall| call.ended.saturating_sub(call.started);
         if call.has_failed() {
-            if self.interval.notable.len() < FAILED_PER_INTERVAL {
+            if self.interval.notable.len() < FAILED_PER_INTERVAL || history.is_judged_failure(call) {
                 self.interval.notable.push(call.clone());
             }
         } else if self.slowest.as_ref().is_none_or(|slowest| latency(call) > latency(slowest)) {

@@ -1,5 +1,6 @@
 //! Records the events of a run as they happen, and reads them back.
 
+mod clock;
 mod fold;
 mod log;
 mod masking;

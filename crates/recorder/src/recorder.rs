@@ -8,7 +8,6 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering},
     },
-    time::Instant,
 };
 
 use bytes::Bytes;
@@ -16,10 +15,10 @@ use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, Carrier, Malformed, Scan};
 use serde_json::Value;
 
-use model::{Method, Micros, micros, timeline::*};
+use model::{Method, Micros, timeline::*};
 use secrets::Secrets;
 
-use crate::{EVENTS_FILE, fold::Fold, masking, writer::Writer};
+use crate::{EVENTS_FILE, clock::Clock, fold::Fold, masking, writer::Writer};
 
 /// Beyond this many calls, a run lists them no longer, but folds them.
 const LISTED_CALLS: u64 = 100_000;
@@ -36,7 +35,7 @@ pub type Measured = (Size, Option<Malformed>);
 pub struct Recorder(Arc<Shared>);
 
 struct Shared {
-    began: Instant,
+    clock: Arc<Clock>,
     folder: PathBuf,
     next_process: AtomicU32,
     secrets: Secrets,
@@ -72,7 +71,7 @@ impl Recorder {
             sampled: HashMap::new(),
         };
         let recorder = Self(Arc::new(Shared {
-            began: Instant::now(),
+            clock: Clock::start()?,
             folder: folder.to_owned(),
             next_process: AtomicU32::new(0),
             secrets,
@@ -83,8 +82,9 @@ impl Recorder {
         Ok(recorder)
     }
 
+    /// The time since the start, without that in which the harness was stopped.
     pub fn now(&self) -> Micros {
-        micros(self.0.began.elapsed())
+        self.0.clock.now()
     }
 
     pub fn new_process_id(&self) -> ProcessId {
@@ -97,7 +97,9 @@ impl Recorder {
     }
 
     pub fn record(&self, what: EventKind) {
-        self.record_at(self.now(), what);
+        let now = self.now();
+        self.0.clock.take_pause().into_iter().for_each(|span| self.record_at(now, EventKind::Paused { span }));
+        self.record_at(now, what);
     }
 
     /// Records something whose time is known from elsewhere, such as a line of Pulumi's own log.
@@ -270,7 +272,9 @@ impl State {
         match (what, &mut self.fold) {
             (EventKind::CallStarted(start), Some(_)) => self.history.start_call(at, start),
             (EventKind::CallEnded(end), Some(fold)) => {
-                self.history.end_call(at, end).into_iter().for_each(|call| fold.add(call))
+                if self.history.end_call(at, end).is_some() {
+                    fold.add_last(&self.history);
+                }
             }
             (what, _) => {
                 if self.is_worth_storing(at, &what) {

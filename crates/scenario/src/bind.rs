@@ -267,6 +267,9 @@ fn shown_variables(reader: &mut Reader) -> Variables {
 }
 
 fn limits(keys: file::Limits, reader: &mut Reader) -> Limits {
+    if keys.memory.as_ref().is_some_and(|bytes| bytes.0 == 0) {
+        reader.report(Mistake::new(keys.node.value_at("memory"), "`memory` must be more than zero"));
+    }
     let default = Limits::default();
     let mut time = |key: &str, given: Option<Duration>, default: Duration| {
         if given.is_some_and(|time| time.is_zero()) {
@@ -283,6 +286,7 @@ fn limits(keys: file::Limits, reader: &mut Reader) -> Limits {
         exit: time("exit", keys.exit, default.exit),
         message_bytes: keys.message_bytes.map_or(default.message_bytes, |bytes| bytes.0),
         depth: keys.depth,
+        memory_bytes: keys.memory.map(|bytes| bytes.0),
     }
 }
 

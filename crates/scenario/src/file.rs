@@ -231,6 +231,8 @@ section! {
         message_bytes: Bytes,
         /// The deepest property bag. Default: none.
         depth: u32,
+        /// The most that a provider or program may hold, with its descendants. Default: together, 80% of what is free.
+        memory: Bytes,
     }
 
     pub struct ExpectKeys {

@@ -15,6 +15,7 @@ mod fault;
 mod file;
 mod function;
 pub mod generate;
+mod limit;
 mod load;
 mod manifest;
 mod matrix;
@@ -39,12 +40,14 @@ pub use discover::discover;
 pub use fault::{Disturbance, Fault};
 pub use file::schema;
 use indexmap::IndexMap;
+pub use limit::Limit;
 pub use load::{Level, Load, Operation, Selection, Stage};
-use model::{Error, Expectation, large_stack};
+use model::{Error, Expectation, ScenarioFile, large_stack};
 pub use pace::Next;
 pub use plan::*;
 pub use quantity::{parse_bytes, parse_duration};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use yaml::{Data, Dialect, Mistake, Mistakes, Node, Numbers, Source, Span};
 
 use self::{bind::Binder, manifest::Network};
@@ -61,6 +64,7 @@ pub struct Scenario {
     root: Node,
     name: String,
     dir: PathBuf,
+    file: Option<ScenarioFile>,
     /// Found while parsing, and reported with the rest.
     mistakes: Vec<Mistake>,
     secret_variables: Vec<String>,
@@ -98,7 +102,8 @@ impl Scenario {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let source = Source::read(&path.display().to_string(), path).map_err(Error::BadInput)?;
-        Self::from_source(source, path.parent().unwrap_or(path))
+        let file = identify(path, &source.text);
+        Ok(Self { file, ..Self::from_source(source, path.parent().unwrap_or(path))? })
     }
 
     /// Reads a scenario whose paths are relative to `dir`. Messages call it `origin`.
@@ -117,12 +122,17 @@ impl Scenario {
         let dir = std::path::absolute(Path::new(".").join(dir))
             .map_err(|error| Error::BadInput(format!("cannot find the folder of {}: {error}", source.origin)))?;
         let secret_variables = secrets::secret_variables(&root, &source.text);
-        Ok(Self { source, root, name, dir: dir.components().collect(), mistakes, secret_variables })
+        Ok(Self { source, root, name, dir: dir.components().collect(), file: None, mistakes, secret_variables })
     }
 
     /// Its `name`, or else its file's.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// None if it was not read from a file.
+    pub fn file(&self) -> Option<&ScenarioFile> {
+        self.file.as_ref()
     }
 
     pub fn description(&self) -> Option<&str> {
@@ -184,6 +194,16 @@ impl Scenario {
         large_stack::run(|| Binder::new(self, network).finish(work))
             .map_err(|error| self.without_secrets(error, variables))
     }
+}
+
+/// The path is the same in every checkout of a repository, and from every working directory.
+fn identify(path: &Path, text: &str) -> Option<ScenarioFile> {
+    let absolute = std::path::absolute(path).ok()?;
+    let absolute = absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?);
+    let checkout = absolute.ancestors().skip(1).find(|folder| folder.join(".git").exists());
+    let path = checkout.and_then(|root| absolute.strip_prefix(root).ok()).unwrap_or(&absolute);
+    // Long enough to tell a few files apart, and too short to confirm a guess at a secret in one.
+    Some(ScenarioFile { path: path.to_string_lossy().into(), digest: hex::encode(&Sha256::digest(text)[..2]) })
 }
 
 /// The root of a file that claims to be a scenario that we can read.

@@ -1,16 +1,19 @@
 //! Finds where, in a list of values, a finding comes or goes.
 
-use std::cell::Cell;
+use std::collections::HashMap;
 
+use checks::{
+    identity::{self, Across},
+    search::main_finding,
+};
 use model::{Error, Finding, Severity, result::RunResult};
 use scenario::{Scenario, Variables};
 use serde_json::Value;
 
-use super::{forgive_missing, main_finding};
-use crate::sources::run::Runner;
+use crate::{sources::run::Runner, store::Conclusion};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
+pub enum Mark {
     Good,
     Bad,
     /// It does not install, or fails in another way.
@@ -19,7 +22,7 @@ pub enum Outcome {
 
 /// Indices into the values.
 #[derive(Debug, PartialEq)]
-pub enum Answer {
+pub enum Boundary {
     /// `before` and `after` differ, and all between them were skipped.
     Change {
         before: usize,
@@ -48,118 +51,201 @@ pub struct Request<'a> {
 pub fn bisect(
     runner: &mut Runner,
     request: &Request,
-    mut each: impl FnMut(&Value, Outcome, &RunResult) -> Result<(), Error>,
-) -> Result<Answer, Error> {
-    let (mut sought, passed_over) = (None::<Finding>, Cell::new(false));
-    let mut test = |index: usize, any_fault: bool| {
-        let value = &request.values[index];
-        let mut variables = request.variables.clone();
-        variables.insert(request.variable.to_owned(), value.clone());
-        for round in 1..=request.repeat {
-            if runner.interrupts.happened() {
-                break;
-            }
-            runner.run(request.scenario, &variables, request.seed.wrapping_add(u64::from(round - 1)))?;
-            let run = runner.folder.results.runs.last_mut().expect("it has just been added");
-            let found = main_finding(run).filter(|found| any_fault || found.expected || !never_started(run, found));
-            passed_over.set(passed_over.get() || found.is_none() && main_finding(run).is_some());
-            sought = sought.take().or(found.cloned());
-            let outcome = classify(run, sought.as_ref());
-            if outcome != Outcome::Good || round == request.repeat {
-                return each(value, outcome, run).map(|()| outcome);
+    mut each: impl FnMut(&Value, Mark, &RunResult) -> Result<(), Error>,
+) -> Result<Boundary, Error> {
+    let mut runs = Runs { runner, request, made: HashMap::new() };
+    let goal = runs.goal()?;
+    let mut earliest_bad = None;
+    let boundary = search(request.values.len(), |index| {
+        for round in 0..request.repeat {
+            let Some(run) = runs.get(index, round)? else { break };
+            let mark = goal.classify(&run);
+            let run = goal.judge(run);
+            runs.runner.folder.store(&run)?;
+            earliest_bad = earliest_bad.or((mark == Mark::Bad).then_some(index));
+            if mark != Mark::Good || round + 1 == request.repeat {
+                return each(&request.values[index], mark, &run).map(|()| mark);
             }
         }
-        Ok(Outcome::Skipped)
-    };
-    let mut answer = search(request.values.len(), |index| test(index, false))?;
-    // A version that does not start is the fault only if there is no other.
-    if passed_over.get() && matches!(answer, Answer::Same { bad: false, .. } | Answer::AllSkipped) {
-        answer = search(request.values.len(), |index| test(index, true))?;
-    }
+        Ok(Mark::Skipped)
+    })?;
     if !runner.interrupts.happened() {
-        let (results, value) = (&mut runner.folder.results, |index: usize| request.values[index].clone());
-        let first_tested = || results.runs.iter().find(|run| run.findings.iter().any(|finding| finding.expected));
-        let earliest_bad = first_tested().and_then(|run| run.variables.get(request.variable)).cloned();
-        (results.first_bad, results.first_fixed) = match answer {
-            Answer::Change { after, fixed: false, .. } => (Some(value(after)), None),
-            Answer::Change { after, fixed: true, .. } => (earliest_bad, Some(value(after))),
-            Answer::Same { first, bad: true } => (Some(value(first)), None),
-            Answer::Same { .. } | Answer::AllSkipped => (Some(Value::Null), None),
+        let value = |index: usize| request.values[index].clone();
+        let (first_bad, first_fixed) = match boundary {
+            Boundary::Change { after, fixed: false, .. } => (Some(value(after)), None),
+            Boundary::Change { after, fixed: true, .. } => (earliest_bad.map(value), Some(value(after))),
+            Boundary::Same { first, bad: true } => (Some(value(first)), None),
+            Boundary::Same { .. } | Boundary::AllSkipped => (Some(Value::Null), None),
         };
+        runner.folder.conclude(Conclusion::Bisection { first_bad, first_fixed })?;
     }
-    Ok(answer)
+    Ok(boundary)
+}
+
+/// Makes each run only once.
+struct Runs<'a> {
+    runner: &'a mut Runner,
+    request: &'a Request<'a>,
+    /// By the index of the value, and the round.
+    made: HashMap<(usize, u32), RunResult>,
+}
+
+impl Runs<'_> {
+    /// None after an interrupt.
+    fn get(&mut self, index: usize, round: u32) -> Result<Option<RunResult>, Error> {
+        if !self.made.contains_key(&(index, round)) && !self.runner.interrupts.happened() {
+            let Request { scenario, variables, variable, values, seed, .. } = self.request;
+            let mut variables = variables.clone();
+            variables.insert((*variable).into(), values[index].clone());
+            let run = self.runner.run(scenario, &variables, seed.wrapping_add(round.into()))?;
+            self.runner.folder.store(&run)?;
+            self.made.insert((index, round), run);
+        }
+        Ok(self.made.get(&(index, round)).cloned())
+    }
+
+    /// Tries the outermost values that can be tested, to learn what to look for.
+    fn goal(&mut self) -> Result<Goal, Error> {
+        let (mut ends, mut failed_starts) = (Vec::new(), Vec::new());
+        let all = 0..self.request.values.len();
+        for indices in [Vec::from_iter(all.clone()), Vec::from_iter(all.rev())] {
+            for index in indices {
+                let Some(run) = self.first_with_a_finding(index)? else { break };
+                match main_finding(&run) {
+                    Some(found) if !found.expected && never_started(&run, found) => failed_starts.push(found.clone()),
+                    None if run.reason.is_some() => {}
+                    _ => {
+                        ends.push(run);
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(Goal::between(&ends, failed_starts.first()))
+    }
+
+    /// Or else the value's last run.
+    fn first_with_a_finding(&mut self, index: usize) -> Result<Option<RunResult>, Error> {
+        for round in 0..self.request.repeat - 1 {
+            let run = self.get(index, round)?;
+            if run.as_ref().is_none_or(|run| main_finding(run).is_some() || run.reason.is_some()) {
+                return Ok(run);
+            }
+        }
+        self.get(index, self.request.repeat - 1)
+    }
+}
+
+/// What makes a value bad.
+#[derive(Debug, Default)]
+struct Goal {
+    /// None for all that the scenario expects.
+    sought: Option<Finding>,
+    /// Whether that is a failure to start.
+    is_failed_start: bool,
+    /// What both ends have, and so says nothing about a value.
+    shared: Vec<Finding>,
+}
+
+impl Goal {
+    fn between(ends: &[RunResult], failed_start: Option<&Finding>) -> Self {
+        let is_in_both = |found: &&Finding| ends.iter().all(|run| errors(run).any(|other| is_same(found, other)));
+        let (shared, differing): (Vec<_>, Vec<_>) = ends.iter().flat_map(errors).partition(is_in_both);
+        let expects = ends.iter().any(|run| !run.missing.is_empty() || run.findings.iter().any(|found| found.expected));
+        let sought = differing.first().or(shared.first()).copied().filter(|_| !expects);
+        // A version that does not start is the fault only if there is no other.
+        let failed_start = failed_start.filter(|_| sought.is_none() && !expects);
+        let (sought, shared) = (sought.or(failed_start).cloned(), shared.into_iter().cloned().collect());
+        Self { sought, is_failed_start: failed_start.is_some(), shared }
+    }
+
+    fn is_sought(&self, run: &RunResult, finding: &Finding) -> bool {
+        self.sought.as_ref().is_some_and(|sought| is_same(sought, finding))
+            && finding.severity == Severity::Error
+            && never_started(run, finding) == self.is_failed_start
+    }
+
+    fn is_shared(&self, finding: &Finding) -> bool {
+        self.shared.iter().any(|shared| is_same(shared, finding))
+    }
+
+    fn classify(&self, run: &RunResult) -> Mark {
+        let is_as_expected = run.missing.is_empty() && run.findings.iter().any(|finding| finding.expected);
+        if is_as_expected || run.findings.iter().any(|finding| self.is_sought(run, finding)) {
+            Mark::Bad
+        } else if run.reason.is_some() || errors(run).any(|finding| !finding.expected && !self.is_shared(finding)) {
+            Mark::Skipped
+        } else {
+            Mark::Good
+        }
+    }
+
+    fn judge(&self, run: RunResult) -> RunResult {
+        checks::search::judge(run.clone(), |finding| self.is_sought(&run, finding))
+    }
+}
+
+fn errors(run: &RunResult) -> impl Iterator<Item = &Finding> {
+    run.findings.iter().filter(|finding| finding.severity == Severity::Error)
+}
+
+fn is_same(a: &Finding, b: &Finding) -> bool {
+    identity::is_same(a, b, Across::Versions)
 }
 
 fn never_started(run: &RunResult, finding: &Finding) -> bool {
     run.processes.iter().any(|process| Some(&process.name) == finding.process.as_ref() && process.startup_ms.is_none())
 }
 
-/// Lines move from one version to the next, so only the kind and the process, and the scenario's `expect`, must match.
-fn classify(run: &mut RunResult, sought: Option<&Finding>) -> Outcome {
-    for finding in &mut run.findings {
-        finding.expected |= sought.is_some_and(|sought| {
-            !sought.expected && (sought.kind, &sought.process) == (finding.kind, &finding.process)
-        });
-    }
-    forgive_missing(run);
-    if run.findings.iter().any(|finding| finding.expected) {
-        Outcome::Bad
-    } else if run.reason.is_some() || run.findings.iter().any(|finding| finding.severity == Severity::Error) {
-        Outcome::Skipped
-    } else {
-        Outcome::Good
-    }
-}
-
-fn search(count: usize, mut test: impl FnMut(usize) -> Result<Outcome, Error>) -> Result<Answer, Error> {
+fn search(count: usize, mut test: impl FnMut(usize) -> Result<Mark, Error>) -> Result<Boundary, Error> {
     let mut open: std::collections::VecDeque<_> = (0..count).collect();
     let mut first_testable = |next: &mut dyn FnMut() -> Option<usize>| -> Result<_, Error> {
         while let Some(index) = next() {
             match test(index)? {
-                Outcome::Skipped => {}
-                outcome => return Ok(Some((index, outcome == Outcome::Bad))),
+                Mark::Skipped => {}
+                mark => return Ok(Some((index, mark == Mark::Bad))),
             }
         }
         Ok(None)
     };
     let Some((mut before, starts_bad)) = first_testable(&mut || open.pop_front())? else {
-        return Ok(Answer::AllSkipped);
+        return Ok(Boundary::AllSkipped);
     };
     let Some((mut after, _)) = first_testable(&mut || open.pop_back())?.filter(|(_, bad)| *bad != starts_bad) else {
-        return Ok(Answer::Same { first: before, bad: starts_bad });
+        return Ok(Boundary::Same { first: before, bad: starts_bad });
     };
     while let Some((index, bad)) = first_testable(&mut || open.remove(open.len() / 2))? {
         *(if bad == starts_bad { &mut before } else { &mut after }) = index;
         open.retain(|index| (before..after).contains(index));
     }
-    Ok(Answer::Change { before, after, fixed: starts_bad })
+    Ok(Boundary::Change { before, after, fixed: starts_bad })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The answer for values that are good, bad or skipped, and how many were tried.
-    fn searched(values: &str) -> (Answer, usize) {
+    /// The boundary for values that are good, bad or skipped, and how many were tried.
+    fn searched(values: &str) -> (Boundary, usize) {
         let mut tried = 0;
-        let outcomes = [(b'g', Outcome::Good), (b'b', Outcome::Bad), (b's', Outcome::Skipped)];
-        let answer = search(values.len(), |index| {
+        let marks = [(b'g', Mark::Good), (b'b', Mark::Bad), (b's', Mark::Skipped)];
+        let boundary = search(values.len(), |index| {
             tried += 1;
-            Ok(outcomes.iter().find(|(letter, _)| *letter == values.as_bytes()[index]).unwrap().1)
+            Ok(marks.iter().find(|(letter, _)| *letter == values.as_bytes()[index]).unwrap().1)
         });
-        (answer.unwrap(), tried)
+        (boundary.unwrap(), tried)
     }
 
     #[test]
     fn finds_the_change_either_way_in_few_runs() {
-        assert_eq!(searched("gggggggggggbbbbbbb"), (Answer::Change { before: 10, after: 11, fixed: false }, 6));
-        assert_eq!(searched("bbg").0, Answer::Change { before: 1, after: 2, fixed: true });
+        assert_eq!(searched("gggggggggggbbbbbbb"), (Boundary::Change { before: 10, after: 11, fixed: false }, 6));
+        assert_eq!(searched("bbg").0, Boundary::Change { before: 1, after: 2, fixed: true });
     }
 
     #[test]
     fn steps_around_what_cannot_be_tested() {
-        assert_eq!(searched("sggssbbs").0, Answer::Change { before: 2, after: 5, fixed: false });
-        assert_eq!(searched("sbb").0, Answer::Same { first: 1, bad: true });
-        assert_eq!(searched("ss").0, Answer::AllSkipped);
+        assert_eq!(searched("sggssbbs").0, Boundary::Change { before: 2, after: 5, fixed: false });
+        assert_eq!(searched("sbb").0, Boundary::Same { first: 1, bad: true });
+        assert_eq!(searched("ss").0, Boundary::AllSkipped);
     }
 }

@@ -22,7 +22,7 @@ use crate::{
     analyses::compare,
     report::summary,
     sources::run::Runner,
-    store::{ResultsFolder, saved},
+    store::{Results, ResultsFolder, saved},
 };
 
 #[derive(clap::Args)]
@@ -55,8 +55,8 @@ impl Args {
             return Err(Error::BadInput(format!("--against {name}: no scenario has a variable of that name")));
         }
         let mut baseline = Baseline { against: self.against.iter().cloned().collect(), ..Baseline::default() };
-        for (cell, rival) in cells.iter().filter_map(|cell| Some((cell, baseline.rival(cell)?))) {
-            cell.scenario.check(&rival)?;
+        for (cell, counterpart) in cells.iter().filter_map(|cell| Some((cell, baseline.counterpart(cell)?))) {
+            cell.scenario.check(&counterpart)?;
         }
         if let Some(path) = &self.baseline {
             baseline.runs = saved::all_runs(&load_baseline(path, out)?).cloned().collect();
@@ -71,17 +71,16 @@ impl Args {
         folder: &mut ResultsFolder,
         was_due: impl Fn(&Comparison) -> bool,
     ) -> Result<Status, Error> {
-        let results = &mut folder.results;
+        let results = folder.results();
         if baseline.runs.is_empty() || results.runs.is_empty() {
             return Ok(Status::Pass);
         }
         let policy = self.thresholds.policy(!self.against.is_empty());
-        let all = compare::compare(&Vec::from_iter(&baseline.runs), &mut results.runs, &policy);
+        let (all, runs) = compare::compare(&Vec::from_iter(&baseline.runs), &results.runs, &policy);
         let has_target = |one: &Comparison| results.runs.iter().any(|run| run.target == one.target);
         let (shown, left_out): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|one| one.outcome != Outcome::Vanished || was_due(one) && has_target(one));
-        results.comparisons = shown;
-        folder.save()?;
+        folder.replace(Results { runs, comparisons: shown, ..results.clone() })?;
 
         let names = Vec::from_iter(baseline.against.keys().map(String::as_str)).join(" and ");
         let heading =
@@ -95,24 +94,24 @@ impl Args {
         }
         // Runs that were to be the baseline and could not be made leave nothing to go by.
         let is_unmade = baseline.folder.is_some() && baseline.runs.iter().any(|run| run.reason.is_some());
-        Ok(show(&folder.results)?.max(if is_unmade { Status::Inconclusive } else { Status::Pass }))
+        Ok(show(folder.results())?.max(if is_unmade { Status::Inconclusive } else { Status::Pass }))
     }
 }
 
 impl Baseline {
     /// The variables of the runs that take turns with a cell's, if there are any.
-    fn rival(&self, cell: &Cell) -> Option<Variables> {
+    fn counterpart(&self, cell: &Cell) -> Option<Variables> {
         let mut changes = self.against.clone().into_iter().filter(|(name, _)| cell.scenario.declares(name)).peekable();
         changes.peek()?;
         Some(cell.variables.clone().into_iter().chain(changes).collect())
     }
 
-    /// Runs a cell, and its rival if it has one. Who goes first alternates, so that a steady drift favours neither.
+    /// Runs a cell, and its counterpart if it has one. Which goes first alternates, so that a steady drift favours neither.
     pub fn run(&mut self, runner: &mut Runner, cell: &Cell, seed: u64) -> Result<RunResult, Error> {
-        let Some(rival) = self.rival(cell) else { return runner.run(cell.scenario, &cell.variables, seed) };
-        let before = if seed % 2 == 1 { self.run_rival(runner, cell, &rival, seed)? } else { None };
+        let Some(counterpart) = self.counterpart(cell) else { return runner.run(cell.scenario, &cell.variables, seed) };
+        let before = if seed % 2 == 1 { self.run_counterpart(runner, cell, &counterpart, seed)? } else { None };
         let run = runner.run(cell.scenario, &cell.variables, seed)?;
-        let other = if before.is_some() { before } else { self.run_rival(runner, cell, &rival, seed)? };
+        let other = if before.is_some() { before } else { self.run_counterpart(runner, cell, &counterpart, seed)? };
         // With this cell's variables it pairs with this cell, whatever other cells there are.
         if let Some(mut other) = other {
             other.variables = run.variables.clone();
@@ -121,11 +120,11 @@ impl Baseline {
         Ok(run)
     }
 
-    fn run_rival(
+    fn run_counterpart(
         &mut self,
         runner: &mut Runner,
         cell: &Cell,
-        rival: &Variables,
+        counterpart: &Variables,
         seed: u64,
     ) -> Result<Option<RunResult>, Error> {
         if runner.interrupts.happened() {
@@ -136,9 +135,10 @@ impl Baseline {
             none => none.insert(ResultsFolder::open(&runner.path().join("baseline"))?),
         };
         std::mem::swap(folder, &mut runner.folder);
-        let run = runner.run(cell.scenario, rival, seed);
+        let run = runner.run(cell.scenario, counterpart, seed);
         std::mem::swap(folder, &mut runner.folder);
         let run = run?;
+        folder.store(&run)?;
         let reason = run.reason.as_deref().map(|why| format!("\n  {}", one_line(why))).unwrap_or_default();
         print(&format!("baseline: {}{reason}\n", summary::verdict(&run)))?;
         Ok(Some(run))

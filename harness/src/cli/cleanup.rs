@@ -12,9 +12,8 @@ use scenario::{Action, Plan, Stack, Step, Variables};
 use serde_json::json;
 
 use super::{
-    Status, print,
-    shared::{Out, conclude},
-    subject,
+    Status, print, provider_args,
+    shared::{LimitArgs, Out, conclude},
 };
 use crate::{
     engine::journal::{Header, Saved},
@@ -38,6 +37,8 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
     out: Out,
 }
 
@@ -45,7 +46,7 @@ fn id_of(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub fn run(Args { ids, list, forget, force, out }: Args) -> Result<Status, Error> {
+pub fn run(Args { ids, list, forget, force, limits, out }: Args) -> Result<Status, Error> {
     let mut paths = Saved::paths()?;
     if let Some(id) = ids.iter().find(|id| !paths.iter().any(|path| id_of(path) == **id)) {
         return Err(Error::BadInput(format!("there is no run {id:?}; `pulumi-stress cleanup --list` shows them")));
@@ -91,15 +92,16 @@ pub fn run(Args { ids, list, forget, force, out }: Args) -> Result<Status, Error
     let mut runner = out.runner()?;
     for (path, header) in due {
         if !runner.interrupts.happened() {
-            resume(&mut runner, path, header)?;
+            resume(&mut runner, path, header, &limits)?;
         }
     }
-    Ok(status.max(conclude(&runner)?))
+    Ok(status.max(conclude(&mut runner)?))
 }
 
-fn resume(runner: &mut Runner, path: PathBuf, header: Header) -> Result<(), Error> {
+fn resume(runner: &mut Runner, path: PathBuf, header: Header, limits: &LimitArgs) -> Result<(), Error> {
     let resources = json!({"none": {"type": "pulumi:providers:none"}});
-    let scenario = subject::parse(&json!({"version": 1, "resources": resources, "limits": {"deadline": "24h"}}))?;
+    let scenario = provider_args::parse(&json!({"version": 1, "resources": resources, "limits": {"deadline": "24h"}}))?
+        .with_limits(&limits.given);
     let adjust = |plan: &mut Plan| {
         let providers = header.providers.clone();
         let stack = Arc::new(Stack { providers, ..Stack::default() });
@@ -110,5 +112,6 @@ fn resume(runner: &mut Runner, path: PathBuf, header: Header) -> Result<(), Erro
         }
     };
     let run = runner.run_adjusted(&scenario, &Variables::new(), 1, &adjust)?;
+    runner.folder.store(&run)?;
     print(&format!("\n{}\n", summary::render(&run, runner.path())))
 }

@@ -61,13 +61,12 @@ pub fn run(args: Args) -> Result<Status, Error> {
     if new.len() > 1 && new.iter().any(|shard| shard.is_at(folder.path())) {
         return Err(Error::BadInput("--out names one of the folders to compare: choose another".into()));
     }
-    gather(&new, &mut folder)?;
-    let results = &mut folder.results;
-    results.comparisons =
-        compare::compare(&Vec::from_iter(saved::all_runs(&base)), &mut results.runs, &args.thresholds.policy(false));
-    folder.save()?;
+    let gathered = gather(&new, &mut folder)?;
+    let (comparisons, runs) =
+        compare::compare(&Vec::from_iter(saved::all_runs(&base)), &gathered.runs, &args.thresholds.policy(false));
+    folder.replace(Results { runs, comparisons, ..gathered })?;
 
-    let (runs, mut status) = (&folder.results.runs, show(&folder.results)?);
+    let (runs, mut status) = (&folder.results().runs, show(folder.results())?);
     for gap in saved::gaps(&new) {
         print(&format!("INCONCLUSIVE {gap}\n"))?;
         status = Status::Inconclusive;
@@ -108,15 +107,13 @@ pub fn show(Results { comparisons, shard, .. }: &Results) -> Result<Status, Erro
     Ok(Status::Inconclusive)
 }
 
-/// Puts the new runs in the output folder, with their events and evidence, so that it alone makes a full report.
-fn gather(new: &[Saved], folder: &mut ResultsFolder) -> Result<(), Error> {
-    if let [only] = new {
-        folder.results = only.results.clone();
-        if only.is_at(folder.path()) {
-            return Ok(());
-        }
-        folder.results.runs.clear();
-    }
+/// Copies the events and evidence of the new runs to the output folder, so that it alone makes a full report.
+fn gather(new: &[Saved], folder: &mut ResultsFolder) -> Result<Results, Error> {
+    let mut gathered = match new {
+        [only] if only.is_at(folder.path()) => return Ok(only.results.clone()),
+        [only] => Results { runs: Vec::new(), ..only.results.clone() },
+        _ => Results::new(),
+    };
     for saved in new {
         for run in &saved.results.runs {
             let mut copy = run.clone();
@@ -127,10 +124,10 @@ fn gather(new: &[Saved], folder: &mut ResultsFolder) -> Result<(), Error> {
                     .with_context(|| format!("cannot copy {}", from.display()))?;
                 copy.folder = Some(name);
             }
-            folder.results.runs.push(copy);
+            gathered.runs.push(copy);
         }
     }
-    Ok(())
+    Ok(gathered)
 }
 
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {

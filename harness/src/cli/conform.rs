@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Status, print,
+    provider_args::{self, KnownProvider, ProviderArgs, SafetyArgs},
     run::{Cell, run_all},
     shared::{Out, conclude},
-    subject::{self, Conduct, Known, Subject},
 };
 use crate::analyses::provider_schema::{
     self,
@@ -26,24 +26,25 @@ const TIMEOUT: Duration = Duration::from_secs(30);
   pulumi-stress conform --provider acme --type Bucket -- node provider.js")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    provider: ProviderArgs,
     #[command(flatten)]
-    conduct: Conduct,
+    safety: SafetyArgs,
     /// The longest that the whole test may take
-    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = subject::positive_time)]
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = provider_args::positive_time)]
     time: Duration,
     #[command(flatten)]
     out: Out,
 }
 
-pub fn run(Args { subject, conduct, time, out }: Args) -> Result<Status, Error> {
+pub fn run(Args { provider, safety, time, out }: Args) -> Result<Status, Error> {
     let mut runner = out.runner()?;
-    let Some(known) = subject.meet(&mut runner)? else { return conclude(&runner) };
-    let (mut document, options) = conduct.frame(&known, &format!("{}-conform", known.name), TIMEOUT);
-    document["limits"]["deadline"] = subject::spelt(time).into();
+    let Some(known) = provider.read_schema(&mut runner)? else { return conclude(&mut runner) };
+    let (mut document, options) = safety.base_scenario(&known, &format!("{}-conform", known.name), TIMEOUT);
+    document["limits"]["deadline"] = provider_args::spelt(time).into();
+    provider.limits.add_to(&mut document);
     document["variables"] = json!({REVISION: 1});
-    document["resources"] = resources(&known, &options, Seed::new(subject.seed)).into();
-    let step = if conduct.is_preview_only(&subject)? {
+    document["resources"] = resources(&known, &options, Seed::new(provider.seed)).into();
+    let step = if safety.is_preview_only(&provider)? {
         json!({"preview_only": true})
     } else {
         json!({"update": {REVISION: 2}})
@@ -55,24 +56,25 @@ pub fn run(Args { subject, conduct, time, out }: Args) -> Result<Status, Error> 
         let (count, all) = (chosen.len(), units::counted(all as u64, "type"));
         print(&printable(&format!("Testing {count} of {all}; --type chooses others:\n  {}\n", chosen.join("\n  "))))?;
     }
-    let scenario = subject::parse(&document)?;
-    let file = subject::save(runner.path(), "scenario", &yaml::to_string(&subject::publishable(&document)))?;
+    let scenario = provider_args::parse(&document)?;
+    let file =
+        provider_args::save(runner.path(), "scenario", &yaml::to_string(&provider_args::publishable(&document)))?;
     run_all(
         &mut runner,
         &[Cell { scenario: &scenario, variables: Default::default() }],
-        subject.seed,
+        provider.seed,
         1,
         &mut Default::default(),
     )?;
     print(&format!("To repeat this, or to give it better inputs: pulumi-stress run {}\n", file.display()))?;
-    conclude(&runner)
+    conclude(&mut runner)
 }
 
 /// Up to three of each type, since the more inputs we make up, the likelier a provider is to refuse one.
-fn resources(known: &Known, options: &Value, seed: Seed) -> Map<String, Value> {
+fn resources(known: &KnownProvider, options: &Value, seed: Seed) -> Map<String, Value> {
     let mut resources = Map::new();
     for token in known.chosen(MOST_TYPES) {
-        let (resource, name) = (&known.package.resources[token], Known::resource_name(token, &resources));
+        let (resource, name) = (&known.package.resources[token], KnownProvider::resource_name(token, &resources));
         let mut seen = Vec::new();
         for (fill, suffix) in [(Fill::Typical, ""), (Fill::Required, "-bare"), (Fill::Full, "-full")] {
             let outline = known.package.sample(resource, fill, seed);

@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use console::style;
 use model::{
-    Error, Finding,
-    result::{Leftover, RunResult},
+    Error,
+    result::Leftover,
     text::printable,
-    timeline::{EventKind, RunInfo},
+    timeline::{EventKind, FuzzSummary, RunInfo, UnrepeatedFault},
     units,
 };
 use scenario::Variables;
 
 use super::{
     Status, print,
+    provider_args::{self, ProviderArgs, SafetyArgs},
     shared::{Out, conclude},
-    subject::{self, Conduct, Subject},
 };
 use crate::{
-    analyses::fuzz::{self, Fault, Outcome, Request},
+    analyses::fuzz::{self, Fault, Request, Totals},
     report::summary,
     sources::run::{Runner, run_info},
 };
@@ -31,11 +31,11 @@ const TIMEOUT: Duration = Duration::from_secs(5);
   pulumi-stress fuzz --provider acme --time 10m --keep-going -- node provider.js")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    provider: ProviderArgs,
     #[command(flatten)]
-    conduct: Conduct,
+    safety: SafetyArgs,
     /// How long to search; shrinking a fault comes on top
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = subject::positive_time)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = provider_args::positive_time)]
     time: Duration,
     /// Stop after this many generated resources
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
@@ -47,12 +47,13 @@ pub struct Args {
     out: Out,
 }
 
-pub fn run(Args { subject, conduct, time, cases, keep_going, out }: Args) -> Result<Status, Error> {
+pub fn run(Args { provider, safety, time, cases, keep_going, out }: Args) -> Result<Status, Error> {
     let mut runner = out.runner()?;
-    let Some(known) = subject.meet(&mut runner)? else { return conclude(&runner) };
+    let Some(known) = provider.read_schema(&mut runner)? else { return conclude(&mut runner) };
     let name = format!("{}-fuzz", known.name);
-    let (frame, options) = conduct.frame(&known, &name, TIMEOUT);
-    let preview_only = conduct.is_preview_only(&subject)?;
+    let (mut base_scenario, options) = safety.base_scenario(&known, &name, TIMEOUT);
+    provider.limits.add_to(&mut base_scenario);
+    let preview_only = safety.is_preview_only(&provider)?;
     // A component's inputs tend to be files to read and addresses to fetch.
     let mut types = known.types.clone();
     let is_custom = |token: &String| !known.package.resources[token].is_component;
@@ -62,88 +63,80 @@ pub fn run(Args { subject, conduct, time, cases, keep_going, out }: Args) -> Res
     let request = Request {
         package: known.package.clone(),
         types,
-        frame,
+        base_scenario,
         options,
         inputs: known.inputs.clone(),
         preview_only,
-        is_live: subject.inherits() && !preview_only,
-        seed: subject.seed,
+        is_live: provider.inherits() && !preview_only,
+        seed: provider.seed,
         time,
         cases: cases.unwrap_or(u64::MAX),
         keep_going,
     };
-    let title = format!("Fuzzing {} for {}, with seed {}", known.name, subject::spelt(time), subject.seed);
+    let title = format!("Fuzzing {} for {}, with seed {}", known.name, provider_args::spelt(time), provider.seed);
     print(&format!("{}\n", style(printable(&title)).bold()))?;
 
     // The search is a run of its own, so that even a kill leaves a result.
-    let recorder = runner.folder.begin(RunInfo { seed: subject.seed, ..run_info(&name) })?;
+    let recording = runner.folder.begin(RunInfo { seed: provider.seed, ..run_info(&name) })?;
+    let recorder = &recording.recorder;
     recorder.record(EventKind::StepStarted { name: "fuzz".into() });
-    let mut outcome = fuzz::fuzz(&runner, &request, &|line| _ = print(&format!("{}\n", printable(line))))?;
-    let (search, faults) = (runner.folder.results.runs.pop(), outcome.faults.len() as u64);
-    for (number, fault) in std::mem::take(&mut outcome.faults).into_iter().enumerate() {
-        if let Some(finding) = show(&mut runner, &request, fault, number + 1)? {
-            recorder.record(EventKind::Fault(Box::new(finding)));
-        }
+    let mut totals = fuzz::fuzz(&runner, &request, &|line| _ = print(&format!("{}\n", printable(line))))?;
+    let (faults, mut unrepeated) = (totals.faults.len() as u64, Vec::new());
+    for (number, fault) in std::mem::take(&mut totals.faults).into_iter().enumerate() {
+        unrepeated.extend(show(&mut runner, &request, fault, number + 1)?);
     }
-    runner.folder.results.runs.extend(search);
-    events(outcome, &request, faults > 0).into_iter().for_each(|what| recorder.record(what));
+    events(totals, &request, faults, unrepeated).into_iter().for_each(|what| recorder.record(what));
     if runner.interrupts.happened() {
         recorder.record(EventKind::Interrupted);
     }
-    let search = runner.folder.end(&recorder)?;
-    let mut text = summary::render(&search, runner.path());
-    if faults > 0 {
+    let search = recording.end();
+    // It is listed after the runs of its faults.
+    runner.folder.discard(&search)?;
+    runner.folder.store(&search)?;
+    let verdict = if faults == 0 {
+        summary::verdict(&search)
+    } else {
         // The search's own verdict says nothing of the faults, which are runs of their own.
         let (faults, cases) = (units::counted(faults, "fault"), units::counted(search.resources, "case"));
-        let verdict = format!("{} {}: {faults} in {cases}", style("FAIL").red().bold(), summary::title(&search));
-        text = text.replace(&summary::verdict(&search), &verdict);
-    }
+        format!("{} {}: {faults} in {cases}", style("FAIL").red().bold(), summary::title(&search))
+    };
+    let text = summary::ending_with(&search, runner.path(), verdict);
     print(&format!("\n{text}\n"))?;
-    conclude(&runner)
+    conclude(&mut runner)
 }
 
-/// Saves a fault's scenario and runs it. Gives the finding back if that run does not show it.
-fn show(runner: &mut Runner, request: &Request, fault: Fault, number: usize) -> Result<Option<Finding>, Error> {
-    let Fault { mut finding, mut document, times } = fault;
+/// Saves a fault's scenario and runs it. Gives the fault back if that run does not show it.
+fn show(runner: &mut Runner, request: &Request, fault: Fault, number: usize) -> Result<Option<UnrepeatedFault>, Error> {
+    let Fault { finding, mut document, times } = fault;
     let name = format!("{}-{number}", finding.rule.map_or(finding.kind.to_string(), |rule| rule.to_string()));
-    document["name"] = format!("{}-{name}", request.frame["name"].as_str().unwrap_or_default()).into();
+    document["name"] = format!("{}-{name}", request.base_scenario["name"].as_str().unwrap_or_default()).into();
     let stem = if number == 1 { "scenario" } else { &name };
-    let file = subject::save(runner.path(), stem, &yaml::to_string(&subject::publishable(&document)))?;
+    let file = provider_args::save(runner.path(), stem, &yaml::to_string(&provider_args::publishable(&document)))?;
     let mut shown = None;
     if !runner.interrupts.happened() {
-        let run: RunResult = runner.run(&subject::parse(&document)?, &Variables::new(), request.seed)?;
+        let run = runner.run(&provider_args::parse(&document)?, &Variables::new(), request.seed)?;
+        runner.folder.store(&run)?;
         shown = run.findings.iter().find(|found| fuzz::is_same(&finding, found)).map(|found| {
             summary::finding(found, &runner.path().join(run.folder.as_deref().unwrap_or_default())).join("\n")
         });
     }
-    let (times, file) = (units::counted(times, "time"), file.display());
-    let repeat = format!("met {times}; to repeat it: pulumi-stress run {file} --seed {}", request.seed);
-    match shown {
-        Some(shown) => print(&format!("\n{shown}\n    {repeat}\n")).map(|()| None),
-        None => {
-            finding.evidence.clear();
-            finding.add_line(format!("{repeat}\nit may take several runs"));
-            Ok(Some(finding))
-        }
-    }
+    let scenario = file.display().to_string();
+    let Some(shown) = shown else { return Ok(Some(UnrepeatedFault { finding, times, scenario })) };
+    print(&format!("\n{shown}\n    {}\n", checks::how_to_repeat(times, &scenario, request.seed))).map(|()| None)
 }
 
 /// What the search did, for its run.
-fn events(outcome: Outcome, request: &Request, has_faults: bool) -> Vec<EventKind> {
-    let Outcome { cases, accepted, created, types, calls, left_behind, refusal, obstacle, .. } = outcome;
+fn events(totals: Totals, request: &Request, faults: u64, unrepeated: Vec<UnrepeatedFault>) -> Vec<EventKind> {
+    let Totals { cases, accepted, creates_tried, created, calls, left_behind, refusal, why_stopped, .. } = totals;
     let changes = [("accepted".into(), accepted), ("refused".into(), cases - accepted)].into();
-    let coverage = format!("tried {} of {}", types.len(), units::counted(request.types.len() as u64, "type"));
+    let (types_tried, types) = (totals.types.len() as u64, request.types.len() as u64);
+    let summary = FuzzSummary { types_tried, types, accepted, creates_tried, created, refusal, faults, unrepeated };
     let mut events = vec![
         EventKind::Calls(Box::new(calls)),
         EventKind::StepEnded { resources: cases, changes, failed: false },
-        EventKind::Note { text: coverage },
+        EventKind::Fuzz(Box::new(summary)),
     ];
-    if created == 0 {
-        events.push(EventKind::Note { text: "not tested: all that needs a resource, since none was created".into() });
-    }
     events.extend(left_behind.into_iter().map(|Leftover { urn, id }| EventKind::LeftBehind { urn, id }));
-    let untested = || format!("nothing was tested: the provider accepted no resource\n{}", refusal.unwrap_or_default());
-    let reason = obstacle.or_else(|| (accepted == 0 && !has_faults).then(untested));
-    events.extend(reason.map(|reason| EventKind::Inconclusive { reason }));
+    events.extend(why_stopped.map(|reason| EventKind::Inconclusive { reason }));
     events
 }

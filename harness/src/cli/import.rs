@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use model::{Error, text::printable, units};
-use scenario::Scenario;
 
 use super::{
     Status, print,
@@ -59,11 +58,12 @@ pub struct ReplayArgs {
 }
 
 pub fn replay(args: ReplayArgs) -> Result<Status, Error> {
-    let scenario = Scenario::load(&args.scenario)?;
+    let scenario = args.settings.load(&args.scenario)?;
     let variables = args.settings.overrides(std::slice::from_ref(&scenario))?;
     scenario.check(&variables)?;
     let mut runner = args.out.runner()?;
     let result = import::replay(&mut runner, &scenario, &variables, args.settings.seed, &args.ignore)?;
+    runner.folder.store(&result)?;
     print(&summary::render(&result, runner.path()))?;
-    conclude(&runner)
+    conclude(&mut runner)
 }

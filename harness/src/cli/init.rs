@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Status, print,
+    provider_args::{self, KnownProvider, ProviderArgs},
     shared::{Out, conclude},
-    subject::{self, Known, Subject},
 };
 use crate::analyses::provider_schema::{
     self, Properties,
@@ -36,22 +36,25 @@ steps:
 #[command(after_help = "Example:\n  pulumi-stress init --provider kubernetes --type ConfigMap --out stress")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    provider: ProviderArgs,
     #[command(flatten)]
     out: Out,
 }
 
-pub fn run(Args { subject, out }: Args) -> Result<Status, Error> {
+pub fn run(Args { provider, out }: Args) -> Result<Status, Error> {
     let mut runner = out.runner()?;
-    let Some(known) = subject.meet(&mut runner)? else { return conclude(&runner) };
-    let file = subject::save(runner.path(), "scenario", &scenario(&known, Seed::new(subject.seed)))?;
+    let Some(known) = provider.read_schema(&mut runner)? else { return conclude(&mut runner) };
+    let mut limits = json!({});
+    provider.limits.add_to(&mut limits);
+    let text = scenario(&known, Seed::new(provider.seed)) + &entries(&limits, 0);
+    let file = provider_args::save(runner.path(), "scenario", &text)?;
     let (file, types) = (file.display(), printable(&known.chosen(MOST_TYPES).join(", ")));
     print(&format!("Wrote {file}, with {types}.\nRun it with: pulumi-stress run {file}\n"))?;
     Ok(Status::Pass)
 }
 
-fn scenario(known: &Known, seed: Seed) -> String {
-    let Known { package, name, .. } = known;
+fn scenario(known: &KnownProvider, seed: Seed) -> String {
+    let KnownProvider { package, name, .. } = known;
     let mut text = String::from(
         "# Made from the provider's schema. The inputs have the right types, but the provider may want more of them.\n",
     );
@@ -60,7 +63,7 @@ fn scenario(known: &Known, seed: Seed) -> String {
         "variables:\n  # Try --set copies=1000. An input that must be unique then needs ${{index}} in it.\n  copies: 1\n  {REVISION}: 1\n"
     );
 
-    let mut keys = subject::publishable(&json!({"providers": {name: known.keys}}))["providers"][name].take();
+    let mut keys = provider_args::publishable(&json!({"providers": {name: known.keys}}))["providers"][name].take();
     let config = keys.as_object_mut().and_then(|keys| keys.shift_remove("config")).unwrap_or_else(|| json!({}));
     text += &format!("providers:\n{}", heading(name, 2));
     text += &entries(&keys, 4);
@@ -74,7 +77,7 @@ fn scenario(known: &Known, seed: Seed) -> String {
     text += "resources:\n";
     let mut names = Map::from_iter([("copies".to_owned(), Value::Null)]);
     for token in known.chosen(MOST_TYPES) {
-        let (resource, name) = (&package.resources[token], Known::resource_name(token, &names));
+        let (resource, name) = (&package.resources[token], KnownProvider::resource_name(token, &names));
         let mut inputs = package.sample(resource, Fill::Typical, seed.with(&name));
         provider_schema::merge(&mut inputs, &known.inputs);
         text += &comment(&resource.description, 2);
@@ -88,7 +91,13 @@ fn scenario(known: &Known, seed: Seed) -> String {
 }
 
 /// The `values`, each under its description, and then other properties as comments.
-fn described(known: &Known, properties: &Properties, required: &[String], values: &Value, seed: Seed) -> String {
+fn described(
+    known: &KnownProvider,
+    properties: &Properties,
+    required: &[String],
+    values: &Value,
+    seed: Seed,
+) -> String {
     let mut text = String::new();
     for (key, value) in values.as_object().into_iter().flatten() {
         text += &comment(properties.get(key).map_or("", |property| &property.description), 6);

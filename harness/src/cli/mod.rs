@@ -12,10 +12,10 @@ mod import;
 mod init;
 mod narrow;
 mod provider;
+mod provider_args;
 mod report;
 mod run;
 mod shared;
-mod subject;
 mod watch;
 
 use std::process::ExitCode;
@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use model::{Error, text};
 
-/// Plays Pulumi's engine for real providers and programs, and says who is stuck, where and why.
+/// Plays Pulumi's engine for real providers and programs, and says which process is stuck, where and why.
 #[derive(Parser)]
 #[command(name = "pulumi-stress", version, after_help = EXIT_CODES)]
 struct Cli {
@@ -64,13 +64,13 @@ enum Command {
     Shrink(narrow::ShrinkArgs),
     /// Find the first value of a variable, usually a version, that has a finding
     Bisect(narrow::BisectArgs),
-    /// Observe a real `pulumi` command, and say who spins or waits when it stalls
+    /// Observe a real `pulumi` command, and say which process spins or waits when it stalls
     Watch(watch::Args),
     /// Explain a PULUMI_DEBUG_GRPC log
     Diagnose(diagnose::Args),
     /// Turn a PULUMI_DEBUG_GRPC log into a redacted scenario
     Import(import::Args),
-    /// Run an imported scenario, and compare the provider's answers with the recorded ones
+    /// Run an imported scenario, and compare the provider's responses with the recorded ones
     Replay(import::ReplayArgs),
     /// Write a scenario for a provider, from its schema
     Init(init::Args),

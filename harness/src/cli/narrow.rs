@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     analyses::{
-        bisect::{self, Answer, Outcome},
+        bisect::{self, Boundary, Mark},
         shrink, sweep,
     },
     report::{progress::Preparations, summary, table},
@@ -28,7 +28,7 @@ use crate::{
 const PLOT_WIDTH: f64 = 40.0;
 
 #[derive(clap::Args)]
-struct Subject {
+struct ScenarioArgs {
     /// A scenario file
     file: PathBuf,
     #[command(flatten)]
@@ -41,7 +41,7 @@ struct Subject {
 #[command(after_help = "Example:\n  pulumi-stress sweep crd.yaml --var depth=10,12,14,16,18")]
 pub struct SweepArgs {
     #[command(flatten)]
-    subject: Subject,
+    common: ScenarioArgs,
     /// The variable to raise, and its values: numbers or sizes
     #[arg(long, value_name = "NAME=A,B,C", value_parser = parse_axis)]
     var: Axis,
@@ -51,7 +51,7 @@ pub struct SweepArgs {
 #[command(after_help = "Example:\n  pulumi-stress bisect hang.yaml --var sdk=3.64.0,3.65.1,3.66.0,3.67.0")]
 pub struct BisectArgs {
     #[command(flatten)]
-    subject: Subject,
+    common: ScenarioArgs,
     /// The variable, and its values in order
     #[arg(long, value_name = "NAME=A,B,C", value_parser = parse_axis)]
     var: Axis,
@@ -64,7 +64,7 @@ pub struct BisectArgs {
 #[command(after_help = "Example:\n  pulumi-stress shrink hang.yaml --budget 5m --out minimal")]
 pub struct ShrinkArgs {
     #[command(flatten)]
-    subject: Subject,
+    common: ScenarioArgs,
     /// Stop after this long, with the best so far
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = scenario::parse_duration)]
     budget: Duration,
@@ -85,9 +85,9 @@ fn parse_axis(text: &str) -> Result<Axis, String> {
     Ok(Axis { name: name.trim().to_owned(), values: values.into_iter().map(scenario::parse_value).collect() })
 }
 
-impl Subject {
+impl ScenarioArgs {
     fn load(&self) -> Result<(Scenario, Variables), Error> {
-        let scenario = Scenario::load(&self.file)?;
+        let scenario = self.settings.load(&self.file)?;
         let overrides = self.settings.overrides(std::slice::from_ref(&scenario))?;
         Ok((scenario, overrides))
     }
@@ -123,7 +123,7 @@ impl Subject {
     }
 }
 
-pub fn sweep(SweepArgs { subject, var }: SweepArgs) -> Result<Status, Error> {
+pub fn sweep(SweepArgs { common, var }: SweepArgs) -> Result<Status, Error> {
     let sized = |value: &Value| {
         let size = value
             .as_f64()
@@ -136,13 +136,13 @@ pub fn sweep(SweepArgs { subject, var }: SweepArgs) -> Result<Status, Error> {
     let mut values = var.values.iter().map(sized).collect::<Result<Vec<_>, _>>()?;
     values.sort_by(|a, b| a.1.total_cmp(&b.1));
     values.dedup_by_key(|value| value.1);
-    let (scenario, variables) = subject.along(&var)?;
-    let mut runner = subject.runner()?;
+    let (scenario, variables) = common.along(&var)?;
+    let mut runner = common.runner()?;
     let request =
-        sweep::Request { scenario: &scenario, variables, variable: var.name, values, seed: subject.settings.seed };
+        sweep::Request { scenario: &scenario, variables, variable: var.name, values, seed: common.settings.seed };
     sweep::sweep(&mut runner, &request, |run| print(&format!("{}\n", summary::verdict(run))))?;
 
-    let results = &runner.folder.results;
+    let results = runner.folder.results();
     let mut lines: Vec<_> = results.sweep.iter().flat_map(plot).collect();
     for run in results.runs.iter().filter(|run| !run.findings.is_empty() || run.reason.is_some()).rev().take(1) {
         let folder = runner.path().join(run.folder.as_deref().unwrap_or_default());
@@ -159,7 +159,7 @@ pub fn sweep(SweepArgs { subject, var }: SweepArgs) -> Result<Status, Error> {
         style(results.growth.unwrap_or(Growth::Unclear)).bold()
     ));
     print(&format!("\n{}\n", lines.join("\n")))?;
-    conclude(&runner)
+    conclude(&mut runner)
 }
 
 fn plot(sweep: &Sweep) -> Vec<String> {
@@ -184,21 +184,26 @@ fn plot(sweep: &Sweep) -> Vec<String> {
     lines
 }
 
-pub fn bisect(BisectArgs { subject, var, repeat }: BisectArgs) -> Result<Status, Error> {
-    let (scenario, variables) = subject.along(&var)?;
-    let mut runner = subject.runner()?;
+pub fn bisect(BisectArgs { common, var, repeat }: BisectArgs) -> Result<Status, Error> {
+    let (scenario, variables) = common.along(&var)?;
+    let mut runner = common.runner()?;
     let named = |value: &Value| printable(&format!("{}={}", var.name, plain(value)));
     let request = bisect::Request {
         scenario: &scenario,
         variables,
         variable: &var.name,
         values: &var.values,
-        seed: subject.settings.seed,
+        seed: common.settings.seed,
         repeat,
     };
-    let answer = bisect::bisect(&mut runner, &request, |value, outcome, run| {
-        let why =
-            run.findings.first().map(|finding| format!("{}: {}", finding.kind, finding.message)).or(run.reason.clone());
+    let boundary = bisect::bisect(&mut runner, &request, |value, mark, run| {
+        let why = run
+            .findings
+            .iter()
+            .find(|finding| finding.expected)
+            .or(run.findings.first())
+            .map(|finding| format!("{}: {}", finding.kind, finding.message))
+            .or(run.reason.clone());
         let headline = |why: String| {
             // A line that ends in a colon only announces its cause.
             let mut lines = why.lines().map(str::trim);
@@ -206,18 +211,18 @@ pub fn bisect(BisectArgs { subject, var, repeat }: BisectArgs) -> Result<Status,
             let whole = [Some(first), lines.next().filter(|_| first.ends_with(':'))].into_iter().flatten();
             format!(" ({})", model::text::clipped(&Vec::from_iter(whole).join(" "), 300))
         };
-        let why = why.filter(|_| outcome != Outcome::Good).map(headline);
+        let why = why.filter(|_| mark != Mark::Good).map(headline);
         print(&format!(
             "{}: {}{}\n",
             named(value),
-            format!("{outcome:?}").to_lowercase(),
+            format!("{mark:?}").to_lowercase(),
             printable(&why.unwrap_or_default())
         ))
     })?;
     let at = |index: usize| named(&var.values[index]);
-    let (status, verdict) = match answer {
+    let (status, verdict) = match boundary {
         _ if runner.interrupts.happened() => (Status::Interrupted, "Interrupted.".into()),
-        Answer::Change { before, after, fixed } => {
+        Boundary::Change { before, after, fixed } => {
             let skipped: Vec<_> = (before + 1..after).map(at).collect();
             let doubt = if skipped.is_empty() {
                 String::new()
@@ -227,30 +232,31 @@ pub fn bisect(BisectArgs { subject, var, repeat }: BisectArgs) -> Result<Status,
             let (change, last) = if fixed { ("Fixed in", "bad") } else { ("First bad:", "good") };
             (Status::Pass, format!("{change} {}; the last {last} one is {}.{doubt}", at(after), at(before)))
         }
-        Answer::Same { first, bad: true } => (
+        Boundary::Same { first, bad: true } => (
             Status::Pass,
             format!("First bad: {}. Both ends have the finding, so it may have begun earlier.", at(first)),
         ),
-        Answer::Same { bad: false, .. } => {
+        Boundary::Same { bad: false, .. } => {
             (Status::Fail, "Neither end of the list has a finding, so there is nothing to look for.".into())
         }
-        Answer::AllSkipped => (Status::Inconclusive, "No value could be tested.".into()),
+        Boundary::AllSkipped => (Status::Inconclusive, "No value could be tested.".into()),
     };
     print(&format!("\n{}\n", style(verdict).bold()))?;
-    conclude(&runner).map(|_| status)
+    conclude(&mut runner).map(|_| status)
 }
 
-pub fn shrink(ShrinkArgs { subject, budget }: ShrinkArgs) -> Result<Status, Error> {
-    let (scenario, overrides) = subject.load()?;
+pub fn shrink(ShrinkArgs { common, budget }: ShrinkArgs) -> Result<Status, Error> {
+    let (scenario, overrides) = common.load()?;
     let cells = scenario.check_cells(&overrides)?.into_iter().map(|(variables, _)| variables).collect();
-    let mut runner = subject.runner()?;
-    let request = shrink::Request { scenario: &scenario, cells, seed: subject.settings.seed, budget };
+    let mut runner = common.runner()?;
+    let request = shrink::Request { scenario: &scenario, cells, seed: common.settings.seed, budget };
     let Some(best) =
         shrink::shrink(&mut runner, &request, &|line| crate::sources::run::Observer::preparing(&Preparations, line))?
     else {
-        let last = runner.folder.results.runs.last().map(|run| summary::render(run, runner.path())).unwrap_or_default();
+        let last =
+            runner.folder.results().runs.last().map(|run| summary::render(run, runner.path())).unwrap_or_default();
         print(&format!("{last}There is no finding to shrink.\n"))?;
-        return conclude(&runner).map(|status| if status == Status::Pass { Status::Fail } else { status });
+        return conclude(&mut runner).map(|status| if status == Status::Pass { Status::Fail } else { status });
     };
     let (before, after, runs) =
         (units::bytes(best.bytes_before), units::bytes(best.bytes), units::counted(best.runs.into(), "run"));
@@ -261,5 +267,5 @@ pub fn shrink(ShrinkArgs { subject, budget }: ShrinkArgs) -> Result<Status, Erro
         "\n{}\nShrunk from {before} to {after} in {runs}{ending}.\nScenario: {scenario}\nFor a bug report: {page}\n",
         summary::render(&best.run, runner.path())
     ))?;
-    conclude(&runner).map(|status| if status == Status::Interrupted { status } else { Status::Pass })
+    conclude(&mut runner).map(|status| if status == Status::Interrupted { status } else { Status::Pass })
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use checks::identity::{self, Across};
 use console::style;
 use model::{
     Error, Verdict,
@@ -18,7 +19,7 @@ use super::{
     print,
     shared::{Out, Settings, conclude},
 };
-use crate::{report::summary, sources::run::Runner};
+use crate::{report::summary, sources::run::Runner, store::Conclusion};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress run scenarios/kubernetes/cert-manager-crds.yaml --out results/today")]
@@ -59,7 +60,7 @@ impl Cell<'_> {
 
 pub fn run(mut args: Args) -> Result<Status, Error> {
     let paths = scenario::discover(&args.paths)?;
-    let scenarios = all_or_every_error(paths.iter().map(Scenario::load))?;
+    let scenarios = all_or_every_error(paths.iter().map(|path| args.settings.load(path)))?;
     let overrides = args.settings.overrides(&scenarios)?;
     let mut cells = Vec::new();
     for (scenario, path) in scenarios.iter().zip(&paths) {
@@ -79,19 +80,21 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
     let mut baseline = args.baseline.prepare(&cells, &args.out)?;
     if let Some(shard) = &mut args.shard {
         let total = units::counted(cells.len() as u64, "cell");
+        // Cells with the same label keep this order, which does not depend on that of the arguments.
+        cells.sort_by_key(|cell| cell.scenario.file().map(|file| &file.path));
         shard.take(&mut cells, Cell::label, args.repeat);
         print(&format!("Shard {}/{}: {} of {total}\n", shard.index, shard.count, cells.len()))?;
     }
 
     let mut runner = args.out.runner()?;
-    runner.folder.results.shard = args.shard.clone();
+    args.shard.clone().map_or(Ok(()), |shard| runner.folder.conclude(Conclusion::Shard(shard)))?;
     run_all(&mut runner, &cells, args.settings.seed, args.repeat, &mut baseline)?;
     // Whoever picks files or cells knows that the baseline has more.
     let is_narrowed = args.filter.is_some() || args.shard.is_some() || !overrides.is_empty();
     let is_folder = args.paths.iter().any(|path| path.is_dir());
     let was_due = |one: &Comparison| !is_narrowed && (is_folder || scenarios.iter().any(|s| s.name() == one.scenario));
     let compared = args.baseline.judge(&baseline, &mut runner.folder, was_due)?;
-    Ok(conclude(&runner)?.max(compared))
+    Ok(conclude(&mut runner)?.max(compared))
 }
 
 /// So that one go shows the mistakes of all files.
@@ -126,10 +129,9 @@ pub fn run_all(
                 print(&format!("{}\n", style(printable(&cell.label())).bold()))?;
             }
             let run = baseline.run(runner, cell, seed)?;
+            runner.folder.store(&run)?;
             // A repeat is shown in full only if it says something new.
-            let kinds =
-                |run: &RunResult| (run.verdict, run.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>());
-            let is_new = runs.iter().all(|earlier| kinds(earlier) != kinds(&run));
+            let is_new = !runs.iter().any(|earlier| says_the_same(earlier, &run));
             print(&if is_new {
                 format!("\n{}\n", summary::render(&run, runner.path()))
             } else {
@@ -137,12 +139,25 @@ pub fn run_all(
             })?;
             runs.push(run);
         }
-        tally.extend(tally_line(cell, &runs));
+        let is_namesake = |other: &Cell| {
+            other.scenario.name() == cell.scenario.name() && !std::ptr::eq(other.scenario, cell.scenario)
+        };
+        let origin = if cells.iter().any(is_namesake) {
+            format!(" [{}]", printable(cell.scenario.origin()))
+        } else {
+            String::new()
+        };
+        tally.extend(tally_line(cell, &runs).map(|line| line + &origin));
     }
-    if runner.folder.results.runs.len() > 1 {
+    if runner.folder.results().runs.len() > 1 {
         print(&format!("{}\n{}\n", style("Summary").bold(), tally.join("\n")))?;
     }
     Ok(())
+}
+
+fn says_the_same(a: &RunResult, b: &RunResult) -> bool {
+    let is_in_a = |finding| a.findings.iter().any(|other| identity::is_same(finding, other, Across::Inputs));
+    a.verdict == b.verdict && b.findings.iter().all(is_in_a)
 }
 
 fn tally_line(cell: &Cell, runs: &[RunResult]) -> Option<String> {

@@ -1,12 +1,14 @@
 //! Flags and endings that several commands have.
 
 use std::{
+    fs,
+    io::ErrorKind,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use model::{Error, Verdict};
-use scenario::{Scenario, Variables};
+use scenario::{Limit, Scenario, Variables};
 use serde_json::Value;
 
 use super::{Status, print};
@@ -32,7 +34,12 @@ impl Out {
         let fresh = || {
             let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
             let names = (1..).map(|attempt| if attempt == 1 { time.clone() } else { format!("{time}-{attempt}") });
-            names.map(|name| PathBuf::from("pulumi-stress-results").join(name)).find(|path| !path.exists())
+            // Making the folder claims its name, against a command that starts in the same second.
+            let parent = Path::new("pulumi-stress-results");
+            _ = fs::create_dir(parent);
+            let is_taken =
+                |path: &PathBuf| fs::create_dir(path).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
+            names.map(|name| parent.join(name)).find(|path| !is_taken(path))
         };
         ResultsFolder::open(&self.out.clone().or_else(fresh).unwrap_or_default())
     }
@@ -45,6 +52,20 @@ impl Out {
 }
 
 #[derive(clap::Args)]
+pub struct LimitArgs {
+    /// Set one of a scenario's `limits`, such as stall=2m or memory=1GiB; repeatable
+    #[arg(long = "limit", value_name = "KEY=VALUE")]
+    pub given: Vec<Limit>,
+}
+
+impl LimitArgs {
+    /// Puts them in the document of a scenario.
+    pub fn add_to(&self, document: &mut Value) {
+        self.given.iter().for_each(|limit| document["limits"][limit.key()] = limit.value());
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Settings {
     /// Give a variable of the scenario another value; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = scenario::parse_assignment)]
@@ -52,9 +73,16 @@ pub struct Settings {
     /// Decides generated values, random seeds and jitter
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 impl Settings {
+    /// Reads a scenario, and gives it the limits of `--limit`.
+    pub fn load(&self, path: &Path) -> Result<Scenario, Error> {
+        Ok(Scenario::load(path)?.with_limits(&self.limits.given))
+    }
+
     /// The values of `--set`, each of which at least one of the scenarios must have a use for.
     pub fn overrides(&self, scenarios: &[Scenario]) -> Result<Variables, Error> {
         match self.set.iter().find(|(name, _)| !scenarios.iter().any(|scenario| scenario.declares(name))) {
@@ -75,9 +103,9 @@ impl From<Verdict> for Status {
 }
 
 /// Saves the results, says where they are, and gives the status of the worst run.
-pub fn conclude(runner: &Runner) -> Result<Status, Error> {
+pub fn conclude(runner: &mut Runner) -> Result<Status, Error> {
     runner.folder.save()?;
     print(&format!("Results: {}\n", runner.path().join(RESULT_FILE).display()))?;
-    let worst = runner.folder.results.runs.iter().map(|run| Status::from(run.verdict)).max();
+    let worst = runner.folder.results().runs.iter().map(|run| Status::from(run.verdict)).max();
     Ok(if runner.interrupts.happened() { Status::Interrupted } else { worst.unwrap_or(Status::Pass) })
 }

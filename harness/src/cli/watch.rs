@@ -7,10 +7,13 @@ use std::{
     time::Duration,
 };
 
-use model::{Error, Finding, Verdict};
+use model::{Error, Finding, Limits, Verdict};
 use scenario::parse_duration;
 
-use super::{Status, shared::Out};
+use super::{
+    Status,
+    shared::{LimitArgs, Out},
+};
 use crate::{
     report::summary,
     rpc,
@@ -31,6 +34,8 @@ pub struct Args {
     #[arg(long)]
     keep_log: bool,
     #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
     out: Out,
     /// `pulumi` and its arguments, or anything that runs it
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
@@ -43,15 +48,30 @@ fn positive_duration(text: &str) -> Result<Duration, String> {
     if time.is_zero() { Err("it must be longer than zero".into()) } else { Ok(time.min(YEAR)) }
 }
 
+fn limits(args: &Args) -> Result<Limits, Error> {
+    let mut limits = Limits { stall: args.stall, ..Limits::default() };
+    for limit in &args.limits.given {
+        if matches!(limit.key(), "deadline" | "start" | "exit") {
+            let problem = "a watched command has only the limits stall, spin, memory, message_bytes and depth";
+            return Err(Error::BadInput(format!("--limit {}: {problem}", limit.key())));
+        }
+        limit.apply(&mut limits);
+    }
+    let has_own_spin = args.limits.given.iter().any(|limit| limit.key() == "spin");
+    Ok(Limits { spin: if has_own_spin { limits.spin } else { limits.stall }, ..limits })
+}
+
 pub fn run(args: Args) -> Result<Status, Error> {
+    let limits = limits(&args)?;
     let mut folder = args.out.folder()?;
     let keep_log = args.keep_log.then(|| folder.path().join("grpc.log")).or_else(rpc::log::asked_for);
-    let watch = Watch { command: args.command, stall: args.stall, kill: args.kill, keep_log };
+    let watch = Watch { command: args.command, limits, kill: args.kill, keep_log };
     let next = if args.kill { "ending the command" } else { "still watching" };
     let alert = |finding: &Finding| {
         say(&format!("\npulumi-stress: a stall; {next}\n{}\n\n", summary::finding(finding, Path::new("")).join("\n")));
     };
     let Watched { result, interrupted } = watch.run(&mut folder, &alert)?;
+    folder.store(&result)?;
 
     if result.findings.is_empty() && result.verdict == Verdict::Pass && !result.methods.is_empty() {
         say(&format!("{}\n", summary::verdict(&result)));

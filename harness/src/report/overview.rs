@@ -75,7 +75,9 @@ fn observed(run: &RunResult) -> impl Iterator<Item = &ProcessResult> {
 impl<'a> Overview<'a> {
     pub fn of(all: &'a [Saved]) -> Self {
         let mut values: IndexMap<(&str, &str), IndexSet<String>> = IndexMap::new();
+        let mut files: IndexMap<&str, IndexSet<&str>> = IndexMap::new();
         for run in saved::all_runs(all) {
+            files.entry(&run.scenario).or_default().extend(run.file.as_ref().map(|file| &*file.path));
             for (name, value) in &run.variables {
                 values.entry((&run.scenario, name)).or_default().insert(plain(value));
             }
@@ -83,12 +85,16 @@ impl<'a> Overview<'a> {
         let mut cells: IndexMap<_, Cell> = IndexMap::new();
         for saved in all {
             for run in &saved.results.runs {
-                let key =
-                    (&run.scenario, Vec::from_iter(run.variables.iter().map(|(n, v)| (n, plain(v)))), run.platform());
+                // Results that name no file belong with the others of their name, if those are all of one file.
+                let namesakes = &files[&*run.scenario];
+                let file = run.file.as_ref().filter(|_| namesakes.len() > 1).map(|file| &*file.path);
+                let variables = Vec::from_iter(run.variables.iter().map(|(name, value)| (name, plain(value))));
+                let key = (&run.scenario, file, variables, run.platform());
                 let cell = cells.entry(key).or_insert_with(|| {
                     let mut shown = run.variables.clone();
                     shown.retain(|name, value| values[&(&*run.scenario, &**name)].len() > 1 && !is_target(value, run));
-                    let row = summary::cell_title(&run.scenario, &shown);
+                    let place = file.map(|path| format!(" in {}", distinctive_part(path, namesakes)));
+                    let row = summary::cell_title(&(run.scenario.clone() + &place.unwrap_or_default()), &shown);
                     Cell { row, platform: one_line(&run.platform()), batches: Vec::new() }
                 });
                 match cell.batches.last_mut().filter(|batch| std::ptr::eq(batch.saved, saved)) {
@@ -158,8 +164,17 @@ fn is_target(value: &Value, run: &RunResult) -> bool {
     value.as_str().and_then(arch).is_some_and(|named| Some(named) == arch(&run.target))
 }
 
+/// `path` without the folders that all of `paths` are in.
+fn distinctive_part<'a>(path: &'a str, paths: &IndexSet<&str>) -> &'a str {
+    let mut starts = path.rmatch_indices('/').map(|(at, _)| at + 1);
+    &path[starts.find(|start| paths.iter().all(|other| other.starts_with(&path[..*start]))).unwrap_or(0)..]
+}
+
 fn is_about(comparison: &Comparison, run: &RunResult) -> bool {
-    comparison.scenario == run.scenario && comparison.variables == run.variables && comparison.target == run.target
+    comparison.file.as_ref().zip(run.file.as_ref()).is_none_or(|(path, file)| *path == file.path)
+        && comparison.scenario == run.scenario
+        && comparison.variables == run.variables
+        && comparison.target == run.target
 }
 
 /// Rows leave variables out and cut values short, so two cells could otherwise claim one place in the matrix.

@@ -25,6 +25,7 @@ const LIFE_CYCLE: [Method; 9] = [
     Method::Update,
     Method::Delete,
 ];
+const LISTED_FINDINGS: usize = 25;
 const LISTED_LEFTOVERS: usize = 10;
 /// A log that was appended to for months has thousands of steps. The table has this many from each end.
 const STEPS_AT_AN_END: usize = 20;
@@ -54,14 +55,28 @@ pub fn changes(changes: &std::collections::BTreeMap<String, u64>) -> String {
 
 /// All about one run. `results` is the folder that it was saved in.
 pub fn render(run: &RunResult, results: &Path) -> String {
+    ending_with(run, results, verdict(run))
+}
+
+/// The same, with another last line.
+pub fn ending_with(run: &RunResult, results: &Path, last: String) -> String {
     let mut blocks: Vec<_> = tables(run).iter().map(Table::lines).collect();
     blocks.last_mut().expect("processes come last").extend(facts(&run.processes));
     blocks.extend(run.loads.iter().map(super::load::lines));
+    let folder = results.join(run.folder.as_deref().unwrap_or_default());
     blocks.extend(
-        run.findings.iter().map(|found| finding(found, &results.join(run.folder.as_deref().unwrap_or_default()))),
+        run.findings
+            .iter()
+            .enumerate()
+            .filter(|(at, found)| *at < LISTED_FINDINGS || found.expected)
+            .map(|(_, found)| finding(found, &folder)),
+    );
+    let unlisted = run.findings.iter().skip(LISTED_FINDINGS).filter(|found| !found.expected).count() as u64;
+    blocks.extend(
+        (unlisted > 0).then(|| vec![format!("  … and {} in result.json", units::counted(unlisted, "more finding"))]),
     );
     blocks.push(remarks(run));
-    blocks.push(vec![verdict(run)]);
+    blocks.push(vec![last]);
     let blocks: Vec<_> = blocks.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").collect();
     blocks.join("\n")
 }
@@ -119,7 +134,7 @@ fn methods(run: &RunResult) -> Table {
         );
         row
     };
-    let header = ["method", "calls", "errors", "max request", "max answer", "depth", "p50", "p99", "slowest"];
+    let header = ["method", "calls", "errors", "max request", "max response", "depth", "p50", "p99", "slowest"];
     Table::new(&header, shown.iter().map(row), 1)
 }
 
@@ -214,9 +229,9 @@ pub fn remarks(run: &RunResult) -> Vec<String> {
     lines.iter().flat_map(|text| text.lines()).map(|line| format!("  {}", printable(line))).collect()
 }
 
-/// Of a run's findings: "spin as expected", "orphan".
+/// Of a run's findings: "spin as expected", "orphan", "error (warning)".
 pub fn kinds(run: &RunResult) -> Vec<String> {
-    let kind = |found: &Finding| format!("{}{}", found.kind, if found.expected { " as expected" } else { "" });
+    let kind = |found: &Finding| if found.expected { format!("{} as expected", found.kind) } else { label(found) };
     let mut kinds: Vec<_> = run.findings.iter().map(kind).collect();
     kinds.dedup();
     kinds

@@ -195,6 +195,7 @@ impl<Q: Carrier> OpenCall<'_, Q> {
             lines: Vec::new(),
             site: None,
             method: None,
+            request: Some(self.id),
             file,
         }));
     }

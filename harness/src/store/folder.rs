@@ -1,7 +1,7 @@
-//! A results folder. Nothing in it is ever deleted, and the only file that is replaced is our own `result.json`.
+//! A results folder. No run in it is ever deleted, and the only file that is replaced is our own `result.json`.
 
 use std::{
-    fs,
+    fs::{self, File, TryLockError},
     io::{ErrorKind, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -16,27 +16,69 @@ use model::{
 };
 use recorder::Recorder;
 
-use crate::store::{RESULT_FILE, Results};
+use super::{Conclusion, RESULT_FILE, Results, results::RECENT_FILE};
+
+/// With more runs than this, `result.json` is written only when they have grown by a quarter, and at the end. Writing
+/// it for each would take quadratic time.
+const FEW_RUNS: usize = 20;
 
 pub struct ResultsFolder {
     path: PathBuf,
-    pub results: Results,
+    results: Results,
     last_number: u32,
+    /// The folder itself, locked against other commands.
+    lock: File,
+    /// How many runs `result.json` has.
+    saved_runs: usize,
+    /// Open while it has runs that `result.json` lacks.
+    recent: Option<File>,
+    /// Of the run that was begun last, until its result is stored.
+    recorder: Option<Recorder>,
+}
+
+/// A run that has begun.
+pub struct Recording {
+    pub recorder: Recorder,
+    folder: String,
 }
 
 impl ResultsFolder {
     pub fn open(path: &Path) -> Result<Self, Error> {
+        fs::create_dir_all(path).with_context(|| format!("cannot make the folder {}", path.display()))?;
+        let lock = File::open(path).with_context(|| format!("cannot open the folder {}", path.display()))?;
+        // Some network file systems have no locks, which is no reason to refuse them.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            let problem = "another pulumi-stress is writing its results there: choose another folder with --out";
+            return Err(Error::BadInput(format!("{}: {problem}", path.display())));
+        }
+        let mut folder = Self {
+            path: path.to_owned(),
+            results: Results::new(),
+            last_number: 0,
+            lock,
+            saved_runs: 0,
+            recent: None,
+            recorder: None,
+        };
         if path.join(RESULT_FILE).exists() {
             let foreign =
                 |error| Error::BadInput(format!("{error}\nIt would be overwritten: choose another folder with --out"));
-            Results::load(path).map_err(foreign)?;
+            let earlier = Results::load(path).map_err(foreign)?;
+            // The last runs of a command that was killed must not pass for ours.
+            if path.join(RECENT_FILE).exists() {
+                folder.replace(earlier)?;
+                folder.results = Results::new();
+            }
         }
-        fs::create_dir_all(path).with_context(|| format!("cannot make the folder {}", path.display()))?;
-        Ok(Self { path: path.to_owned(), results: Results::new(), last_number: 0 })
+        Ok(folder)
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn results(&self) -> &Results {
+        &self.results
     }
 
     /// Makes an empty folder for a run, and gives its path from this one.
@@ -54,46 +96,106 @@ impl ResultsFolder {
         }
     }
 
-    /// Starts a run in a folder of its own. It is in `result.json` from now on, so that even a kill cannot hide it.
-    pub fn begin(&mut self, info: RunInfo) -> Result<Recorder, Error> {
+    /// Starts a run in a folder of its own. Until its result is stored or discarded, it is listed as unfinished, so
+    /// that even a kill cannot hide it.
+    pub fn begin(&mut self, info: RunInfo) -> Result<Recording, Error> {
         let folder = self.make_run_folder(&info.scenario)?;
         let unwritable = || format!("cannot write to {}", self.path.display());
         let recorder = Recorder::start(&self.path.join(&folder), info).with_context(unwritable)?;
         recorder.flush()?;
-        let mut begun = recorder.with_history(checks::judge);
-        begun.folder = Some(folder);
-        self.results.runs.push(begun);
-        self.save()?;
-        Ok(recorder)
+        self.recorder = Some(recorder.clone());
+        let recording = Recording { recorder, folder };
+        let begun = recording.judge();
+        self.results.runs.push(begun.clone());
+        // So a `result.json` that is out of date always has an unfinished run, and cannot be taken for a pass.
+        let is_due = self.results.runs.len() <= FEW_RUNS || self.results.runs.len() * 4 >= self.saved_runs * 5;
+        if is_due { self.save() } else { self.append(&begun) }.map(|()| recording)
     }
 
-    /// Ends the run that was begun last, and judges it.
-    pub fn end(&mut self, recorder: &Recorder) -> Result<RunResult, Error> {
-        self.end_at(recorder, recorder.now())
+    /// Stores the result of a run that was begun here, in place of the one that it had. Fails afterwards if its events
+    /// could not be written, since those of the next run could not be either.
+    pub fn store(&mut self, run: &RunResult) -> Result<(), Error> {
+        match self.results.runs.iter_mut().rfind(|earlier| earlier.folder == run.folder) {
+            Some(earlier) => earlier.clone_from(run),
+            None => self.results.runs.push(run.clone()),
+        }
+        if self.results.runs.len() < FEW_RUNS { self.save() } else { self.append(run) }?;
+        Ok(self.recorder.take().map_or(Ok(()), |recorder| recorder.flush())?)
+    }
+
+    /// Takes a run off the list. Its events and evidence stay.
+    pub fn discard(&mut self, run: &RunResult) -> Result<(), Error> {
+        self.results.runs.retain(|listed| listed.folder != run.folder);
+        self.save()
+    }
+
+    /// Stores these results in place of all others.
+    pub fn replace(&mut self, results: Results) -> Result<(), Error> {
+        self.results = results;
+        self.save()
+    }
+
+    pub fn conclude(&mut self, conclusion: Conclusion) -> Result<(), Error> {
+        self.results.add(conclusion);
+        self.save()
+    }
+
+    pub fn save(&mut self) -> Result<(), Error> {
+        let json = serde_json::to_string_pretty(&self.results).expect("results are plain data") + "\n";
+        replace_file(&self.path.join(RESULT_FILE), json.as_bytes())?;
+        (self.saved_runs, self.recent) = (self.results.runs.len(), None);
+        let recent = self.path.join(RECENT_FILE);
+        match fs::remove_file(&recent) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => Ok(removed.with_context(|| format!("cannot remove {}", recent.display()))?),
+        }
+    }
+
+    fn append(&mut self, run: &RunResult) -> Result<(), Error> {
+        let path = self.path.join(RECENT_FILE);
+        let unwritable = || format!("cannot write {}", path.display());
+        let file = match &mut self.recent {
+            Some(file) => file,
+            none => none.insert(File::create(&path).with_context(unwritable)?),
+        };
+        let line = serde_json::to_string(run).expect("results are plain data") + "\n";
+        Ok(file.write_all(line.as_bytes()).with_context(unwritable)?)
+    }
+}
+
+impl Drop for ResultsFolder {
+    fn drop(&mut self) {
+        // If this fails, the recent runs stay in their own file, where they are found.
+        if self.recent.is_some() {
+            _ = self.save();
+        }
+        // A child that another thread is just starting shares the descriptor, and would hold the lock.
+        _ = self.lock.unlock();
+    }
+}
+
+impl Recording {
+    /// Ends the run, and judges it.
+    pub fn end(self) -> RunResult {
+        let now = self.recorder.now();
+        self.end_at(now)
     }
 
     /// The same, for a run whose times are not ours.
-    pub fn end_at(&mut self, recorder: &Recorder, at: Micros) -> Result<RunResult, Error> {
-        if let Err(error) = recorder.flush() {
-            recorder.record(EventKind::Inconclusive { reason: error.to_string() });
+    pub fn end_at(self, at: Micros) -> RunResult {
+        self.recorder.record_at(at, EventKind::RunEnded);
+        if let Err(error) = self.recorder.flush() {
+            self.recorder.record_at(at, EventKind::Inconclusive { reason: error.to_string() });
         }
-        recorder.record_at(at, EventKind::RunEnded);
-        let flushed = recorder.flush();
-        let mut result = recorder.with_history(checks::judge);
-        result.folder = self.results.runs.pop().and_then(|begun| begun.folder);
-        // A value may have turned out to be a secret only after it was printed.
-        for text in result.findings.iter_mut().map(|finding| &mut finding.message).chain(&mut result.notes) {
-            *text = recorder.mask(text);
-        }
-        self.results.runs.push(result.clone());
-        self.save()?;
-        flushed?;
-        Ok(result)
+        self.judge()
     }
 
-    pub fn save(&self) -> Result<(), Error> {
-        let json = serde_json::to_string_pretty(&self.results).expect("results are plain data") + "\n";
-        Ok(replace_file(&self.path.join(RESULT_FILE), json.as_bytes())?)
+    fn judge(&self) -> RunResult {
+        let result = self.recorder.with_history(checks::judge);
+        // A value may have turned out to be a secret only after it was recorded.
+        let mut result = self.recorder.secrets().masker().mask_fields(&result).unwrap_or(result);
+        result.folder = Some(self.folder.clone());
+        result
     }
 }
 
@@ -106,4 +208,32 @@ pub fn replace_file(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
         Ok(file.persist(path).map(drop)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use model::Verdict;
+
+    use super::*;
+    use crate::sources::run::run_info;
+
+    #[test]
+    fn many_runs_are_all_on_disk_at_every_moment_although_the_whole_file_is_seldom_written() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut folder = ResultsFolder::open(scratch.path()).unwrap();
+        let mut sizes = std::collections::BTreeSet::new();
+        for seed in 1..=50 {
+            let run = folder.begin(RunInfo { seed, ..run_info("many") }).unwrap().end();
+            folder.store(&run).unwrap();
+            let loaded = Results::load(scratch.path()).unwrap();
+            assert!(loaded.passed() && loaded.runs.iter().map(|run| run.seed).eq(1..=seed));
+            sizes.insert(folder.saved_runs);
+        }
+        assert_eq!(Vec::from_iter(sizes.split_off(&FEW_RUNS)), [20, 25, 32, 40, 50]);
+        let stored =
+            || serde_json::from_slice::<Results>(&fs::read(scratch.path().join(RESULT_FILE)).unwrap()).unwrap();
+        assert_eq!(stored().runs[49].verdict, Verdict::Inconclusive);
+        drop(folder);
+        assert!(stored().passed() && !scratch.path().join(RECENT_FILE).exists());
+    }
 }

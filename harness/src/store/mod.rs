@@ -5,4 +5,4 @@ mod results;
 pub mod saved;
 
 pub use folder::{ResultsFolder, replace_file};
-pub use results::{RESULT_FILE, Results, history_of};
+pub use results::{Conclusion, RESULT_FILE, Results, history_of};

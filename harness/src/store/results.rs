@@ -4,6 +4,7 @@
 
 use std::{fs, path::Path};
 
+use indexmap::IndexMap;
 use model::{
     Error, Growth, Verdict,
     result::{Comparison, RunResult, Sweep},
@@ -15,6 +16,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub const RESULT_FILE: &str = "result.json";
+/// The runs that `result.json` does not have yet, one on each line. It outlasts only a command that was killed.
+pub const RECENT_FILE: &str = "recent-runs.jsonl";
 const FORMAT: u32 = 1;
 
 /// The runs of one command.
@@ -41,7 +44,24 @@ pub struct Results {
     pub(crate) comparisons: Vec<Comparison>,
 }
 
+/// What a command has to say of its runs as a whole.
+pub enum Conclusion {
+    Sweep(Growth, Sweep),
+    Bisection { first_bad: Option<Value>, first_fixed: Option<Value> },
+    Shard(Shard),
+}
+
 impl Results {
+    pub(super) fn add(&mut self, conclusion: Conclusion) {
+        match conclusion {
+            Conclusion::Sweep(growth, sweep) => (self.growth, self.sweep) = (Some(growth), Some(sweep)),
+            Conclusion::Bisection { first_bad, first_fixed } => {
+                (self.first_bad, self.first_fixed) = (first_bad, first_fixed)
+            }
+            Conclusion::Shard(shard) => self.shard = Some(shard),
+        }
+    }
+
     pub(crate) fn new() -> Self {
         Self {
             format: FORMAT,
@@ -78,6 +98,12 @@ impl Results {
             )));
         }
         let mut results: Self = serde_json::from_slice(bytes).map_err(not_ours)?;
+        if let Ok(recent) = fs::read(folder.join(RECENT_FILE)) {
+            // A kill may have cut the last line short.
+            let recent = serde_json::Deserializer::from_slice(&recent).into_iter::<RunResult>().map_while(Result::ok);
+            let by_folder = results.runs.into_iter().chain(recent).map(|run| (run.folder.clone(), run));
+            results.runs = IndexMap::<_, _>::from_iter(by_folder).into_values().collect();
+        }
         for run in results.runs.iter_mut().filter(|run| run.unfinished) {
             if let Some(history) = history_of(run, folder).ok().flatten().filter(|history| history.info.format > 0) {
                 let folder = run.folder.take();

@@ -26,3 +26,4 @@ mod shard;
 mod support;
 mod survival;
 mod validate;
+mod verdicts;

@@ -91,6 +91,7 @@ fn record_threads(recorder: &Recorder, process: ProcessId, threads: Vec<String>)
         lines: threads.into_iter().take(PROCESSES_SHOWN).collect(),
         site: None,
         method: None,
+        request: None,
     }));
 }
 
@@ -130,6 +131,7 @@ fn record_stacks(process: &Process, members: &[Member], kind: Kind) {
         lines,
         site,
         method: None,
+        request: None,
         file,
     }));
 }

@@ -61,6 +61,7 @@ fn evidence(process: &Process, explain: impl FnOnce(&str) -> Option<Excerpt>) ->
         lines: lines.iter().map(|line| clipped(line, LINE_CHARS)).collect(),
         site,
         method: None,
+        request: None,
         file: recorder.save_evidence(&format!("{}-output.txt", process.0.name), &whole),
     })
 }

@@ -11,6 +11,9 @@ use crate::{Finding, units};
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub scenario: String,
+    /// The path of the scenario's file, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     pub variables: IndexMap<String, Value>,
     pub target: String,
     pub outcome: Outcome,

@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use sweep::{Series, Sweep};
 
 use crate::{
-    Expectation, Finding, Machine, Role, Verdict, seconds,
+    Expectation, Finding, Machine, Role, ScenarioFile, Verdict, seconds,
     timeline::{self, History, Launches, MethodStats, Traffic},
 };
 
@@ -26,6 +26,10 @@ use crate::{
 #[non_exhaustive]
 pub struct RunResult {
     pub scenario: String,
+    /// None if no file describes the run, and in results of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub file: Option<ScenarioFile>,
     pub variables: IndexMap<String, Value>,
     pub seed: u64,
     pub target: String,
@@ -188,6 +192,7 @@ impl RunResult {
         };
         Self {
             scenario: info.scenario.clone(),
+            file: info.file.clone(),
             variables: info.variables.clone(),
             seed: info.seed,
             target: info.target.clone(),

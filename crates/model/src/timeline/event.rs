@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{LoadEvent, stats::MethodStats};
-use crate::{Budget, Expectation, Finding, Kind, Limits, Machine, Method, Micros, Role};
+use super::{CliEvent, FuzzSummary, LoadEvent, stats::MethodStats};
+use crate::{Budget, Expectation, Finding, Kind, Limits, Machine, Method, Micros, Role, ScenarioFile};
 
 pub const EVENTS_FORMAT: u32 = 1;
 
@@ -81,6 +81,18 @@ pub enum EventKind {
     Workload(super::WorkloadEvent),
     RuleBroken(Box<super::RuleBreak>),
     Program(super::ProgramEvent),
+    Cli(CliEvent),
+    Fuzz(Box<FuzzSummary>),
+    /// The harness was stopped for this long, which the times of events leave out.
+    Paused {
+        span: Micros,
+    },
+    /// A process has been busy since `since`, while it was waiting for our response.
+    BusyWait {
+        process: ProcessId,
+        since: Micros,
+        cores: f64,
+    },
     /// A message to the Engine service, other than a debug one.
     Log {
         process: ProcessId,
@@ -121,13 +133,21 @@ pub enum EventKind {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunInfo {
     pub format: u32,
+    /// The harness's version. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     pub scenario: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<ScenarioFile>,
     pub variables: IndexMap<String, Value>,
     pub seed: u64,
     pub target: String,
     pub emulated: bool,
     #[serde(default)]
     pub machine: Option<Machine>,
+    /// The bytes of memory that the machine or container had left when the run began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_available: Option<u64>,
     /// RFC 3339.
     pub started: String,
     pub limits: Limits,
@@ -224,7 +244,7 @@ pub struct CallError {
 }
 
 /// Why a call has no answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     /// The peer answered with an error.
@@ -261,7 +281,7 @@ pub struct CompletedCall {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stuck {
-    /// `spin`, `blocked`, `keep-alive` or `deadline`.
+    /// `spin`, `blocked`, `keep-alive`, `memory` or `deadline`.
     pub kind: Kind,
     pub process: Option<ProcessId>,
     /// When it last made progress.
@@ -283,6 +303,9 @@ pub struct Evidence {
     /// The method that a stack shows the process to have died in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub method: Option<Method>,
+    /// The call whose request it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<CallId>,
     /// The whole of it, relative to the run's folder.
     pub file: Option<String>,
 }

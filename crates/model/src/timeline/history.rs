@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::*;
+use super::{failures::Failures, *};
 use crate::{Finding, Method, Micros, Role, micros};
 
-/// Of failed calls, logged errors and faults, how many of each are kept.
+/// Of notes, and of a process's logged errors, orphans and evidence, how many of each are kept.
 const KEPT: usize = 200;
 
 #[derive(Debug, Default)]
@@ -18,8 +18,7 @@ pub struct History {
     /// Calls in flight, oldest first, with their start times.
     pub open: BTreeMap<CallId, (Micros, CallStart)>,
     pub methods: BTreeMap<Method, MethodStats>,
-    /// The first calls that failed in a way that the protocol does not allow, up to `judged_until`.
-    pub failed: Vec<CompletedCall>,
+    pub(super) failures: Failures,
     pub last_completed: Option<CompletedCall>,
     /// When anything last moved the run forward.
     pub progress: Micros,
@@ -29,8 +28,14 @@ pub struct History {
     /// Up to `judged_until`.
     pub rule_breaks: RuleBreaks,
     pub halts: Vec<Halt>,
+    pub cli: CliRecord,
+    pub fuzz: Option<FuzzSummary>,
+    /// When the clock stood still, and for how long.
+    pub pauses: Vec<(Micros, Micros)>,
     pub faults: Vec<Finding>,
     pub notes: Vec<String>,
+    /// Those that came when there was no room for more.
+    pub notes_dropped: u64,
     pub inconclusive: Option<String>,
     pub interrupted: bool,
     pub cleanup_started: Option<Micros>,
@@ -71,6 +76,10 @@ pub struct ProcessRecord {
     pub last_answered: Option<(Micros, CallStart)>,
     /// The samples of the last `limits.spin`, and one before them.
     pub recent: VecDeque<(Micros, Sample)>,
+    /// The clock has stood still since its last sample.
+    was_paused: bool,
+    /// For how long it was seen to be busy while it waited for us, and the cores that it got.
+    pub busy_wait: Option<(Micros, f64)>,
     /// The highest value of each measure.
     pub peak: Option<Sample>,
     pub logged_errors: Vec<String>,
@@ -78,16 +87,6 @@ pub struct ProcessRecord {
     pub evidence: Vec<Evidence>,
     pub facts: BTreeMap<String, String>,
     pub program: ProgramRecord,
-}
-
-/// A verdict of the watchdog, with how things stood.
-#[derive(Debug)]
-pub struct Halt {
-    pub at: Micros,
-    pub stuck: Stuck,
-    pub open: Vec<(Micros, CallStart)>,
-    pub methods: BTreeMap<Method, MethodStats>,
-    pub last_completed: Option<CompletedCall>,
 }
 
 impl ProcessRecord {
@@ -107,6 +106,8 @@ impl ProcessRecord {
             owed: 0,
             last_answered: None,
             recent: VecDeque::new(),
+            was_paused: false,
+            busy_wait: None,
             peak: None,
             logged_errors: Vec::new(),
             orphans: Vec::new(),
@@ -134,6 +135,11 @@ impl ProcessRecord {
         self.killed.is_none_or(|killed| killed > *at) && (is_fault || !was_asked)
     }
 
+    /// Whether it may have left more descendants than are listed.
+    pub fn has_more_orphans(&self) -> bool {
+        self.orphans.len() == KEPT
+    }
+
     pub fn cpu_us(&self) -> Option<Micros> {
         self.exit.as_ref().and_then(|(_, exit)| exit.cpu_us).max(self.peak.map(|peak| peak.cpu_us))
     }
@@ -143,6 +149,14 @@ impl ProcessRecord {
     }
 
     fn add_sample(&mut self, at: Micros, sample: Sample, window: Micros) {
+        if let (true, Some(&(_, last))) = (std::mem::take(&mut self.was_paused), self.recent.back()) {
+            // It may have run while the clock stood still, and would then seem to have been busy.
+            let queued = sample.queued_us.unwrap_or(0).saturating_sub(last.queued_us.unwrap_or(0));
+            for (_, earlier) in &mut self.recent {
+                earlier.cpu_us += sample.cpu_us.saturating_sub(last.cpu_us);
+                earlier.queued_us = earlier.queued_us.map(|before| before + queued);
+            }
+        }
         self.recent.push_back((at, sample));
         while self.recent.get(1).is_some_and(|(second, _)| second.saturating_add(window) <= at) {
             self.recent.pop_front();
@@ -167,6 +181,11 @@ impl History {
     /// The step that was running at some time.
     pub fn step_at(&self, at: Micros) -> Option<&StepRecord> {
         self.steps.iter().rfind(|step| step.started <= at)
+    }
+
+    /// Whether a process was launched only to delete what a failed or interrupted run has made.
+    pub fn is_for_cleanup(&self, process: ProcessId) -> bool {
+        self.processes.get(&process).zip(self.cleanup_started).is_some_and(|(record, at)| record.started >= at)
     }
 
     /// Live processes that have not come to serve or to call.
@@ -237,30 +256,48 @@ impl History {
             EventKind::Program(event) => self.add_program_event(at, event),
             EventKind::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
             EventKind::Stuck(stuck) => {
-                let open = self.open.values().cloned().collect();
-                self.halts.push(Halt {
-                    at,
-                    stuck,
-                    open,
-                    methods: self.methods.clone(),
-                    last_completed: self.last_completed.clone(),
-                });
+                self.halts.push(Halt::new(self, at, stuck));
                 self.progress = at;
             }
-            EventKind::Evidence(evidence) => self.update(evidence.process, |record| {
-                record.program.take_worded_ending(&evidence);
-                keep(&mut record.evidence, evidence);
-            }),
-            EventKind::Fault(finding) if self.judged_until.is_none() => keep(&mut self.faults, *finding),
+            EventKind::Cli(event) => self.add_cli_event(at, event),
+            EventKind::Fuzz(summary) => self.fuzz = Some(*summary),
+            EventKind::Paused { span } => {
+                self.pauses.push((at, span));
+                self.processes.values_mut().for_each(|record| record.was_paused = true);
+            }
+            EventKind::BusyWait { process, since, cores } => {
+                self.update(process, |record| record.busy_wait = Some((at.saturating_sub(since), cores)))
+            }
+            EventKind::Evidence(mut evidence) => {
+                evidence.request = evidence.request.or_else(|| self.request_in_first_release(&evidence));
+                self.update(evidence.process, |record| {
+                    record.program.take_worded_ending(&evidence);
+                    keep(&mut record.evidence, evidence);
+                })
+            }
+            EventKind::Fault(finding) if self.judged_until.is_none() => self.faults.push(*finding),
             EventKind::Fault(_) => {}
             EventKind::Note { text } if self.notes.contains(&text) => {}
-            EventKind::Note { text } => keep(&mut self.notes, text),
+            EventKind::Note { .. } if self.notes.len() == KEPT => self.notes_dropped += 1,
+            EventKind::Note { text } => self.notes.push(text),
             EventKind::Inconclusive { reason } => _ = self.inconclusive.get_or_insert(reason),
             EventKind::Interrupted => self.interrupted = true,
             EventKind::CleanupStarted => (self.cleanup_started, self.progress) = (Some(at), at),
             EventKind::LeftBehind { urn, id } => self.left_behind.push((urn, id)),
             EventKind::RunEnded => self.ended = true,
         }
+    }
+
+    /// Whether the log is from the first release, which recorded some things only as text.
+    pub fn is_from_first_release(&self) -> bool {
+        self.info.format == 1 && self.info.release.is_none()
+    }
+
+    /// That release named a saved request only in its title, and saved it just before the call ended.
+    fn request_in_first_release(&self, evidence: &Evidence) -> Option<CallId> {
+        let method = evidence.title.strip_suffix(" request").filter(|_| self.is_from_first_release())?;
+        let mut calls = self.open.values().map(|(_, call)| call);
+        calls.find(|call| call.process == evidence.process && call.method.name() == method).map(|call| call.call)
     }
 
     fn update(&mut self, process: ProcessId, change: impl FnOnce(&mut ProcessRecord)) {
@@ -317,17 +354,6 @@ impl History {
         Some(self.last_completed.insert(call))
     }
 
-    fn note_failure(&mut self, call: &CompletedCall) {
-        let is_refused = call.end.error.as_ref().is_some_and(|error| error.cause == Cause::Refused);
-        if call.has_failed()
-            && !(is_refused && self.is_under_load())
-            && self.judged_until.is_none()
-            && self.failed.len() < KEPT
-        {
-            self.failed.push(call.clone());
-        }
-    }
-
     fn add_interval(&mut self, at: Micros, interval: Interval) {
         for (method, stats) in interval.methods {
             self.methods.entry(method).or_default().merge(&stats);
@@ -338,19 +364,6 @@ impl History {
             self.last_completed = Some(call);
         }
         self.open = interval.open.into_iter().map(|(started, start)| (start.call, (started, start))).collect();
-    }
-}
-
-impl Halt {
-    /// The calls that `process` had not answered, oldest first.
-    pub fn owed_by(&self, process: ProcessId) -> impl Iterator<Item = &(Micros, CallStart)> {
-        self.open.iter().filter(move |(_, start)| start.process == process && start.direction == Direction::To)
-    }
-}
-
-impl CompletedCall {
-    pub fn has_failed(&self) -> bool {
-        self.end.error.as_ref().is_some_and(|error| !matches!(error.cause, Cause::Tolerated | Cause::Abandoned))
     }
 }
 

@@ -29,11 +29,11 @@ pub struct Metric {
     pub process: Option<String>,
     pub method: Option<String>,
     pub unit: Unit,
-    pub rule: Rule,
+    pub criterion: Criterion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Rule {
+pub enum Criterion {
     /// Any difference counts.
     Exact,
     /// A difference beyond the tolerance counts.
@@ -60,8 +60,8 @@ impl Metrics {
     pub fn of(runs: &[&RunResult], methods: &[&String]) -> Self {
         let mut all = Self::default();
         for run in runs {
-            let metric = |name, unit, rule| Metric { name, process: None, method: None, unit, rule };
-            all.add(metric("resources", Unit::Count, Rule::Exact), Some(run.resources as f64), 0.0);
+            let metric = |name, unit, criterion| Metric { name, process: None, method: None, unit, criterion };
+            all.add(metric("resources", Unit::Count, Criterion::Exact), Some(run.resources as f64), 0.0);
             // A load may be bounded by time, and a fault cuts calls off, so the amount of work varies from run to run.
             let is_fixed = run.loads.is_empty() && run.steps.iter().all(|step| step.name != "fault");
             let calls: f64 = run.methods.values().map(|method| method.calls as f64).sum();
@@ -69,7 +69,7 @@ impl Metrics {
                 if run.loads.is_empty() { ("CPU", 1.0) } else { ("CPU per 1,000 calls", 1e3 / calls.max(1.0)) };
             for process in run.processes.iter().filter(|process| process.role != Role::Harness) {
                 let cost =
-                    |name, unit| Metric { process: Some(process.name.clone()), ..metric(name, unit, Rule::Cost) };
+                    |name, unit| Metric { process: Some(process.name.clone()), ..metric(name, unit, Criterion::Cost) };
                 all.add(cost(cpu, Unit::Seconds), process.cpu_seconds.map(|cpu| cpu * scale), CPU_FLOOR * scale);
                 all.add(cost("peak memory", Unit::Bytes), process.peak_rss_bytes.map(|b| b as f64), MEMORY_FLOOR);
             }
@@ -82,25 +82,31 @@ impl Metrics {
     }
 
     fn add_method(&mut self, method: &str, result: Option<&MethodResult>, is_fixed: bool) {
-        let mut add = |name, unit, rule, value: Option<f64>, floor| {
-            self.add(Metric { name, process: None, method: Some(method.to_owned()), unit, rule }, value, floor);
+        let mut add = |name, unit, criterion, value: Option<f64>, floor| {
+            self.add(Metric { name, process: None, method: Some(method.to_owned()), unit, criterion }, value, floor);
         };
-        add("calls", Unit::Count, Rule::Exact, is_fixed.then_some(result.map_or(0, |result| result.calls) as f64), 0.0);
+        add(
+            "calls",
+            Unit::Count,
+            Criterion::Exact,
+            is_fixed.then_some(result.map_or(0, |result| result.calls) as f64),
+            0.0,
+        );
         let Some(result) = result.filter(|result| result.calls > 0) else { return };
         let (requests, answers, calls) = (result.request_bytes, result.response_bytes, result.calls);
-        add("errors", Unit::Count, Rule::Exact, is_fixed.then_some(result.errors as f64), 0.0);
-        add("request depth", Unit::Count, Rule::Exact, Some(result.max_depth.into()), 0.0);
-        add("answer depth", Unit::Count, Rule::Exact, Some(result.max_response_depth.into()), 0.0);
+        add("errors", Unit::Count, Criterion::Exact, is_fixed.then_some(result.errors as f64), 0.0);
+        add("request depth", Unit::Count, Criterion::Exact, Some(result.max_depth.into()), 0.0);
+        add("answer depth", Unit::Count, Criterion::Exact, Some(result.max_response_depth.into()), 0.0);
         for (largest, mean, sizes) in
             [("largest request", "mean request", requests), ("largest answer", "mean answer", answers)]
         {
-            add(largest, Unit::Bytes, Rule::Size, Some(sizes.max as f64), SIZE_FLOOR);
-            add(mean, Unit::Bytes, Rule::Size, is_fixed.then_some((sizes.total / calls) as f64), SIZE_FLOOR);
+            add(largest, Unit::Bytes, Criterion::Size, Some(sizes.max as f64), SIZE_FLOOR);
+            add(mean, Unit::Bytes, Criterion::Size, is_fixed.then_some((sizes.total / calls) as f64), SIZE_FLOOR);
         }
         let floor = if calls < CALLS_FOR_MEDIAN { SINGLE_CALL_FLOOR } else { MEDIAN_FLOOR };
-        add("p50 latency", Unit::Seconds, Rule::Latency, Some(result.latency_ms.p50 / 1e3), floor);
+        add("p50 latency", Unit::Seconds, Criterion::Latency, Some(result.latency_ms.p50 / 1e3), floor);
         let tail = (calls >= CALLS_FOR_TAIL).then_some(result.latency_ms.p99 / 1e3);
-        add("p99 latency", Unit::Seconds, Rule::Latency, tail, SINGLE_CALL_FLOOR);
+        add("p99 latency", Unit::Seconds, Criterion::Latency, tail, SINGLE_CALL_FLOOR);
     }
 
     fn add(&mut self, metric: Metric, value: Option<f64>, floor: f64) {

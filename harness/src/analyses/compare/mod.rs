@@ -7,18 +7,19 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 
-use indexmap::{IndexMap, IndexSet};
+use checks::identity::{self, Across};
+use indexmap::IndexSet;
 pub use pairing::unlike;
 pub use statistics::median;
 
 use model::{
-    Expectation, Finding, Kind,
+    Finding, Kind,
     result::{Change, Comparison, Outcome, RunResult, Unit},
 };
 
 use self::{
-    judge::Trial,
-    metrics::{Metrics, Rule},
+    judge::PendingChange,
+    metrics::{Criterion, Metrics},
     pairing::Pair,
     statistics::FEWEST_RUNS,
 };
@@ -34,27 +35,27 @@ pub struct Policy {
     pub interleaved: bool,
 }
 
-/// Compares each cell, and gives its new runs a finding for each regression, in place of any from an earlier baseline.
-pub fn compare(base: &[&RunResult], new: &mut [RunResult], policy: &Policy) -> Vec<Comparison> {
-    new.iter_mut().for_each(forget_regressions);
+/// Compares each cell. Also gives the new runs as they stand against this baseline.
+pub fn compare(base: &[&RunResult], new: &[RunResult], policy: &Policy) -> (Vec<Comparison>, Vec<RunResult>) {
     let drafts: Vec<_> = pairing::pairs(base, new).into_iter().map(|pair| Draft::of(pair, policy)).collect();
+    let mut judged = new.to_vec();
     let p_values = drafts.iter().flat_map(|draft| &draft.trials).filter_map(|trial| trial.p_value);
     let threshold = statistics::holm_threshold(p_values.collect());
     let conclude = |Draft { mut comparison, trials, places }| {
         comparison.metrics = trials.into_iter().map(|trial| trial.conclude(threshold)).collect();
         comparison.outcome = comparison.metrics.iter().map(|change| change.outcome).min().unwrap_or(comparison.outcome);
-        for change in comparison.metrics.iter().filter(|change| change.outcome == Outcome::Regression) {
-            places.iter().for_each(|&place| add_regression(&mut new[place], change));
+        for place in places {
+            judged[place] = checks::regression::judge(new[place].clone(), &comparison.metrics);
         }
         comparison
     };
-    drafts.into_iter().map(conclude).collect()
+    (drafts.into_iter().map(conclude).collect(), judged)
 }
 
 /// A comparison before the correction for the number of metrics.
 struct Draft {
     comparison: Comparison,
-    trials: Vec<Trial>,
+    trials: Vec<PendingChange>,
     places: Vec<usize>,
 }
 
@@ -63,11 +64,11 @@ impl Draft {
         let named = new.first().or(base.first()).expect("a pair has a run");
         let (before, after) = (findings(&base), findings(&new));
         let was_looked_for = new.iter().any(|run| run.reason.is_none());
-        let gone = before.iter().filter(|(key, _)| !after.contains_key(*key)).map(|(_, finding)| (*finding).clone());
-        let (fixed_findings, vanished_findings) = gone.partition(|finding| was_looked_for && !finding.expected);
-        let appeared = after.iter().filter(|(key, _)| !before.contains_key(*key));
+        let (fixed_findings, vanished_findings) =
+            lacking(&before, &after).partition(|finding| was_looked_for && !finding.expected);
         let mut comparison = Comparison {
             scenario: named.scenario.clone(),
+            file: named.file.as_ref().map(|file| file.path.clone()),
             variables: named.variables.clone(),
             target: named.target.clone(),
             outcome: Outcome::Inconclusive,
@@ -75,7 +76,7 @@ impl Draft {
             new_runs: new.len(),
             notes: Vec::new(),
             metrics: Vec::new(),
-            new_findings: appeared.map(|(_, finding)| (*finding).clone()).collect(),
+            new_findings: lacking(&after, &before).collect(),
             fixed_findings,
             vanished_findings,
         };
@@ -92,7 +93,7 @@ impl Draft {
     }
 }
 
-fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, notes: &mut Vec<String>) -> Vec<Trial> {
+fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, notes: &mut Vec<String>) -> Vec<PendingChange> {
     sides.iter_mut().for_each(|runs| runs.retain(|run| did_all_its_work(run)));
     if let Some(side) = sides.iter().position(Vec::is_empty) {
         notes.push(format!("only findings are compared: no {} got to its end", ["baseline run", "new run"][side]));
@@ -107,12 +108,13 @@ fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, notes: &mut Vec
     let methods = Vec::from_iter(sides.iter().flatten().flat_map(|run| run.methods.keys()).collect::<IndexSet<_>>());
     let [base, new] = sides.each_ref().map(|runs| Metrics::of(runs, &methods).0);
     let waiting = sides.each_ref().map(|runs| median(runs.iter().map(|run| waiting_share(run))).unwrap_or(0.0));
-    let comparable =
-        new.iter().filter(|(metric, _)| unlike.is_none() || matches!(metric.rule, Rule::Exact | Rule::Size));
+    let comparable = new
+        .iter()
+        .filter(|(metric, _)| unlike.is_none() || matches!(metric.criterion, Criterion::Exact | Criterion::Size));
     let trials: Vec<_> = comparable
         .filter_map(|(metric, after)| Some(judge::trial(metric, base.get(metric)?, after, waiting, policy)))
         .collect();
-    if trials.iter().any(|trial| trial.is_crowded && trial.p_value.is_some()) {
+    if trials.iter().any(|trial| trial.may_be_contention && trial.p_value.is_some()) {
         notes.push("waiting for a CPU could explain a change in latency; --against evens out a busy machine".into());
     }
     trials
@@ -120,9 +122,10 @@ fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, notes: &mut Vec
 
 /// What a run that was cut short cost depends on where it was cut.
 fn did_all_its_work(run: &RunResult) -> bool {
-    use Kind::{Blocked, Crash, Deadline, Error, PromiseLeak, Spin};
-    let cuts_short =
-        |finding: &Finding| matches!(finding.kind, Spin | Blocked | Deadline | Crash | Error | PromiseLeak);
+    // A provider that does not exit, or ignores Cancel, has done its work by then.
+    let cuts_short = |finding: &Finding| {
+        checks::stops_a_step(finding) && !matches!(finding.kind, Kind::KeepAlive | Kind::CancelIgnored)
+    };
     run.reason.is_none() && !run.findings.iter().any(cuts_short)
 }
 
@@ -130,31 +133,20 @@ fn waiting_share(run: &RunResult) -> f64 {
     run.processes.iter().filter_map(|process| process.cpu_wait_share).fold(0.0, f64::max)
 }
 
-/// One of each. The message and the resource are left out of the key, since they vary from run to run.
-fn findings<'a>(runs: &[&'a RunResult]) -> IndexMap<(Kind, [&'a Option<String>; 3]), &'a Finding> {
-    let all = runs.iter().flat_map(|run| &run.findings).filter(|finding| finding.kind != Kind::Regression);
-    all.map(|finding| ((finding.kind, [&finding.process, &finding.method, &finding.path]), finding)).collect()
+/// One of each fault.
+fn findings<'a>(runs: &[&'a RunResult]) -> Vec<&'a Finding> {
+    let mut distinct: Vec<&Finding> = Vec::new();
+    for finding in runs.iter().flat_map(|run| &run.findings).filter(|finding| finding.kind != Kind::Regression) {
+        if lacking(&[finding], &distinct).count() > 0 {
+            distinct.push(finding);
+        }
+    }
+    distinct
 }
 
-fn forget_regressions(run: &mut RunResult) {
-    let forgotten: Vec<_> = run.findings.extract_if(.., |finding| finding.kind == Kind::Regression).collect();
-    if forgotten.iter().any(|finding| finding.expected) {
-        run.missing.push(Expectation { kind: Kind::Regression, text: Vec::new() });
-    }
-    if !forgotten.is_empty() {
-        checks::decide(run);
-    }
-}
-
-fn add_regression(run: &mut RunResult, change: &Change) {
-    let [base, new] = [change.base, change.new].map(|value| change.unit.show(value));
-    let range = change.range().map(|range| format!("; 95% confidence interval {range}")).unwrap_or_default();
-    let message = format!("{} rose from {base} to {new} ({}{range})", change.name(), change.size());
-    let mut finding = Finding::new(Kind::Regression, message);
-    (finding.process, finding.method) = (change.process.clone(), change.method.clone());
-    // One expectation covers every metric that its cause made worse.
-    finding.expected = run.missing.extract_if(.., |expectation| expectation.is_met_by(&finding)).count() > 0
-        || run.findings.iter().any(|earlier| earlier.kind == Kind::Regression && earlier.expected);
-    run.findings.push(finding);
-    checks::decide(run);
+/// Those of `findings` that are none of `others`.
+fn lacking(findings: &[&Finding], others: &[&Finding]) -> impl Iterator<Item = Finding> {
+    let is_lacking =
+        |finding: &&&Finding| !others.iter().any(|other| identity::is_same(finding, other, Across::Versions));
+    findings.iter().filter(is_lacking).map(|finding| (*finding).clone())
 }

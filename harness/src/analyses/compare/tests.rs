@@ -43,8 +43,8 @@ fn side(random: &mut ChaCha8Rng, cells: usize, noise: f64, cpu_of_first: f64) ->
 fn alarms(cells: usize, noise: f64, cpu: f64) -> usize {
     let random = &mut ChaCha8Rng::seed_from_u64(1);
     let is_alarm = |_: &usize| {
-        let (base, mut new) = (side(random, cells, noise, 1.0), side(random, cells, noise, cpu));
-        compare(&Vec::from_iter(&base), &mut new, &POLICY).iter().any(|cell| cell.outcome == Outcome::Regression)
+        let (base, new) = (side(random, cells, noise, 1.0), side(random, cells, noise, cpu));
+        compare(&Vec::from_iter(&base), &new, &POLICY).0.iter().any(|cell| cell.outcome == Outcome::Regression)
     };
     (0..100).filter(is_alarm).count()
 }
@@ -80,9 +80,39 @@ fn latency_that_waiting_for_a_cpu_explains_is_inconclusive_unless_the_runs_took_
             run.methods.get_mut("Create").unwrap().latency_ms.p50 *= 2.0;
             run.processes[0].cpu_wait_share = Some(waiting);
         }
-        compare(&Vec::from_iter(&base), &mut new, &Policy { interleaved, ..POLICY })[0].outcome
+        compare(&Vec::from_iter(&base), &new, &Policy { interleaved, ..POLICY }).0[0].outcome
     };
     assert_eq!(outcome(0.1, false), Outcome::Regression);
     assert_eq!(outcome(0.5, false), Outcome::Inconclusive);
     assert_eq!(outcome(0.5, true), Outcome::Regression);
+}
+
+/// For each comparison: the new file, or else the baseline's, and whether it has both sides. A run is a scenario's name,
+/// its file and that file's digest.
+fn paired(base: &[[&str; 3]], new: &[[&str; 3]]) -> Vec<(String, bool)> {
+    let run = |&[scenario, path, digest]: &[&str; 3]| {
+        let mut run = RUN.clone();
+        run.scenario = scenario.into();
+        run.file = (!path.is_empty()).then(|| model::ScenarioFile { path: path.into(), digest: digest.into() });
+        run
+    };
+    let [base, new] = [base, new].map(|side| Vec::from_iter(side.iter().map(run)));
+    let (all, _) = compare(&Vec::from_iter(&base), &new, &POLICY);
+    all.into_iter().map(|one| (one.file.unwrap_or_default(), one.base_runs == 1 && one.new_runs == 1)).collect()
+}
+
+#[test]
+fn files_that_share_a_name_pair_up_only_with_themselves_or_with_a_baseline_that_names_no_file() {
+    let (a, b) = (["s", "a/s.yaml", "1"], ["s", "b/s.yaml", "2"]);
+    let both = |is_paired| vec![("a/s.yaml".to_owned(), is_paired), ("b/s.yaml".to_owned(), is_paired)];
+    assert_eq!(paired(&[b, ["s", "a/s.yaml", "edited"]], &[a, b]), both(true));
+    assert_eq!(paired(&[b], &[a]), both(false));
+    assert_eq!(paired(&[["s", "", ""]], &[a, b]), both(true));
+}
+
+#[test]
+fn a_file_that_has_moved_keeps_its_baseline_if_its_text_or_its_own_name_shows_which_it_is() {
+    let moved = vec![("new/s.yaml".to_owned(), true)];
+    assert_eq!(paired(&[["s", "old/s.yaml", "1"]], &[["s", "new/s.yaml", "1"]]), moved);
+    assert_eq!(paired(&[["crds", "old/s.yaml", "1"]], &[["crds", "new/s.yaml", "2"]]), moved);
 }

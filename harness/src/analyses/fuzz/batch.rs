@@ -66,12 +66,12 @@ impl Batch {
     }
 
     /// The case that a finding is about.
-    pub fn culprit(&self, finding: &Finding) -> Option<usize> {
+    pub fn case_of(&self, finding: &Finding) -> Option<usize> {
         let (_, name) = finding.urn.as_ref()?.rsplit_once("::case-")?;
         name.split('-').next()?.parse().ok().filter(|at| *at < self.cases.len())
     }
 
-    pub fn document(&self, Request { frame, options, inputs: given, .. }: &Request) -> Value {
+    pub fn document(&self, Request { base_scenario, options, inputs: given, .. }: &Request) -> Value {
         let inputs = |case: &Case, at: usize| {
             let mut inputs = case.inputs[at].clone();
             provider_schema::merge(&mut inputs, given);
@@ -80,7 +80,7 @@ impl Batch {
         let variables = |at| -> Map<_, _> {
             self.cases.iter().enumerate().map(|(index, case)| (format!("inputs-{index}"), inputs(case, at))).collect()
         };
-        let mut document = frame.clone();
+        let mut document = base_scenario.clone();
         let inputs_change = self.operations[1..].iter().any(|operation| operation.takes_inputs());
         if inputs_change {
             document["variables"] = variables(0).into();

@@ -13,10 +13,11 @@ use std::{
 
 use anyhow::Context;
 use batch::{Batch, Case, Operation};
+use checks::identity::{self, Across};
 use model::{
     Error, Finding, Kind, Method, Seed, Severity,
     result::{Leftover, RunResult},
-    timeline::Interval,
+    timeline::{Interval, WorkloadEvent},
     units,
 };
 use proptest::{
@@ -42,7 +43,7 @@ pub struct Request {
     /// The common ones first.
     pub types: Vec<String>,
     /// The keys that each scenario starts with.
-    pub frame: Value,
+    pub base_scenario: Value,
     /// Of each resource.
     pub options: Value,
     /// Merged into each resource's inputs.
@@ -65,29 +66,30 @@ pub struct Fault {
 }
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct Totals {
     pub faults: Vec<Fault>,
     pub cases: u64,
     /// Cases whose first inputs the provider took.
     pub accepted: u64,
-    /// Resources that were really made.
+    /// Resources that the provider was asked to create, and those that it did.
+    pub creates_tried: u64,
     pub created: u64,
     pub types: std::collections::BTreeSet<String>,
     /// Of all runs.
     pub calls: Interval,
     pub left_behind: Vec<Leftover>,
     /// Why the provider refuses, for when it takes nothing.
-    pub refusal: Option<String>,
+    pub refusal: Option<(Method, String)>,
     /// Why the search could not go on.
-    pub obstacle: Option<String>,
+    pub why_stopped: Option<String>,
 }
 
 /// Runs batches, and keeps their totals but not their results.
-struct Bench<'a> {
+struct BatchRunner<'a> {
     request: &'a Request,
     runner: Runner,
-    users: Interrupts,
-    outcome: Outcome,
+    user_interrupts: Interrupts,
+    totals: Totals,
     /// Dropping it calls the alarm off.
     alarm: Option<mpsc::Sender<()>>,
 }
@@ -98,73 +100,75 @@ impl Request {
     }
 }
 
-/// Whether two findings are one fault.
 pub fn is_same(a: &Finding, b: &Finding) -> bool {
-    // One line of Go panics in many words, and from several methods.
-    let is_one_line = a.kind == Kind::Crash && b.kind == Kind::Crash && a.site.is_some() && a.site == b.site;
-    a.rule == b.rule && (is_one_line || a.rule.is_some() && a.method == b.method || super::is_same_fault(a, b))
+    identity::is_same(a, b, Across::Inputs)
 }
 
-pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<Outcome, Error> {
+pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<Totals, Error> {
     let scratch = tempfile::Builder::new().prefix(".fuzz").tempdir_in(runner.path()).context("cannot make a folder")?;
-    let (folder, users) = (ResultsFolder::open(scratch.path())?, runner.interrupts.clone());
-    let runner =
-        Runner { folder, interrupts: users.clone(), observer: Box::new(()), executable: runner.executable.clone() };
-    let mut bench = Bench { request, runner, users, outcome: Outcome::default(), alarm: None };
+    let (folder, user_interrupts) = (ResultsFolder::open(scratch.path())?, runner.interrupts.clone());
+    let runner = Runner {
+        folder,
+        interrupts: user_interrupts.clone(),
+        observer: Box::new(()),
+        executable: runner.executable.clone(),
+    };
+    let mut batches = BatchRunner { request, runner, user_interrupts, totals: Totals::default(), alarm: None };
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &Seed::new(request.seed).bytes());
-    let mut dice = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
+    let mut random = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
 
     let mut time_left = request.time;
     for round in 0.. {
         let began = Instant::now();
-        bench.allow(time_left);
-        let batch = generate(request, &bench.outcome, round, &mut dice);
-        let run = bench.run(&batch)?;
+        batches.allow(time_left);
+        let batch = generate(request, &batches.totals, round, &mut random);
+        let run = batches.run(&batch)?;
         time_left = time_left.saturating_sub(began.elapsed());
-        bench.tally(&batch, &run);
+        batches.tally(&batch, &run);
         for finding in run.findings {
-            if let Some(known) = bench.outcome.faults.iter_mut().find(|known| is_same(&known.finding, &finding)) {
+            if let Some(known) = batches.totals.faults.iter_mut().find(|known| is_same(&known.finding, &finding)) {
                 known.times += 1;
-            } else if request.keep_going || bench.outcome.faults.is_empty() {
-                let (cases, headline) = (units::counted(bench.outcome.cases, "case"), finding.message.lines().next());
+            } else if request.keep_going || batches.totals.faults.is_empty() {
+                let (cases, headline) = (units::counted(batches.totals.cases, "case"), finding.message.lines().next());
                 say(&format!("After {cases}: {}. Shrinking it.", headline.unwrap_or_default()));
-                bench.allow(SHRINKING.max(request.time));
-                let best = Shrinker { bench: &mut bench, sought: &finding, best: batch.clone(), runs: 0 }.shrink()?;
-                bench.outcome.faults.push(Fault { finding, document: best.document(request), times: 1 });
+                batches.allow(SHRINKING.max(request.time));
+                let best =
+                    Shrinker { batches: &mut batches, sought: &finding, best: batch.clone(), runs: 0 }.shrink()?;
+                batches.totals.faults.push(Fault { finding, document: best.document(request), times: 1 });
             }
         }
-        let Outcome { faults, cases, calls, obstacle, .. } = &bench.outcome;
-        let is_hopeless = obstacle.is_some()
+        let Totals { faults, cases, calls, why_stopped, .. } = &batches.totals;
+        let is_hopeless = why_stopped.is_some()
             || !calls.methods.contains_key(&Method::Check) && !calls.methods.contains_key(&Method::Construct);
-        let is_spent = time_left.is_zero() || *cases >= request.cases || bench.users.happened();
+        let is_spent = time_left.is_zero() || *cases >= request.cases || batches.user_interrupts.happened();
         if is_hopeless || is_spent || !faults.is_empty() && !request.keep_going {
             break;
         }
     }
-    Ok(bench.outcome)
+    Ok(batches.totals)
 }
 
 /// Early rounds have small inputs and common types.
-fn generate(request: &Request, so_far: &Outcome, round: usize, dice: &mut TestRunner) -> Batch {
+fn generate(request: &Request, so_far: &Totals, round: usize, random: &mut TestRunner) -> Batch {
     use Operation::*;
-    fn draw<T: Strategy>(strategy: T, dice: &mut TestRunner) -> T::Value {
-        strategy.new_tree(dice).expect("no strategy rejects a value").current()
+    fn draw<T: Strategy>(strategy: T, random: &mut TestRunner) -> T::Value {
+        strategy.new_tree(random).expect("no strategy rejects a value").current()
     }
     // A provider that has made nothing probably cannot, so it is asked to less often.
     let is_for_previews = round.is_multiple_of(4) || so_far.created == 0 && round % 4 != 1;
     let operations = match round {
         _ if request.preview_only || is_for_previews => vec![Preview],
         1 => vec![Up, Again, Preview, Up, Refresh],
-        _ => draw(Operation::sequences(), dice),
+        _ => draw(Operation::sequences(), random),
     };
     let types = &request.types[..request.types.len().min(4 << round.min(20))];
     let count = request.most_at_once().min(50 * (round + 1)) as u64;
     let case = |_| {
-        let token = types[draw((0..types.len(), 0..types.len()).prop_map(|(a, b)| a.min(b)), dice)].clone();
-        let size = draw(1..=(1 + round / 2).min(4), dice);
+        let token = types[draw((0..types.len(), 0..types.len()).prop_map(|(a, b)| a.min(b)), random)].clone();
+        let size = draw(1..=(1 + round / 2).min(4), random);
         let inputs = |operation: &Operation| {
             let arbitrary = Arbitrary { package: request.package.clone(), size, unknowns: *operation == Preview };
-            if operation.takes_inputs() { draw(arbitrary.inputs(&token), dice) } else { Value::Null }
+            if operation.takes_inputs() { draw(arbitrary.inputs(&token), random) } else { Value::Null }
         };
         let inputs = operations.iter().map(inputs).collect();
         Case { token, inputs }
@@ -173,10 +177,10 @@ fn generate(request: &Request, so_far: &Outcome, round: usize, dice: &mut TestRu
     Batch { operations, cases }
 }
 
-impl Bench<'_> {
+impl BatchRunner<'_> {
     /// After this long, runs end as they do on Ctrl-C: they clean up first.
     fn allow(&mut self, time: Duration) {
-        let (token, (alarm, called_off)) = (self.users.first.child_token(), mpsc::channel());
+        let (token, (alarm, called_off)) = (self.user_interrupts.first.child_token(), mpsc::channel());
         (self.runner.interrupts.first, self.alarm) = (token.clone(), Some(alarm));
         std::thread::spawn(move || {
             if called_off.recv_timeout(time) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -194,35 +198,44 @@ impl Bench<'_> {
         let text = yaml::to_string(&batch.document(self.request));
         let scenario = Scenario::parse("a generated scenario", &text, Path::new("."))?;
         let mut run = self.runner.run(&scenario, &Variables::new(), self.request.seed)?;
-        self.runner.folder.results.runs.clear();
-        for (method, stats) in
-            store::history_of(&run, self.runner.path())?.into_iter().flat_map(|history| history.methods)
-        {
-            self.outcome.calls.methods.entry(method).or_default().merge(&stats);
+        self.runner.folder.discard(&run)?;
+        let history = store::history_of(&run, self.runner.path())?.unwrap_or_default();
+        for (method, stats) in &history.methods {
+            self.totals.calls.methods.entry(*method).or_default().merge(stats);
+        }
+        // Why it creates nothing says more than why it refuses some previews.
+        if self.totals.refusal.is_none() || batch.operations[0] == Operation::Up {
+            let refusals = history.workload.all().filter_map(|fact| match fact {
+                WorkloadEvent::Refused { method, reason, .. } => Some((*method, reason.clone())),
+                _ => None,
+            });
+            let likeliest = refusals.min_by_key(|(method, _)| *method != Method::Create);
+            self.totals.refusal = likeliest.or(self.totals.refusal.take());
         }
         // Only to save room: the whole scratch folder goes in the end.
         _ = std::fs::remove_dir_all(self.runner.path().join("runs"));
-        self.outcome.left_behind.append(&mut run.left_behind);
+        self.totals.left_behind.append(&mut run.left_behind);
         run.findings.retain(|finding| finding.severity == Severity::Error && finding.kind != Kind::Deadline);
         Ok(run)
     }
 
     fn tally(&mut self, batch: &Batch, run: &RunResult) {
-        let (is_out_of_time, outcome) = (self.is_out_of_time(), &mut self.outcome);
+        let (is_out_of_time, totals) = (self.is_out_of_time(), &mut self.totals);
         let Some(first) = run.steps.first() else {
-            outcome.obstacle = run.reason.clone().filter(|_| !is_out_of_time);
+            totals.why_stopped = run.reason.clone().filter(|_| !is_out_of_time);
             return;
         };
         let count = |change: &str| first.changes.get(change).copied().unwrap_or(0);
         let done =
             if first.failed { count("create") + count("refused") + u64::from(!is_out_of_time) } else { u64::MAX };
         let done = done.min(batch.cases.len() as u64);
-        outcome.cases += done;
-        outcome.accepted += count("create").min(done);
-        outcome.created += if batch.operations[0] == Operation::Up { count("create") } else { 0 };
-        outcome.types.extend(batch.cases[..done as usize].iter().map(|case| case.token.clone()));
-        outcome.refusal =
-            run.notes.iter().find(|note| note.contains("was refused")).cloned().or(outcome.refusal.take());
-        outcome.obstacle = run.reason.clone().filter(|_| !is_out_of_time);
+        totals.cases += done;
+        totals.accepted += count("create").min(done);
+        if batch.operations[0] == Operation::Up {
+            totals.creates_tried += count("create") + count("refused");
+            totals.created += count("create");
+        }
+        totals.types.extend(batch.cases[..done as usize].iter().map(|case| case.token.clone()));
+        totals.why_stopped = run.reason.clone().filter(|_| !is_out_of_time);
     }
 }

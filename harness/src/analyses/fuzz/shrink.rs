@@ -7,7 +7,7 @@ use model::{Error, Finding, tree};
 use serde_json::{Value, json};
 
 use super::{
-    Bench,
+    BatchRunner,
     batch::{Batch, Case, Operation},
     is_same,
 };
@@ -15,7 +15,7 @@ use super::{
 const MOST_RUNS: usize = 40;
 
 pub struct Shrinker<'a, 'b> {
-    pub bench: &'a mut Bench<'b>,
+    pub batches: &'a mut BatchRunner<'b>,
     pub sought: &'a Finding,
     pub best: Batch,
     pub runs: usize,
@@ -26,7 +26,7 @@ impl Shrinker<'_, '_> {
         self.isolate()?;
         self.shorten()?;
         while let [case] = &self.best.cases[..] {
-            let candidates = self.best.with(&simpler(case, self.bench.request.most_at_once()));
+            let candidates = self.best.with(&simpler(case, self.batches.request.most_at_once()));
             if !self.adopt_first(candidates)? {
                 break;
             }
@@ -37,10 +37,10 @@ impl Shrinker<'_, '_> {
     /// The faults that `batch` shows; none once there is no time for it.
     fn faults(&mut self, batch: &Batch) -> Result<Vec<Finding>, Error> {
         self.runs += 1;
-        if self.runs > MOST_RUNS || self.bench.is_out_of_time() || batch.cases.is_empty() {
+        if self.runs > MOST_RUNS || self.batches.is_out_of_time() || batch.cases.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(self.bench.run(batch)?.findings)
+        Ok(self.batches.run(batch)?.findings)
     }
 
     fn adopt(&mut self, batch: Batch) -> Result<bool, Error> {
@@ -57,19 +57,19 @@ impl Shrinker<'_, '_> {
             let faults = self.faults(&batch)?;
             if let Some(found) = faults.iter().find(|found| is_same(self.sought, found)) {
                 // A fault of no resource in particular is most likely one of them all.
-                let Some(at) = batch.culprit(found) else { return self.adopt(batch.with(&batch.cases[..1])) };
+                let Some(at) = batch.case_of(found) else { return self.adopt(batch.with(&batch.cases[..1])) };
                 self.best = batch.with(&batch.cases[at..=at]);
                 return Ok(true);
             }
             // Another fault may have ended the run early.
-            let Some(at) = faults.iter().filter_map(|found| batch.culprit(found)).max() else { return Ok(false) };
+            let Some(at) = faults.iter().filter_map(|found| batch.case_of(found)).max() else { return Ok(false) };
             batch.cases.drain(..=at);
         }
     }
 
     /// Drops the cases that play no part.
     fn isolate(&mut self) -> Result<(), Error> {
-        let suspect = self.best.culprit(self.sought).unwrap_or(0);
+        let suspect = self.best.case_of(self.sought).unwrap_or(0);
         self.adopt(self.best.with(&self.best.cases[suspect..=suspect]))?;
         while self.best.cases.len() > 1 {
             let (front, back) = self.best.cases.split_at(self.best.cases.len() / 2);

@@ -62,7 +62,7 @@ pub fn import(
     }
     let document = Document::new(&recording, &versions, &mut redactor, options);
 
-    let folder = folder()?;
+    let mut folder = folder()?;
     let (scenario, recorded) = (folder.path().join(SCENARIO_FILE), folder.path().join(RECORDED_FILE));
     let is_repeated = fs::read(&scenario).is_ok_and(|earlier| earlier == document.text.as_bytes());
     if let Some(path) = [&scenario, &recorded].into_iter().find(|path| path.exists() && !is_repeated) {

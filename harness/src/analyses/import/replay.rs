@@ -3,14 +3,9 @@
 use std::{collections::HashSet, path::Path};
 
 use anyhow::Context;
+use checks::replay::{ChangedResponse, Place, Replayed, Shown};
 use indexmap::IndexMap;
-use model::{
-    Error, Finding, Kind, Method, Severity,
-    result::RunResult,
-    text::{clipped, matches_wildcard},
-    tree::Difference,
-    units, urn,
-};
+use model::{Error, Method, result::RunResult, text::matches_wildcard, tree::Difference, urn};
 use pulumi_stress_proto::special;
 use scenario::{Scenario, Variables};
 use secrets::{MASK, Masker};
@@ -25,11 +20,8 @@ use crate::{
     sources::{grpc_log, run::Runner},
 };
 
-const MOST_FINDINGS: usize = 100;
-const VALUE_CHARS: usize = 80;
-
 /// Where in which response: the method, the type or token, the name, whether a preview, and the path.
-type Place = (Method, String, String, bool, String);
+type Position = (Method, String, String, bool, String);
 
 /// One way in which a response has changed.
 struct Change {
@@ -39,7 +31,7 @@ struct Change {
 }
 
 struct Comparison {
-    changes: IndexMap<Place, Change>,
+    changes: IndexMap<Position, Change>,
     compared: u64,
     /// Calls that have no counterpart with the same inputs in the recording.
     unmatched: u64,
@@ -62,45 +54,28 @@ pub fn replay(
         )));
     }
     let recorded = exchanges(&path, &mut Masker::default())?;
-    let first = runner.folder.results.runs.len();
     let (result, mut comparison) = run(runner, scenario, variables, seed, &recorded)?;
     let is_under = |pattern: &String, path: &str| {
         ["", ".*", "[*"].iter().any(|rest| matches_wildcard(&format!("{pattern}{rest}"), path))
     };
     comparison.changes.retain(|(.., path), _| !ignored.iter().any(|pattern| is_under(pattern, path)));
 
-    let mut notes = vec![format!("compared {} with the recording", units::counted(comparison.compared, "answer"))];
-    if comparison.unmatched > 0 {
-        notes.push(format!("the recording has no match for {}", units::counted(comparison.unmatched, "call")));
-    }
-    let is_in_doubt = !comparison.changes.is_empty() && !result.left_behind.is_empty();
-    if !comparison.changes.is_empty() && !is_in_doubt && !runner.interrupts.happened() {
+    let mut random = 0;
+    if !comparison.changes.is_empty() && result.left_behind.is_empty() && !runner.interrupts.happened() {
         // What differs between two runs of the same provider, such as a generated name, is no change.
-        let (_, again) = run(runner, scenario, variables, seed.wrapping_add(1), &recorded)?;
+        let (second, again) = run(runner, scenario, variables, seed.wrapping_add(1), &recorded)?;
+        runner.folder.store(&second)?;
         let before = comparison.changes.len();
         comparison
             .changes
             .retain(|place, change| again.changes.get(place).is_some_and(|other| other.new == change.new));
-        let random = (before - comparison.changes.len()) as u64;
-        notes.extend(
-            (random > 0)
-                .then(|| format!("ignored {} that a second run gave differently", units::counted(random, "value"))),
-        );
+        random = (before - comparison.changes.len()) as u64;
     }
-    let result = &mut runner.folder.results.runs[first];
-    if comparison.compared == 0 && result.findings.is_empty() {
-        result.reason.get_or_insert_with(|| "no answer could be compared with the recording".into());
-    }
-    if is_in_doubt {
-        let reason = "answers differ, but a run that leaves resources is not repeated to learn which are random: \
-                      end the steps with `destroy`, or skip those with --ignore";
-        result.reason.get_or_insert(reason.into());
-    }
-    let severity = if is_in_doubt { Severity::Warning } else { Severity::Error };
-    result.findings.extend(comparison.findings(&mut notes).into_iter().map(|found| found.with_severity(severity)));
-    result.notes.extend(notes);
-    checks::decide(result);
-    Ok(result.clone())
+    let Comparison { compared, unmatched, .. } = comparison;
+    Ok(checks::replay::judge(
+        result,
+        &Replayed { compared, unmatched, random, changes: comparison.changed_responses() },
+    ))
 }
 
 fn run(
@@ -200,43 +175,33 @@ impl Comparison {
     }
 
     /// One for each method, type and path.
-    fn findings(mut self, notes: &mut Vec<String>) -> Vec<Finding> {
+    fn changed_responses(mut self) -> Vec<ChangedResponse> {
         let mut groups: IndexMap<_, (Change, HashSet<String>)> = IndexMap::new();
         for ((method, kind, name, _, path), change) in std::mem::take(&mut self.changes) {
             groups.entry((method, kind, path)).or_insert((change, HashSet::new())).1.insert(name);
         }
-        if groups.len() > MOST_FINDINGS {
-            notes.push(format!(
-                "only {MOST_FINDINGS} of {} are listed",
-                units::counted(groups.len() as u64, "changed path")
-            ));
-        }
-        let finding = |((method, kind, path), (change, names)): ((Method, String, String), (Change, HashSet<_>))| {
-            let (provider, path) = (urn::package_of(&kind), self.masker.mask(&path).into_owned());
-            let (old, new) = (self.shown(change.old), self.shown(change.new));
-            let what = path.strip_prefix('#').map_or(path.clone(), |field| format!("`{field}`"));
-            let message = format!("{provider} answers {method} differently: {what} was {old}, and is {new}");
-            let mut finding = Finding::new(Kind::Regression, message);
-            if names.len() > 1 {
-                finding.add_line(format!("and so for {} more of this type", names.len() - 1));
+        let changed = |((method, kind, path), (change, names)): ((Method, String, String), (Change, HashSet<_>))| {
+            let path = self.masker.mask(&path).into_owned();
+            ChangedResponse {
+                provider: urn::package_of(&kind).into(),
+                method,
+                urn: self.masker.mask(&change.subject).into_owned(),
+                resources: names.len(),
+                place: path.strip_prefix('#').map_or(Place::Property(path.clone()), |field| Place::Field(field.into())),
+                old: self.shown(change.old),
+                new: self.shown(change.new),
             }
-            let path = Some(path).filter(|path| !path.starts_with('#'));
-            finding
-                .with_process(Some(provider.into()))
-                .with_method(Some(method))
-                .with_urn(Some(change.subject))
-                .with_path(path)
         };
-        groups.into_iter().take(MOST_FINDINGS).map(finding).collect()
+        groups.into_iter().map(changed).collect()
     }
 
-    fn shown(&mut self, value: Option<Value>) -> String {
-        let Some(mut value) = value else { return "absent".into() };
+    fn shown(&self, value: Option<Value>) -> Shown {
+        let Some(mut value) = value else { return Shown::Absent };
         if special::is_unknown(&value) {
-            return "unknown".into();
+            return Shown::Unknown;
         }
         self.masker.mask_tree(&mut value);
-        if value == MASK { "secret".into() } else { clipped(&value.to_string(), VALUE_CHARS) }
+        if value == MASK { Shown::Secret } else { Shown::Value(value) }
     }
 }
 

@@ -20,14 +20,17 @@ use sha2::{Digest, Sha256};
 pub use summary::SUMMARY_FILE;
 
 use cache::download;
+use checks::{
+    identity::{self, Across},
+    search::{self, main_finding},
+};
 use model::{Error, Finding, Kind, result::RunResult, units};
 use scenario::{Scenario, Variables};
 
-use super::{is_same_fault, main_finding};
 use crate::{
     sources::run::{Interrupts, Runner},
     store,
-    store::{RESULT_FILE, ResultsFolder},
+    store::{RESULT_FILE, Results, ResultsFolder},
 };
 
 /// The most runs that a scenario gets to show a flaky fault.
@@ -71,7 +74,7 @@ impl<T: Into<Error>> From<T> for Stop {
 struct Shrinker<'a> {
     /// Runs candidates, into a scratch folder.
     trials: Runner,
-    workshop: &'a Path,
+    scratch_copy: &'a Path,
     out: &'a mut ResultsFolder,
     say: &'a dyn Fn(&str),
     bundle: Bundle,
@@ -87,7 +90,7 @@ struct Shrinker<'a> {
 /// runs are then in the runner's results.
 pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Result<Option<Shrunk>, Error> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let workshop = scratch.path().join("workshop");
+    let scratch_copy = scratch.path().join("copy");
     let interrupts = Interrupts { first: runner.interrupts.first.child_token(), ..runner.interrupts.clone() };
     let (timer, budget) = (interrupts.first.clone(), request.budget);
     std::thread::spawn(move || (std::thread::sleep(budget), timer.cancel()));
@@ -101,7 +104,7 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
     let best = Shrunk { tree, run, bytes_before: 0, bytes: 0, runs: tries, reproduced: (tries, 1), finished: false };
     let mut shrinker = Shrinker {
         trials,
-        workshop: &workshop,
+        scratch_copy: &scratch_copy,
         out: &mut runner.folder,
         say,
         bundle,
@@ -120,6 +123,11 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
     Ok(Some(shrinker.best))
 }
 
+/// A finding that the scenario expects must also keep the text that it expects.
+fn is_same_fault(sought: &Finding, other: &Finding) -> bool {
+    identity::is_same(sought, other, Across::Inputs) && (other.expected || !sought.expected)
+}
+
 /// The first cell that shows a finding, its run, and how many seeds that took.
 fn first_failure<'a>(
     runner: &mut Runner,
@@ -130,6 +138,7 @@ fn first_failure<'a>(
     for tries in 1..=MOST_TRIES {
         for cell in request.cells.iter().take_while(|_| !time.happened()) {
             let run = runner.run(request.scenario, cell, request.seed.wrapping_add(u64::from(tries - 1)))?;
+            runner.folder.store(&run)?;
             if main_finding(&run).is_some() {
                 return Ok(Some((cell, run, tries)));
             } else if run.reason.is_some() {
@@ -194,10 +203,10 @@ impl Shrinker<'_> {
     }
 
     fn unpack(&mut self) -> Result<(), Error> {
-        fs::create_dir_all(self.workshop).context("cannot make a temporary folder")?;
-        self.bundle.unpack(self.workshop)?;
+        fs::create_dir_all(self.scratch_copy).context("cannot make a temporary folder")?;
+        self.bundle.unpack(self.scratch_copy)?;
         self.bundle.unpack(self.out.path())?;
-        self.best.bytes_before = self.bundle.write(&self.best.tree, self.workshop)?;
+        self.best.bytes_before = self.bundle.write(&self.best.tree, self.scratch_copy)?;
         self.save()
     }
 
@@ -226,15 +235,15 @@ impl Shrinker<'_> {
 
     /// The run, if it shows the finding. A candidate that is no valid scenario shows nothing.
     fn run(&mut self, tree: &Value, round: u32) -> Result<Option<RunResult>, Stop> {
-        self.bundle.write(tree, self.workshop)?;
+        self.bundle.write(tree, self.scratch_copy)?;
         let seed = self.best.run.seed.wrapping_add(round.into());
-        self.trials.folder.results.runs.clear();
-        let run = Scenario::load(self.workshop.join(SCENARIO_FILE))
+        let run = Scenario::load(self.scratch_copy.join(SCENARIO_FILE))
             .and_then(|scenario| self.trials.run(&scenario, &Variables::new(), seed));
         let run = match run {
             Err(Error::BadInput(_)) => return Ok(None),
             run => run?,
         };
+        self.trials.folder.discard(&run)?;
         self.best.runs += 1;
         run.left_behind
             .iter()
@@ -262,14 +271,12 @@ impl Shrinker<'_> {
     fn save(&mut self) -> Result<(), Error> {
         let out = self.out.path().to_owned();
         self.best.bytes = self.bundle.write(&self.best.tree, &out)?;
-        self.best.run.findings.iter_mut().for_each(|finding| finding.expected |= is_same_fault(&self.sought, finding));
-        checks::decide(&mut self.best.run);
+        self.best.run = search::judge(self.best.run.clone(), |finding| is_same_fault(&self.sought, finding));
         crate::store::replace_file(
             &out.join(SUMMARY_FILE),
             summary::render(&self.best, &self.sought, &self.bundle, &out).as_bytes(),
         )?;
-        self.out.results.runs = vec![self.best.run.clone()];
-        self.out.save()
+        self.out.replace(Results { runs: vec![self.best.run.clone()], ..Results::new() })
     }
 
     /// Copies a trial's events and evidence out of the scratch folder, over those of the last that was kept.

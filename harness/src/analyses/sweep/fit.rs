@@ -14,7 +14,7 @@ pub struct Point {
 }
 
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct Fitted {
     pub growth: Growth,
     /// The steepest shape that the points do not rule out, if they rule out any.
     pub at_most: Option<Growth>,
@@ -30,6 +30,8 @@ const BEATS: f64 = 4.0;
 const HIGHEST_POWER: u8 = 5;
 /// Where the highest value is less than this many times the lowest, one curve looks much like another.
 const WIDE: f64 = 4.0;
+/// A cost has clearly risen if it has by this many times its noise.
+const CLEAR_RISE: f64 = 4.0;
 
 struct Fit {
     growth: Growth,
@@ -82,25 +84,26 @@ fn fits(points: &[Point], name: &str) -> [Fit; 5] {
 }
 
 /// `points` ascend in `x`, which `name` names.
-pub fn judge(points: &[Point], name: &str) -> Verdict {
+pub fn judge(points: &[Point], name: &str) -> Fitted {
     if points.len() < FEWEST_POINTS {
         return unclear(None, "it takes three values that run to their end".into());
     }
     // With more noise more shapes fit, but one must still be clearly the best.
     let noisier: Vec<_> = points.iter().map(|point| Point { noise: 2.0 * point.noise, ..*point }).collect();
-    let allowing = |verdict: Verdict| Verdict { evidence: verdict.evidence + ", taking the noise twice", ..verdict };
+    let allowing =
+        |fitted: Fitted| Fitted { evidence: fitted.evidence + ", with twice the allowance for noise", ..fitted };
     shape(points, name).or_else(|| shape(&noisier, name).map(allowing)).unwrap_or_else(|| shapeless(points, name))
 }
 
-fn unclear(at_most: Option<Growth>, evidence: String) -> Verdict {
-    Verdict { growth: Growth::Unclear, at_most, evidence }
+fn unclear(at_most: Option<Growth>, evidence: String) -> Fitted {
+    Fitted { growth: Growth::Unclear, at_most, evidence }
 }
 
 /// None if no shape fits.
-fn shape(points: &[Point], name: &str) -> Option<Verdict> {
+fn shape(points: &[Point], name: &str) -> Option<Fitted> {
     let miss = |fit: &Fit| (fit.chi_square / points.len() as f64).sqrt();
     let [constant, linear, quadratic, polynomial, exponential] = &fits(points, name);
-    let named = |fit: &Fit, rival: &Fit| Verdict {
+    let named = |fit: &Fit, rival: &Fit| Fitted {
         growth: fit.growth,
         at_most: Some(fit.growth),
         evidence: format!(
@@ -117,7 +120,7 @@ fn shape(points: &[Point], name: &str) -> Option<Verdict> {
             return Some(unclear(None, format!("the cost does not move, but {name} does not even double")));
         }
         let evidence = format!("the cost stays within its noise while {name} goes from {} to {}", first.x, last.x);
-        return Some(Verdict { growth: Growth::Constant, at_most: Some(Growth::Constant), evidence });
+        return Some(Fitted { growth: Growth::Constant, at_most: Some(Growth::Constant), evidence });
     }
     let steepest = polynomial.chi_square.min(exponential.chi_square);
     for (simpler, steeper) in [(linear, quadratic), (polynomial, exponential)] {
@@ -130,7 +133,10 @@ fn shape(points: &[Point], name: &str) -> Option<Verdict> {
         if winner.growth == Growth::Quadratic && last.x < WIDE * first.x && steepest - winner.chi_square < BEATS {
             return Some(unclear(None, "quadratic and steeper shapes fit equally well; try a wider range".into()));
         }
-        if loser.chi_square - winner.chi_square >= BEATS {
+        // A line that fits best is not doubted for a curve that merely fits too, unless the points show little.
+        let shows_enough =
+            points.len() > FEWEST_POINTS && last.x >= 2.0 * first.x && last.y - first.y >= CLEAR_RISE * last.noise;
+        if loser.chi_square - winner.chi_square >= BEATS || winner.growth == Growth::Linear && shows_enough {
             return Some(named(winner, loser));
         }
         let at_most = (steeper.growth == Growth::Quadratic).then_some(steeper.growth);
@@ -141,14 +147,14 @@ fn shape(points: &[Point], name: &str) -> Option<Verdict> {
 }
 
 /// A cost that rises ever more slowly, as with a cache or a logarithm, fits no shape, but a line bounds it.
-fn shapeless(points: &[Point], name: &str) -> Verdict {
+fn shapeless(points: &[Point], name: &str) -> Fitted {
     let rises_less_than_x = points
         .windows(2)
         .all(|pair| (pair[1].y - pair[1].noise) * pair[0].x <= (pair[0].y + pair[0].noise) * pair[1].x);
     let slope = |pair: &[Point]| (pair[1].y - pair[0].y) / (pair[1].x - pair[0].x);
     if rises_less_than_x && (0.0..=slope(&points[..2])).contains(&slope(&points[points.len() - 2..])) {
         let evidence = format!("at most: no shape fits, but the cost rises ever more slowly than {name}");
-        return Verdict { growth: Growth::Linear, at_most: Some(Growth::Linear), evidence };
+        return Fitted { growth: Growth::Linear, at_most: Some(Growth::Linear), evidence };
     }
     unclear(None, "no shape fits within the noise".into())
 }
@@ -185,10 +191,19 @@ mod tests {
     }
 
     #[test]
+    fn a_line_over_a_narrow_range_is_linear_and_a_curve_over_it_is_not() {
+        let xs = [4.0, 6.0, 8.0, 10.0, 11.0, 12.0, 13.0];
+        let measured = xs.into_iter().zip([0.336, 0.456, 0.578, 0.696, 0.750, 0.817, 0.878]);
+        let fitted = judge(&Vec::from_iter(measured.map(|(x, y)| Point { x, y, noise: 0.01 + 0.06 * y })), "n");
+        assert_eq!((fitted.growth, fitted.at_most), (Growth::Linear, Some(Growth::Linear)));
+        assert_ne!(growth(&xs, |x| 0.3 + 0.004 * x * x), Growth::Linear);
+    }
+
+    #[test]
     fn the_start_of_an_exponential_is_not_taken_for_a_square() {
         let measured = [(8.0, 0.40, 0.04), (10.0, 0.59, 0.1), (12.0, 0.59, 0.2), (14.0, 1.2, 0.1), (15.0, 1.7, 1.1)];
-        let verdict = judge(&measured.map(|(x, y, noise)| Point { x, y, noise }), "depth");
-        assert_eq!((verdict.growth, verdict.at_most), (Growth::Unclear, None), "{}", verdict.evidence);
+        let fitted = judge(&measured.map(|(x, y, noise)| Point { x, y, noise }), "depth");
+        assert_eq!((fitted.growth, fitted.at_most), (Growth::Unclear, None), "{}", fitted.evidence);
     }
 
     #[test]

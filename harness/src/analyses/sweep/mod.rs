@@ -3,16 +3,18 @@
 mod fit;
 mod repeats;
 
+use checks::scaling::{self, Overall};
 use model::{
-    Error, Finding, Growth, Kind, Role, Severity,
+    Error, Growth, Role, Severity,
     result::{RunResult, Series, Sweep},
 };
 use scenario::{Scenario, Variables};
 use serde_json::Value;
 
-use crate::sources::run::Runner;
+use self::repeats::{Certainty, Reading};
+use crate::{sources::run::Runner, store::Conclusion};
 
-/// A process whose cost rises by less than this share of another's has no say in the overall answer.
+/// A process whose cost rises by less than this share of another's has no say in the overall growth.
 const MINOR_SHARE: f64 = 0.1;
 
 pub struct Request<'a> {
@@ -35,23 +37,24 @@ pub fn sweep(
         Variables::from_iter(request.variables.clone().into_iter().chain([(variable.clone(), value.clone())]))
     };
     let mut measured: Vec<Vec<RunResult>> = vec![Vec::new(); values.len()];
-    let (mut stopped_at, mut highest) = (None, (0, 0));
+    let (mut stopped_at, mut highest) = (None, None::<(usize, RunResult)>);
     // Round by round, so that a spell of noise does not fall on one value alone.
     let mut has_run = true;
     while std::mem::take(&mut has_run) {
-        let is_in_doubt = measured.len() >= fit::FEWEST_POINTS
-            && repeats::is_in_doubt(|caution| overall(&all_series(request, &measured, caution)).0);
+        let certainty = match measured.len() {
+            ..fit::FEWEST_POINTS => Certainty::Likely,
+            _ => repeats::certainty(|reading| overall(&all_series(request, &measured, reading)).growth),
+        };
         for (at, (value, _)) in values.iter().enumerate() {
             let Some(runs) = measured.get_mut(at).filter(|_| !runner.interrupts.happened()) else { break };
-            if !repeats::is_due(runs.len(), runs.iter().map(|run| run.seconds).sum(), is_in_doubt) {
+            if !repeats::is_due(runs.len(), runs.iter().map(|run| run.seconds).sum(), certainty) {
                 continue;
             }
             has_run = true;
-            runner.run(scenario, &with(value), *seed)?;
-            highest = highest.max((at, runner.folder.results.runs.len() - 1));
-            let run = runner.folder.results.runs.last_mut().expect("it has just been added");
-            super::forgive_missing(run);
-            each(run)?;
+            let run = checks::search::judge(runner.run(scenario, &with(value), *seed)?, |_| false);
+            runner.folder.store(&run)?;
+            each(&run)?;
+            highest = highest.filter(|(higher, _)| *higher > at).or_else(|| Some((at, run.clone())));
             if run.reason.is_some() || run.steps.iter().any(|step| step.failed) {
                 stopped_at = Some(value.clone());
                 measured.truncate(at);
@@ -65,40 +68,24 @@ pub fn sweep(
         }
     }
 
-    let series = all_series(request, &measured, 1.0);
-    let (growth, at_most) = overall(&series);
+    let series = all_series(request, &measured, Reading::Usual);
+    let (found, sweep) = (overall(&series), Sweep { variable: variable.clone(), series, stopped_at });
     let asked = scenario.check(&with(&values[0].0))?;
-    if let (Some(allowed), Some(run)) = (asked.scaling, runner.folder.results.runs.get_mut(highest.1)) {
-        if growth != Growth::Unclear && growth > allowed {
-            let steepest = series.iter().find(|series| series.growth == growth).expect("the answer is one of theirs");
-            let Series { process, evidence, .. } = steepest;
-            let message = format!(
-                "the CPU time of {process} is {growth} in {variable}, and may be at most {allowed}\n{evidence}"
-            );
-            let mut finding = Finding::new(Kind::Scaling, message).with_process(Some(process.clone()));
-            finding.expected = asked.expect.iter().any(|expectation| expectation.is_met_by(&finding));
-            run.findings.push(finding);
-        } else if at_most.is_none_or(|at_most| at_most > allowed) {
-            run.reason.get_or_insert(format!("the sweep cannot tell whether the cost is at most {allowed}"));
-        } else {
-            run.missing.extend(asked.expect.into_iter().filter(|expectation| expectation.kind == Kind::Scaling));
-        }
-        checks::decide(run);
+    if let (Some(allowed), Some((_, run))) = (asked.scaling, highest) {
+        runner.folder.store(&scaling::judge(run, &sweep, found, allowed, &asked.expect))?;
     }
-    let results = &mut runner.folder.results;
-    (results.growth, results.sweep) = (Some(growth), Some(Sweep { variable: variable.clone(), series, stopped_at }));
-    Ok(())
+    runner.folder.conclude(Conclusion::Sweep(found.growth, sweep))
 }
 
-/// One for each provider and the program, with the noise multiplied by `caution`.
-fn all_series(request: &Request, measured: &[Vec<RunResult>], caution: f64) -> Vec<Series> {
+/// One for each provider and the program.
+fn all_series(request: &Request, measured: &[Vec<RunResult>], reading: Reading) -> Vec<Series> {
     let observed =
         measured.iter().flatten().flat_map(|run| &run.processes).filter(|process| process.role != Role::Harness);
     let names: indexmap::IndexSet<_> = observed.map(|process| &process.name).collect();
-    names.into_iter().map(|name| series(name, request, measured, caution)).collect()
+    names.into_iter().map(|name| series(name, request, measured, reading)).collect()
 }
 
-fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], caution: f64) -> Series {
+fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], reading: Reading) -> Series {
     let cost = |run: &RunResult| {
         let usage = run.processes.iter().find(|usage| usage.name == process)?;
         Some((usage.cpu_seconds? - usage.startup_cpu_seconds.unwrap_or(0.0)).max(0.0))
@@ -108,14 +95,14 @@ fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], caution
         (!costs.is_empty()).then(|| (value.clone(), (*x, costs)))
     };
     let (values, costs): (Vec<_>, Vec<_>) = request.values.iter().zip(measured).filter_map(costs).unzip();
-    let fitted = repeats::points(&costs, caution);
-    let fit::Verdict { growth, at_most, evidence } = fit::judge(&fitted, &request.variable);
+    let fitted = repeats::points(&costs, reading);
+    let fit::Fitted { growth, at_most, evidence } = fit::judge(&fitted, &request.variable);
     let points = values.into_iter().zip(fitted.iter().map(|point| point.y)).collect();
     Series { process: process.to_owned(), growth, at_most, evidence, points }
 }
 
 /// The steepest growth among the processes that matter, and a bound on it.
-fn overall(all: &[Series]) -> (Growth, Option<Growth>) {
+fn overall(all: &[Series]) -> Overall {
     let rise = |series: &Series| {
         series.points.last().zip(series.points.first()).map_or(0.0, |(last, first)| (last.1 - first.1).max(0.0))
     };
@@ -123,5 +110,5 @@ fn overall(all: &[Series]) -> (Growth, Option<Growth>) {
     let major = || all.iter().filter(|series| rise(series) >= largest * MINOR_SHARE);
     let named = major().map(|series| series.growth).filter(|growth| *growth != Growth::Unclear).max();
     let bound = major().map(|series| series.at_most.unwrap_or(Growth::Exponential)).max();
-    (named.filter(|_| named == bound).unwrap_or(Growth::Unclear), bound)
+    Overall { growth: named.filter(|_| named == bound).unwrap_or(Growth::Unclear), at_most: bound }
 }

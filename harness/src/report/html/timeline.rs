@@ -126,8 +126,12 @@ impl Timeline {
             None => (history.now, Vec::from_iter(history.open.values())),
         };
         let unanswered = open.into_iter().take(MOST_MARKS).map(|(started, call)| (*started, until, call, "unanswered"));
-        let failed =
-            history.failed.iter().take(MOST_MARKS).map(|call| (call.started, call.ended, &call.start, "failed"));
+        let failed = history
+            .failed()
+            .iter()
+            .take(MOST_MARKS)
+            .map(|failed| &failed.first)
+            .map(|call| (call.started, call.ended, &call.start, "failed"));
         let mut marks = Vec::new();
         for (from, to, call, what) in unanswered.chain(failed) {
             let name = call.urn.as_deref().and_then(|urn| urn.rsplit("::").next()).unwrap_or(call.method.name());

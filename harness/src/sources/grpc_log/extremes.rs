@@ -40,7 +40,7 @@ impl Extremes {
         self.slowest.consider(took, call, || format!("{}: {}", units::time(took), call_name(call)));
     }
 
-    /// `part` is "request" or "answer".
+    /// `part` is "request" or "response".
     pub fn add_message(&mut self, call: &CallStart, part: &str, size: &Size, shape: impl Fn() -> Option<Shape>) {
         let describe = |amount: String, path: fn(Shape) -> String| {
             let path =

@@ -1,8 +1,8 @@
 //! Pulumi's `PULUMI_DEBUG_GRPC` log, in every generation: reading it, and turning it into events.
 
 mod entry;
+mod errors;
 mod extremes;
-mod findings;
 mod operation;
 mod reader;
 mod secrets;
@@ -14,7 +14,7 @@ pub use entry::{Entry, Phase, Service};
 pub use operation::{Operation, Operations, declared_urn};
 pub use reader::{Damage, Lines, read};
 pub use secrets::secrets_in;
-pub use transcriber::{ENGINE, PROGRAM, Transcriber};
+pub use transcriber::Transcriber;
 
 use model::{
     Error, Limits,
@@ -37,7 +37,8 @@ pub fn diagnose(
     }
     let mut folder = folder()?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let recorder = folder.begin(RunInfo { limits, ..run_info(&name) })?;
+    let recording = folder.begin(RunInfo { limits, ..run_info(&name) })?;
+    let recorder = recording.recorder.clone();
     secrets.iter().for_each(|secret| recorder.add_secret(secret));
 
     let mut transcriber = Transcriber::new(&recorder);
@@ -46,6 +47,7 @@ pub fn diagnose(
         Ok(damage) => transcriber.finish(damage),
         Err(error) => recorder.record_at(0, EventKind::Inconclusive { reason: error.to_string() }),
     }
-    let result = folder.end_at(&recorder, recorder.with_history(|history| history.now))?;
+    let result = recording.end_at(recorder.with_history(|history| history.now));
+    folder.store(&result)?;
     damage.map(|_| (result, folder))
 }

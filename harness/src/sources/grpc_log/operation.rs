@@ -29,7 +29,7 @@ pub struct Operation {
     checked: HashSet<String>,
     diffed: HashSet<String>,
     created: HashSet<String>,
-    /// Checked, but not yet answered to the program.
+    /// Checked, but not yet returned to the program.
     pub unsettled: IndexSet<String>,
     pub changes: BTreeMap<String, u64>,
 }

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::Context;
 pub use interrupts::Interrupts;
-pub use watchdog::TICK;
+pub use watchdog::{Suspicion, TICK};
 
 use host::{
     plugin::locate,
@@ -41,7 +41,7 @@ pub trait Observer: Sync {
 
 impl Observer for () {}
 
-/// Runs scenarios into one results folder.
+/// Runs scenarios in one results folder.
 pub struct Runner {
     pub folder: ResultsFolder,
     pub interrupts: Interrupts,
@@ -59,8 +59,8 @@ struct Ready {
 }
 
 impl Runner {
-    /// Runs a scenario once, and adds the result to the folder. Whatever is missing makes that result inconclusive;
-    /// an error means bad input, or that results cannot be saved.
+    /// Runs a scenario once, with its events and evidence in the folder. The caller stores or discards the result.
+    /// Whatever is missing makes that inconclusive; an error means bad input, or that the folder cannot be written.
     pub fn run(&mut self, scenario: &Scenario, variables: &Variables, seed: u64) -> Result<RunResult, Error> {
         self.run_adjusted(scenario, variables, seed, &|_| {})
     }
@@ -81,7 +81,8 @@ impl Runner {
             Err(error @ Error::BadInput(_)) => return Err(error),
             ready => ready,
         };
-        let mut info = RunInfo { seed, ..run_info(scenario.name()) };
+        let (file, memory_available) = (scenario.file().cloned(), host::memory::available());
+        let mut info = RunInfo { seed, file, memory_available, ..run_info(scenario.name()) };
         match &ready {
             Ok(Ready { plan, platform, .. }) => {
                 (info.target, info.emulated) = (platform.target.to_string(), platform.emulated);
@@ -92,7 +93,8 @@ impl Runner {
             Err(_) => info.variables = scenario.shown(variables),
         }
 
-        let recorder = self.folder.begin(info)?;
+        let recording = self.folder.begin(info)?;
+        let recorder = &recording.recorder;
         match ready {
             Ok(ready) => {
                 let project = ready
@@ -117,8 +119,8 @@ impl Runner {
             Err(_) if self.interrupts.happened() => recorder.record(EventKind::Interrupted),
             Err(error) => recorder.record(EventKind::Inconclusive { reason: error.to_string() }),
         }
-        record_own_usage(&recorder, cpu_before);
-        self.folder.end(&recorder)
+        record_own_usage(recorder, cpu_before);
+        Ok(recording.end())
     }
 
     pub fn path(&self) -> &Path {
@@ -130,6 +132,7 @@ impl Runner {
 pub fn run_info(scenario: &str) -> RunInfo {
     let Platform { target, emulated } = Platform::of(&[]);
     RunInfo {
+        release: Some(env!("CARGO_PKG_VERSION").into()),
         scenario: scenario.to_owned(),
         target: target.to_string(),
         emulated,

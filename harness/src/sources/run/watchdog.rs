@@ -3,17 +3,42 @@
 use std::time::Duration;
 
 use checks::stuck;
+use host::process::Measured;
 use model::{
-    Kind,
-    timeline::{EventKind, Stuck},
+    Kind, Micros, micros,
+    timeline::{EventKind, ProcessId, Stuck},
 };
-use tokio::time::MissedTickBehavior;
 
 use super::Observer;
 use crate::engine::{Deployment, Engine};
 
 /// How often processes are sampled and limits are checked.
 pub const TICK: Duration = Duration::from_millis(250);
+
+/// Near a limit on memory they are sampled more often, so that one which takes this much cannot get far past it.
+const FASTEST_BYTES_PER_SECOND: f64 = (2u64 << 30) as f64;
+const SHORTEST_TICK: Duration = Duration::from_millis(20);
+/// A process past its limit on memory may grow by this factor while its stacks are read.
+const GROWTH_FOR_EVIDENCE: f64 = 1.15;
+
+/// A process must seem stuck for a whole tick, since a response may be waiting to be read.
+#[derive(Default)]
+pub struct Suspicion(Option<((Kind, Option<ProcessId>), Micros)>);
+
+impl Suspicion {
+    /// Takes what each look at the history finds, and gives it back once it has held. Memory cannot wait for that.
+    pub fn confirm(&mut self, found: Option<Stuck>, now: Micros) -> Option<Stuck> {
+        let suspect = found.as_ref().map(|stuck| (stuck.kind, stuck.process.filter(|_| stuck.kind != Kind::Deadline)));
+        self.0 = suspect.map(|suspect| self.0.filter(|(known, _)| *known == suspect).unwrap_or((suspect, now)));
+        let (_, since) = self.0?;
+        found.filter(|stuck| stuck.kind == Kind::Memory || now - since >= micros(TICK))
+    }
+}
+
+fn until_next_sample(headroom: Option<u64>) -> Duration {
+    let to_fill = |bytes| Duration::from_secs_f64(bytes as f64 / FASTEST_BYTES_PER_SECOND).clamp(SHORTEST_TICK, TICK);
+    headroom.map_or(TICK, to_fill)
+}
 
 pub struct Watchdog<'a> {
     pub engine: &'a Engine,
@@ -52,12 +77,9 @@ impl Watchdog<'_> {
 
     async fn watch(&self) -> Option<Stuck> {
         let Engine { recorder, supervisor, .. } = self.engine;
-        let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + TICK / 5, TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        // A verdict must hold for two ticks. If the harness itself was suspended, the answers are waiting in between.
-        let mut suspected = None;
+        let (mut suspicion, mut pause) = (Suspicion::default(), TICK / 5);
         loop {
-            ticks.tick().await;
+            tokio::time::sleep(pause).await;
             supervisor.sample();
             self.report();
             if let Err(error) = recorder.flush_in_background()
@@ -66,13 +88,15 @@ impl Watchdog<'_> {
                 recorder.record(EventKind::Inconclusive { reason: error.to_string() });
                 return None;
             }
-            let stuck = recorder.with_history(|history| stuck::find(history, recorder.now()));
-            let suspect =
-                stuck.as_ref().map(|stuck| (stuck.kind, stuck.process.filter(|_| stuck.kind != Kind::Deadline)));
-            if suspect.is_some() && suspect == suspected {
-                return stuck;
+            let now = recorder.now();
+            recorder
+                .with_history(|history| stuck::busy_waits(history, now))
+                .into_iter()
+                .for_each(|wait| recorder.record(wait));
+            if let Some(stuck) = suspicion.confirm(recorder.with_history(|history| stuck::find(history, now)), now) {
+                return Some(stuck);
             }
-            suspected = suspect;
+            pause = until_next_sample(recorder.with_history(checks::headroom));
         }
     }
 
@@ -82,8 +106,20 @@ impl Watchdog<'_> {
         recorder.record(EventKind::Stuck(stuck));
         if let Some(process) = process.filter(|_| kind != Kind::Deadline) {
             recorder.record(EventKind::ProcessKilled { process });
-            supervisor.inspect(process, kind).await;
+            tokio::select! {
+                () = supervisor.inspect(process, kind) => {}
+                () = self.outgrown(process), if kind == Kind::Memory => {}
+            }
             supervisor.get(process).inspect(|process| process.kill());
+        }
+    }
+
+    /// Returns if a process that holds too much memory already takes much more, so that its evidence cannot be waited for.
+    async fn outgrown(&self, process: ProcessId) {
+        let held = || Some(self.engine.supervisor.get(process)?.holdings()?.rss_bytes as f64);
+        let most = held().map(|bytes| bytes * GROWTH_FOR_EVIDENCE);
+        while held().zip(most).is_none_or(|(bytes, most)| bytes < most) {
+            tokio::time::sleep(SHORTEST_TICK).await;
         }
     }
 }

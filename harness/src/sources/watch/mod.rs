@@ -3,9 +3,8 @@
 //! The command is an ordinary child: it shares our terminal and process group, has no keeper, and outlives us if we
 //! die. Only [`Watcher::kill`] signals anything.
 
-mod cast;
 mod log;
-mod stall;
+mod process_set;
 
 use std::{
     ffi::OsString,
@@ -16,26 +15,26 @@ use std::{
 };
 
 use anyhow::Context;
+use checks::stall;
 use host::process;
 use model::{
-    Error, Finding, Kind, Limits, Role, Severity,
+    Error, Finding, Kind, Limits, Role,
     result::RunResult,
-    timeline::{EventKind, ProcessId, RunInfo},
+    timeline::{CliEvent, ENGINE, EventKind, RunInfo},
 };
 use nix::sys::signal::Signal;
 use recorder::Recorder;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
-    cast::{Cast, Part},
     log::RawLog,
-    stall::Stall,
+    process_set::{Identity, ProcessSet},
 };
 use crate::{
     rpc,
     sources::{
-        grpc_log::{ENGINE, Lines, Transcriber},
-        run::{self, TICK},
+        grpc_log::{Lines, Transcriber},
+        run::{self, Suspicion, TICK},
     },
     store::ResultsFolder,
 };
@@ -50,7 +49,8 @@ const WINDING_DOWN: Duration = Duration::from_secs(10);
 pub struct Watch {
     /// The program and its arguments.
     pub command: Vec<OsString>,
-    pub stall: Duration,
+    /// Those on the whole run and on a start do not apply.
+    pub limits: Limits,
     pub kill: bool,
     /// Where the raw log is to stay.
     pub keep_log: Option<PathBuf>,
@@ -66,8 +66,9 @@ impl Watch {
     pub fn run(&self, folder: &mut ResultsFolder, alert: &(dyn Fn(&Finding) + Sync)) -> Result<Watched, Error> {
         let (cpu_before, _) = process::own_usage();
         let log = RawLog::open(self.keep_log.as_deref())?;
-        let limits = Limits { deadline: NEVER, start: NEVER, stall: self.stall, spin: self.stall, ..Limits::default() };
-        let recorder = folder.begin(RunInfo { limits, ..run::run_info(&self.name()) })?;
+        let limits = Limits { deadline: NEVER, start: NEVER, ..self.limits.clone() };
+        let recording = folder.begin(RunInfo { limits, ..run::run_info(&self.name()) })?;
+        let recorder = recording.recorder.clone();
         let interrupted = match host::open_files::restore_for(&mut Command::new(&self.command[0]))
             .args(&self.command[1..])
             .env(rpc::log::VARIABLE, &log.path)
@@ -88,7 +89,7 @@ impl Watch {
             }
         };
         run::record_own_usage(&recorder, cpu_before);
-        Ok(Watched { result: folder.end(&recorder)?, interrupted })
+        Ok(Watched { result: recording.end(), interrupted })
     }
 
     /// Such as "pulumi up". Further arguments may hold secrets.
@@ -109,16 +110,14 @@ struct Watcher {
     lines: Lines,
     recorder: Recorder,
     transcriber: Transcriber,
-    cast: Cast,
-    stall: Option<Stall>,
-    /// A verdict must hold for two ticks. If we were suspended with the command, its answers come in between.
-    suspected: Option<(Kind, Option<ProcessId>)>,
+    processes: ProcessSet,
+    suspicion: Suspicion,
     interrupted: bool,
 }
 
 impl Watcher {
     fn new(child: Child, log: RawLog, recorder: &Recorder) -> Self {
-        let (cast, mut transcriber) = (Cast::of(child.id() as i32), Transcriber::new(recorder));
+        let (processes, mut transcriber) = (ProcessSet::of(child.id() as i32), Transcriber::new(recorder));
         transcriber.process(ENGINE, Role::Engine);
         let (lines, recorder) = (Lines::default(), recorder.clone());
         Self {
@@ -128,9 +127,8 @@ impl Watcher {
             lines,
             recorder,
             transcriber,
-            cast,
-            stall: None,
-            suspected: None,
+            processes,
+            suspicion: Suspicion::default(),
             interrupted: false,
         }
     }
@@ -163,9 +161,8 @@ impl Watcher {
             }
             // One more turn follows the end, for the signal that may have caused it.
             has_ended = self.look();
-            if let Some(stall) = self.judge().filter(|_| !has_ended) {
-                alert(&stall.finding);
-                self.stall = Some(stall);
+            if !has_ended && let Some(finding) = self.record_stall() {
+                alert(&finding);
                 if kill {
                     self.kill();
                     return Ok(());
@@ -180,11 +177,15 @@ impl Watcher {
         self.transcriber.advance();
         let mut has_moved = false;
         let read = self.lines.read(&mut self.log.reader, &mut |entry| has_moved |= self.transcriber.add(&entry));
-        self.cast.sample(&mut self.transcriber, &self.recorder);
+        self.processes.sample(&mut self.transcriber, &self.recorder);
         if has_moved {
             // Every call passes through these, and so is their progress.
             let engine = self.transcriber.process(ENGINE, Role::Engine);
-            let hosts = self.cast.parts().filter(|(part, _)| Part::is_language_host(part)).map(|(_, process)| process);
+            let hosts = self
+                .processes
+                .identities()
+                .filter(|(identity, _)| Identity::is_language_host(identity))
+                .map(|(_, process)| process);
             hosts.chain([engine]).for_each(|process| self.recorder.record(EventKind::ProcessReady { process }));
         }
         // Our own trouble is no reason to abandon a deployment.
@@ -194,44 +195,49 @@ impl Watcher {
         self.status.is_some()
     }
 
-    /// Gives a stall that has just begun.
-    fn judge(&mut self) -> Option<Stall> {
-        let (recorder, now) = (&self.recorder, self.recorder.now());
-        if self.interrupted || self.transcriber.is_cancelling() && self.stall.is_some() {
-            return None;
-        }
-        if let Some(over) = self.stall.take_if(|stall| recorder.with_history(|history| stall.is_over(history))) {
-            recorder.record(EventKind::Fault(Box::new(over.into_warning(now))));
-        }
-        let found = recorder.with_history(|history| Stall::find(history, now, &self.transcriber, &self.cast));
-        let suspect = found.as_ref().map(|stall| (stall.stuck.kind, stall.stuck.process));
-        let is_confirmed = std::mem::replace(&mut self.suspected, suspect) == suspect;
-        // A wait that turns out to be somebody's spin is news.
-        let is_news = |new: &Stall| {
-            self.stall.as_ref().is_none_or(|old| old.stuck.kind != Kind::Spin && new.stuck.kind == Kind::Spin)
-        };
-        found.filter(|stall| is_confirmed && is_news(stall))
+    fn is_stalled(&self) -> bool {
+        self.recorder.with_history(|history| history.cli.current_stall().is_some())
     }
 
-    /// The command did not get past its stall, so that is the finding, and what it left unanswered is no other.
-    fn blame_stall(&mut self) {
-        if let Some(stall) = self.stall.take() {
-            self.recorder.record(EventKind::Fault(Box::new(stall.finding)));
-            self.transcriber.is_explained = true;
+    /// Records the start or the end of a stall. Gives the finding of one that has just begun.
+    fn record_stall(&mut self) -> Option<Finding> {
+        let (recorder, log, now) = (&self.recorder, &self.transcriber, self.recorder.now());
+        if self.interrupted || log.is_cancelling() && self.is_stalled() {
+            return None;
         }
+        if recorder.with_history(|history| history.cli.current_stall().is_some_and(|it| stall::is_over(history, it))) {
+            recorder.record(EventKind::Cli(CliEvent::Resumed));
+        }
+        // Outside an operation the CLI may wait for its user, and a script around it may do anything.
+        let is_at_work = log.is_at_work() || !log.has_starts() && self.processes.has_plugins();
+        let found = recorder.with_history(|history| stall::find(history, now));
+        let found = found.filter(|stuck| is_at_work || stuck.kind != Kind::Blocked && !log.is_empty());
+        let stuck = self.suspicion.confirm(found, now)?;
+        recorder.with_history(|history| stall::is_news(history, &stuck)).then_some(())?;
+        let pids = recorder.with_history(|history| Some(self.processes.pids(history.name_of(stuck.process?))))?;
+        recorder.record(EventKind::Cli(CliEvent::Stalled { stuck, pids, logs_starts: log.has_starts() }));
+        let finding = recorder.with_history(|history| Some(stall::finding(history, history.cli.current_stall()?)))?;
+        Some(recorder.secrets().masker().mask_fields(&finding).unwrap_or(finding))
+    }
+
+    /// If the command did not get past its stall, the calls that it leaves unfinished are no other finding.
+    fn blame_stall(&mut self) {
+        self.transcriber.is_explained |= self.is_stalled();
     }
 
     /// Ends the command in the order that gives the CLI the best chance to leave its stack in good order.
     fn kill(&mut self) {
-        let culprit = self.stall.as_ref().and_then(|stall| stall.finding.process.clone()).unwrap_or_default();
+        let culprit = self
+            .recorder
+            .with_history(|history| Some(history.name_of(history.cli.current_stall()?.halt.stuck.process?).to_owned()));
         self.blame_stall();
         self.recorder.record(EventKind::CleanupStarted);
-        self.cast.signal(ENGINE, Signal::SIGINT);
+        self.processes.signal(ENGINE, Signal::SIGINT);
         self.wait(GRACE);
-        self.cast.signal(&culprit, Signal::SIGKILL);
+        culprit.inspect(|name| self.processes.signal(name, Signal::SIGKILL));
         self.wait(WINDING_DOWN);
         let began = Instant::now();
-        while let (members @ [_, ..], true) = (&self.cast.members()[..], began.elapsed() < WINDING_DOWN) {
+        while let (members @ [_, ..], true) = (&self.processes.members()[..], began.elapsed() < WINDING_DOWN) {
             members.iter().for_each(|member| member.signal(Signal::SIGKILL));
             std::thread::sleep(TICK / 10);
         }
@@ -248,8 +254,8 @@ impl Watcher {
     /// Tells whether we were interrupted.
     fn finish(mut self) -> bool {
         let (recorder, succeeded) = (self.recorder.clone(), self.status.is_some_and(|status| status.success()));
-        if let Some(stall) = self.stall.take_if(|_| succeeded) {
-            recorder.record(EventKind::Fault(Box::new(stall.into_warning(recorder.now()))));
+        if succeeded && self.is_stalled() {
+            recorder.record(EventKind::Cli(CliEvent::Resumed));
         }
         self.blame_stall();
         let damage = self.lines.finish(&mut |entry| _ = self.transcriber.add(&entry));
@@ -259,28 +265,19 @@ impl Watcher {
         }
         self.transcriber.finish(&damage);
 
-        let has_cause = || {
-            let findings = recorder.with_history(checks::findings);
-            findings.iter().any(|finding| finding.severity == Severity::Error)
-        };
         match self.status {
-            Some(status) if !succeeded && !has_cause() => recorder.record(EventKind::Fault(Box::new(failure(status)))),
+            Some(status) if !succeeded => {
+                let signal = status.signal().and_then(|number| Signal::try_from(number).ok()).map(|it| it.to_string());
+                recorder.record(EventKind::Cli(CliEvent::CommandFailed { code: status.code(), signal }));
+            }
             Some(_) => {}
             None => {
                 recorder.record(EventKind::Note { text: format!("the command still runs, as pid {}", self.child.id()) })
             }
         }
-        if !self.cast.members().is_empty() {
+        if !self.processes.members().is_empty() {
             self.log.discard_from_now_on();
         }
         self.interrupted
     }
-}
-
-fn failure(status: ExitStatus) -> Finding {
-    let finding = match status.signal().and_then(|number| Signal::try_from(number).ok()) {
-        Some(signal) => Finding::new(Kind::Crash, format!("the command died of {signal}")),
-        None => Finding::new(Kind::Error, format!("the command exited with code {}", status.code().unwrap_or(-1))),
-    };
-    finding.with_process(Some(ENGINE.into()))
 }

@@ -1,15 +1,12 @@
 //! What can be said only at the end of an operation, or of the log.
 
 use model::{
-    Finding, Kind, Method,
-    timeline::{CallEnd, CallError, Cause, Direction, EventKind, ProcessExit, Size},
+    Method,
+    timeline::{CallEnd, CallError, Cause, Direction, EventKind, OperationFault, ProcessExit, Size, UnfinishedCall},
 };
 
-use super::{PROGRAM, Step, Transcriber};
-use crate::sources::grpc_log::{
-    Damage, Operation,
-    findings::{self, Unanswered},
-};
+use super::{Ongoing, Transcriber};
+use crate::sources::grpc_log::{Damage, Operation};
 
 impl Transcriber {
     /// Ends the last operation, and says what the log could not tell.
@@ -37,18 +34,22 @@ impl Transcriber {
 
     pub(super) fn end_operation(&mut self, operation: Operation, is_cut_off: bool) {
         self.date_starts();
-        let mut step = std::mem::take(&mut self.step);
+        let mut ongoing = std::mem::take(&mut self.ongoing);
         let mut open: Vec<_> = self.open.drain().flat_map(|(_, calls)| calls).map(|open| open.start).collect();
         open.sort_by_key(|start| start.call);
-        let mut unanswered = std::mem::take(&mut step.interrupted);
+        let mut unfinished = std::mem::take(&mut ongoing.interrupted);
         for start in open {
             // A program that has ended waits for nothing.
             if ![Method::Cancel, Method::SignalAndWaitForShutdown]
                 .iter()
                 .any(|method| start.method.name().ends_with(method.name()))
-                && (start.direction == Direction::To || !step.has_run)
+                && (start.direction == Direction::To || !ongoing.has_run)
             {
-                unanswered.push(Unanswered { start: start.clone(), waited: self.age(start.call), interrupted: false });
+                unfinished.push(UnfinishedCall {
+                    start: start.clone(),
+                    waited: self.age(start.call),
+                    interrupted: false,
+                });
             }
             let error =
                 CallError { code: "Unknown".into(), message: "it never returned".into(), cause: Cause::Abandoned };
@@ -58,24 +59,24 @@ impl Transcriber {
                 error: Some(error.into()),
             }));
         }
-        unanswered.retain(|call| call.start.direction == Direction::To || !step.failed);
-        unanswered.sort_by_key(|call| call.start.call);
+        unfinished.retain(|call| call.start.direction == Direction::To || !ongoing.failed);
+        unfinished.sort_by_key(|call| call.start.call);
 
-        let fault = self.fault(&operation, &step, &unanswered, is_cut_off);
-        step.failed |= fault.is_some();
+        let fault = self.fault(&operation, &ongoing, unfinished, is_cut_off);
+        ongoing.failed |= fault.is_some();
         if let Some(fault) = fault.filter(|_| !self.is_explained) {
-            self.record(EventKind::Fault(Box::new(fault)));
+            self.record_fault(fault);
         }
-        for process in step.lost {
+        for process in ongoing.lost {
             let exit = ProcessExit { process, code: None, signal: None, cpu_us: None, peak_rss_bytes: None };
             self.record(EventKind::ProcessExited(exit));
             self.processes.retain(|_, known| *known != process);
         }
         // What an operation is shows only in its calls, so its start is recorded last.
         if let Some(action) = operation.action() {
-            self.recorder.record_at(step.began, EventKind::StepStarted { name: action.name().into() });
+            self.recorder.record_at(ongoing.began, EventKind::StepStarted { name: action.name().into() });
             let resources = operation.resources();
-            self.record(EventKind::StepEnded { resources, changes: operation.changes, failed: step.failed });
+            self.record(EventKind::StepEnded { resources, changes: operation.changes, failed: ongoing.failed });
         }
     }
 
@@ -83,28 +84,24 @@ impl Transcriber {
     fn fault(
         &self,
         operation: &Operation,
-        step: &Step,
-        unanswered: &[Unanswered],
+        ongoing: &Ongoing,
+        unfinished: Vec<UnfinishedCall>,
         is_cut_off: bool,
-    ) -> Option<Finding> {
-        if let Some(finding) = self.recorder.with_history(|history| findings::calls(history, unanswered)) {
-            return Some(finding);
+    ) -> Option<OperationFault> {
+        if !unfinished.is_empty() {
+            return Some(OperationFault::CallsUnfinished(unfinished));
         }
-        if step.failed {
-            return None;
+        if ongoing.failed || ongoing.program_failure.is_some() {
+            return ongoing.program_failure.clone().filter(|_| !ongoing.failed);
         }
-        if let Some(error) = &step.program_error {
-            let finding = Finding::new(Kind::Error, format!("the program failed: {error}"));
-            return Some(finding.with_process(Some(PROGRAM.into())));
+        if self.has_starts || ongoing.has_run || !operation.has_stack() {
+            return (ongoing.is_running && !is_cut_off).then_some(OperationFault::ProgramUnfinished);
         }
-        if self.has_starts || step.has_run || !operation.has_stack() {
-            return (step.is_running && !is_cut_off).then(findings::program);
-        }
-        let finding = findings::resources(&operation.unsettled)?;
+        operation.unsettled.first()?;
         if !is_cut_off && self.window.is_none() {
             let reason = "an operation has no end, and a log this old cannot tell why".into();
             self.record(EventKind::Inconclusive { reason });
         }
-        Some(finding)
+        Some(OperationFault::ResourcesUnfinished(operation.unsettled.iter().cloned().collect()))
     }
 }

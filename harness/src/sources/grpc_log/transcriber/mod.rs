@@ -11,22 +11,16 @@ use std::{
 
 use model::{
     Method, Micros, Role, micros,
-    timeline::{CallEnd, CallError, CallId, CallStart, Cause, Direction, EventKind, ProcessId, Shape, Size},
+    timeline::{
+        CallEnd, CallError, CallId, CallStart, Cause, CliEvent, Direction, EventKind, OperationFault, PROGRAM,
+        ProcessId, Shape, Size, UnfinishedCall,
+    },
 };
 use recorder::Recorder;
 use serde_json::Value;
 
-use super::{
-    Entry, Operations, Phase, Service, declared_urn,
-    extremes::Extremes,
-    findings::{self, Unanswered},
-    secrets_in,
-};
+use super::{Entry, Operations, Phase, Service, declared_urn, errors, extremes::Extremes, secrets_in};
 use crate::rpc::json::Encoded;
-
-/// The names of the CLI and of the user's program among the processes.
-pub const ENGINE: &str = "pulumi";
-pub const PROGRAM: &str = "program";
 
 pub struct Transcriber {
     recorder: Recorder,
@@ -37,7 +31,7 @@ pub struct Transcriber {
     now: Micros,
     processes: HashMap<String, ProcessId>,
     operations: Operations,
-    step: Step,
+    ongoing: Ongoing,
     hasher: RandomState,
     /// The log has no call IDs, so an end belongs to the oldest start with the same request.
     open: HashMap<u64, VecDeque<Open>>,
@@ -47,7 +41,7 @@ pub struct Transcriber {
     extremes: Extremes,
     has_starts: bool,
     has_undated_starts: bool,
-    /// Whatever is left unanswered has been reported already.
+    /// Whatever is left unfinished has been reported already.
     pub is_explained: bool,
 }
 
@@ -59,15 +53,15 @@ struct Open {
 
 /// What is gathered for the end of the current operation.
 #[derive(Default)]
-struct Step {
+struct Ongoing {
     began: Micros,
     /// The time of its latest work. The next operation shows only later.
     latest: Micros,
     is_running: bool,
     has_run: bool,
     failed: bool,
-    program_error: Option<String>,
-    interrupted: Vec<Unanswered>,
+    program_failure: Option<OperationFault>,
+    interrupted: Vec<UnfinishedCall>,
     lost: BTreeSet<ProcessId>,
 }
 
@@ -80,7 +74,7 @@ impl Transcriber {
             now: 0,
             processes: HashMap::new(),
             operations: Operations::default(),
-            step: Step::default(),
+            ongoing: Ongoing::default(),
             hasher: RandomState::new(),
             open: HashMap::new(),
             undated: Vec::new(),
@@ -95,7 +89,8 @@ impl Transcriber {
     /// For a log that is being written: the next entries appeared since the last call of this.
     pub fn advance(&mut self) {
         let now = self.recorder.now();
-        self.origin.get_or_insert_with(|| SystemTime::now() - std::time::Duration::from_micros(now));
+        // Anew each time, since our clock stands still while we are stopped.
+        self.origin = Some(SystemTime::now() - std::time::Duration::from_micros(now));
         self.window = Some(self.window.as_ref().map_or(0, |window| *window.end())..=now);
         self.now = now;
         self.date_starts();
@@ -118,17 +113,17 @@ impl Transcriber {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.next_call == 0 && !self.step.is_running
+        self.next_call == 0 && !self.ongoing.is_running
     }
 
     /// Whether a call is in flight or the program runs. Between operations, the CLI may be waiting for its user.
     pub fn is_at_work(&self) -> bool {
-        !self.open.is_empty() || self.step.is_running
+        !self.open.is_empty() || self.ongoing.is_running
     }
 
     /// Whether the CLI is giving up on calls in flight.
     pub fn is_cancelling(&self) -> bool {
-        !self.step.interrupted.is_empty() || self.open.values().flatten().any(|open| open.cancelled)
+        !self.ongoing.interrupted.is_empty() || self.open.values().flatten().any(|open| open.cancelled)
     }
 
     /// Tells whether the entry was any work.
@@ -145,18 +140,18 @@ impl Transcriber {
         let is_new = open.is_none() && !(is_run && phase == Phase::Completed);
         let request = if is_new { entry.request_tree() } else { Value::Null };
         if let Some(ended) = is_new.then(|| self.operations.add(entry, &request)).flatten() {
-            self.now = self.step.latest.max(self.step.began);
+            self.now = self.ongoing.latest.max(self.ongoing.began);
             self.end_operation(ended, false);
             // Without times, only this keeps the operations apart.
             self.now += Micros::from(self.origin.is_none());
-            self.step.began = self.time_of(entry).unwrap_or(self.now);
+            self.ongoing.began = self.time_of(entry).unwrap_or(self.now);
         }
         if let Some(at) = self.time_of(entry) {
             self.now = at;
             self.date_starts();
         }
         if is_run || entry.service() != Service::Language {
-            self.step.latest = self.now;
+            self.ongoing.latest = self.now;
         }
         if is_run {
             self.add_run(entry);
@@ -174,6 +169,10 @@ impl Transcriber {
 
     fn record(&self, what: EventKind) {
         self.recorder.record_at(self.now, what);
+    }
+
+    fn record_fault(&self, fault: OperationFault) {
+        self.record(EventKind::Cli(CliEvent::Operation { fault }));
     }
 
     fn time_of(&mut self, entry: &Entry) -> Option<Micros> {
@@ -203,13 +202,13 @@ impl Transcriber {
     /// Run lasts as long as the program, so it is no call that anybody waits for.
     fn add_run(&mut self, entry: &Entry) {
         self.process(PROGRAM, Role::Program);
-        self.step.is_running = entry.phase() == Phase::Started;
-        self.step.has_run = !self.step.is_running;
+        self.ongoing.is_running = entry.phase() == Phase::Started;
+        self.ongoing.has_run = !self.ongoing.is_running;
         let response = entry.response_tree();
         let failure = response["error"].as_str().filter(|error| !error.is_empty());
-        let bailed = (response["bail"] == true).then_some("it reported the cause to the CLI, and that is not logged");
-        let refusal = entry.error().map(|(_, message)| message);
-        self.step.program_error = failure.or(bailed).or(refusal).map(Into::into);
+        let error = failure.or(entry.error().map(|(_, message)| message)).map(String::from);
+        let has_failed = error.is_some() || response["bail"] == true;
+        self.ongoing.program_failure = has_failed.then_some(OperationFault::ProgramFailed { error });
     }
 
     fn start(&mut self, entry: &Entry, request: &Value) -> Open {
@@ -239,7 +238,7 @@ impl Transcriber {
             let owed = self.open.values_mut().flatten().filter(|open| open.start.process == process);
             owed.filter(|open| open.start.method != Method::Cancel).for_each(|open| open.cancelled = true);
         }
-        self.step.is_running &= name != Method::SignalAndWaitForShutdown;
+        self.ongoing.is_running &= name != Method::SignalAndWaitForShutdown;
         if entry.phase() == Phase::Started && self.window.is_none() && entry.time().is_none() {
             self.has_undated_starts = true;
             self.undated.push(start.clone());
@@ -254,7 +253,7 @@ impl Transcriber {
         let Encoded { bytes, bags } = Encoded::of(&entry.path, is_response, message);
         let size = self.recorder.size_of_bags(call.method, is_response, bytes, &bags);
         if bags.iter().any(|bag| !bag.is_empty()) {
-            let part = if is_response { "answer" } else { "request" };
+            let part = if is_response { "response" } else { "request" };
             self.extremes.add_message(call, part, &size, || Shape::of_bags(&bags));
         }
         size
@@ -267,51 +266,54 @@ impl Transcriber {
     }
 
     fn end(&mut self, entry: &Entry, Open { start, cancelled }: Open) {
-        let (answer, waited) = (entry.response_tree(), self.age(start.call));
-        let response = self.measure(entry, &start, true, &answer);
+        let (response, waited) = (entry.response_tree(), self.age(start.call));
+        let size = self.measure(entry, &start, true, &response);
         if start.direction == Direction::To {
             self.extremes.add_call(&start, waited.unwrap_or(0));
         }
         let error = entry.error().map(|(code, message)| {
-            let cause = findings::cause(entry, code, message, cancelled);
+            let cause = errors::cause(entry, code, message, cancelled);
             Box::new(CallError { code: code.into(), message: message.into(), cause })
         });
         match error.as_ref().map(|error| error.cause) {
-            None => self.add_answer(entry, &start, &answer),
+            None => self.add_response(entry, &start, &response),
             Some(Cause::Tolerated) => {}
             Some(Cause::Abandoned) => {
-                self.step.interrupted.push(Unanswered { start: start.clone(), waited, interrupted: true })
+                self.ongoing.interrupted.push(UnfinishedCall { start: start.clone(), waited, interrupted: true })
             }
             Some(cause) => {
-                self.step.lost.extend((cause == Cause::Lost).then_some(start.process));
-                self.step.failed |= !matches!(entry.method(), Method::Invoke | Method::Call);
+                self.ongoing.lost.extend((cause == Cause::Lost).then_some(start.process));
+                self.ongoing.failed |= !matches!(entry.method(), Method::Invoke | Method::Call);
                 self.operations.current.unsettled.swap_remove(start.urn.as_deref().unwrap_or_default());
             }
         }
-        self.record(EventKind::CallEnded(CallEnd { call: start.call, response, error }));
+        self.record(EventKind::CallEnded(CallEnd { call: start.call, response: size, error }));
     }
 
-    fn add_answer(&mut self, entry: &Entry, start: &CallStart, answer: &Value) {
+    fn add_response(&mut self, entry: &Entry, start: &CallStart, response: &Value) {
         let operation = &mut self.operations.current;
         match (entry.service(), entry.method()) {
             (Service::Monitor, Method::RegisterResource) => {
-                operation.unsettled.swap_remove(answer["urn"].as_str().unwrap_or_default());
+                operation.unsettled.swap_remove(response["urn"].as_str().unwrap_or_default());
             }
             (Service::Language, Method::GetRequiredPlugins | Method::GetRequiredPackages) => {
-                self.operations.add_requirements(answer)
+                self.operations.add_requirements(response)
             }
             (Service::Provider, change @ (Method::Create | Method::Read | Method::Update | Method::Delete)) => {
                 *operation.changes.entry(change.name().to_lowercase()).or_default() += 1;
             }
             (Service::Provider, Method::GetPluginInfo) => {
-                let version = answer["version"].as_str().map(|version| ("version".into(), version.into()));
+                let version = response["version"].as_str().map(|version| ("version".into(), version.into()));
                 self.record(EventKind::Facts { process: start.process, facts: version.into_iter().collect() });
             }
             (Service::Provider, Method::Check | Method::CheckConfig | Method::CheckConfig2) => {
-                let name = self.recorder.with_history(|history| history.name_of(start.process).to_owned());
-                if let Some(finding) = findings::rejection(name, start, answer) {
-                    self.step.failed = true;
-                    self.record(EventKind::Fault(Box::new(finding)));
+                let text = |failure: &Value, key: &str| failure[key].as_str().unwrap_or_default().to_owned();
+                let failures = response["failures"].as_array().into_iter().flatten();
+                let failures =
+                    Vec::from_iter(failures.map(|failure| (text(failure, "property"), text(failure, "reason"))));
+                if !failures.is_empty() {
+                    self.ongoing.failed = true;
+                    self.record_fault(OperationFault::InputsRejected { call: start.clone(), failures });
                 }
             }
             _ => {}

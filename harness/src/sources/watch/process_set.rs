@@ -1,27 +1,27 @@
-//! Who is who among the watched command's processes, and what each uses.
+//! Which of the watched command's processes is the CLI, a provider or the program, and what each uses.
 
 use std::collections::{BTreeMap, HashMap};
 
 use host::process::{Member, Tree};
 use model::{
     Micros, Role,
-    timeline::{EventKind, ProcessId, Sample},
+    timeline::{ENGINE, EventKind, PROGRAM, ProcessId, Sample},
 };
 use nix::sys::signal::Signal;
 use recorder::Recorder;
 
-use crate::sources::grpc_log::{ENGINE, PROGRAM, Transcriber};
+use crate::sources::grpc_log::Transcriber;
 
 const HOST_PREFIX: &str = "pulumi-language-";
 
-/// A name and role on the timeline. Several processes may play it.
+/// A name and role on the timeline. Several processes may share it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Part {
+pub struct Identity {
     pub name: String,
     pub role: Role,
 }
 
-impl Part {
+impl Identity {
     pub fn engine() -> Self {
         Self { name: ENGINE.into(), role: Role::Engine }
     }
@@ -31,7 +31,7 @@ impl Part {
     }
 
     /// A plugin is known by its file or folder, also behind an interpreter. Anything else works for its parent.
-    fn of(arguments: &[String], parent: Option<&Part>) -> Self {
+    fn of(arguments: &[String], parent: Option<&Identity>) -> Self {
         let named = arguments.iter().filter(|word| !word.starts_with('-')).take(2).find_map(|word| {
             let file = word.rsplit('/').next().unwrap_or_default();
             let in_folder =
@@ -51,42 +51,42 @@ impl Part {
     }
 }
 
-struct Player {
+struct Tracked {
     member: Member,
-    part: Part,
-    /// It alone: a child may play another part.
+    identity: Identity,
+    /// It alone: a child may have another identity.
     meter: Option<Tree>,
     queued_us: Micros,
 }
 
-pub struct Cast {
+pub struct ProcessSet {
     tree: Option<Tree>,
-    players: HashMap<i32, Player>,
-    /// The latest sample of each part.
-    parts: BTreeMap<Part, Sample>,
+    tracked: HashMap<i32, Tracked>,
+    /// The latest sample of each identity.
+    identities: BTreeMap<Identity, Sample>,
 }
 
-impl Cast {
+impl ProcessSet {
     pub fn of(pid: i32) -> Self {
-        Self { tree: Tree::of(pid), players: HashMap::new(), parts: BTreeMap::new() }
+        Self { tree: Tree::of(pid), tracked: HashMap::new(), identities: BTreeMap::new() }
     }
 
-    /// Records a sample for each part.
+    /// Records a sample for each identity.
     pub fn sample(&mut self, transcriber: &mut Transcriber, recorder: &Recorder) {
-        for sample in self.parts.values_mut() {
+        for sample in self.identities.values_mut() {
             *sample = Sample { cpu_us: sample.cpu_us, queued_us: sample.queued_us, ..idle(sample.process) };
         }
-        let mut earlier = std::mem::take(&mut self.players);
+        let mut earlier = std::mem::take(&mut self.tracked);
         for member in self.members() {
             let (before, arguments) = (earlier.remove(&member.pid), member.arguments());
-            // The command line is read anew each time, since a process may exec. An orphan keeps its part.
-            let part = match (self.players.get(&member.parent), &before) {
-                (None, Some(before)) if before.part.role != Role::Engine => before.part.clone(),
-                (_, Some(before)) if arguments.is_empty() => before.part.clone(),
-                (parent, _) => Part::of(&arguments, parent.map(|parent| &parent.part)),
+            // The command line is read anew each time, since a process may exec. An orphan keeps its identity.
+            let identity = match (self.tracked.get(&member.parent), &before) {
+                (None, Some(before)) if before.identity.role != Role::Engine => before.identity.clone(),
+                (_, Some(before)) if arguments.is_empty() => before.identity.clone(),
+                (parent, _) => Identity::of(&arguments, parent.map(|parent| &parent.identity)),
             };
-            let process = transcriber.process(&part.name, part.role);
-            let total = self.parts.entry(part.clone()).or_insert_with(|| idle(process));
+            let process = transcriber.process(&identity.name, identity.role);
+            let total = self.identities.entry(identity.clone()).or_insert_with(|| idle(process));
             let (cpu_before, mut queued_us, mut meter) = match before {
                 Some(before) => (before.member.cpu_us, before.queued_us, before.meter),
                 None => (0, 0, Tree::single(member.pid)),
@@ -102,9 +102,9 @@ impl Cast {
                 }
                 add_gauges(total, &own);
             }
-            self.players.insert(member.pid, Player { member, part, meter, queued_us });
+            self.tracked.insert(member.pid, Tracked { member, identity, meter, queued_us });
         }
-        self.parts.values().for_each(|sample| recorder.record(EventKind::Sample(*sample)));
+        self.identities.values().for_each(|sample| recorder.record(EventKind::Sample(*sample)));
     }
 
     /// Those alive now, the oldest first.
@@ -112,27 +112,29 @@ impl Cast {
         self.tree.as_mut().map(Tree::members).unwrap_or_default()
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = (&Part, ProcessId)> {
-        self.parts.iter().map(|(part, sample)| (part, sample.process))
+    pub fn identities(&self) -> impl Iterator<Item = (&Identity, ProcessId)> {
+        self.identities.iter().map(|(identity, sample)| (identity, sample.process))
     }
 
     /// Whether a provider or a program was alive at the last sample.
     pub fn has_plugins(&self) -> bool {
-        self.players.values().any(|player| player.part.role != Role::Engine && !player.part.is_language_host())
+        self.tracked
+            .values()
+            .any(|tracked| tracked.identity.role != Role::Engine && !tracked.identity.is_language_host())
     }
 
     pub fn pids(&self, name: &str) -> Vec<i32> {
-        let mut pids: Vec<_> = self.playing(name).map(|member| member.pid).collect();
+        let mut pids: Vec<_> = self.named(name).map(|member| member.pid).collect();
         pids.sort_unstable();
         pids
     }
 
     pub fn signal(&self, name: &str, signal: Signal) {
-        self.playing(name).for_each(|member| member.signal(signal));
+        self.named(name).for_each(|member| member.signal(signal));
     }
 
-    fn playing(&self, name: &str) -> impl Iterator<Item = &Member> {
-        self.players.values().filter(move |player| player.part.name == name).map(|player| &player.member)
+    fn named(&self, name: &str) -> impl Iterator<Item = &Member> {
+        self.tracked.values().filter(move |tracked| tracked.identity.name == name).map(|tracked| &tracked.member)
     }
 }
 
@@ -166,15 +168,15 @@ mod tests {
 
     #[test]
     fn a_process_is_known_by_its_command_line_or_else_its_parent() {
-        let part = |line: &str, parent: Option<&Part>| Part::of(&shlex::split(line).unwrap(), parent);
-        let (cli, host) = (Part::engine(), part("/bin/pulumi-language-python 127.0.0.1:1", None));
+        let identity = |line: &str, parent: Option<&Identity>| Identity::of(&shlex::split(line).unwrap(), parent);
+        let (cli, host) = (Identity::engine(), identity("/bin/pulumi-language-python 127.0.0.1:1", None));
         let names = [
-            part("/p/resource-aws-v6.0.0/pulumi-resource-aws 127.0.0.1:1", Some(&cli)),
-            part("node --inspect /p/resource-azure-native-v2.1.0/index.js", Some(&host)),
-            part("python -u /bin/pulumi-language-python-exec --monitor x", Some(&host)),
-            part("git status", Some(&cli)),
-            part("sh -c 'ls bin/pulumi-resource-aws'", None),
+            identity("/p/resource-aws-v6.0.0/pulumi-resource-aws 127.0.0.1:1", Some(&cli)),
+            identity("node --inspect /p/resource-azure-native-v2.1.0/index.js", Some(&host)),
+            identity("python -u /bin/pulumi-language-python-exec --monitor x", Some(&host)),
+            identity("git status", Some(&cli)),
+            identity("sh -c 'ls bin/pulumi-resource-aws'", None),
         ];
-        assert_eq!(names.map(|part| part.name), ["aws", "azure-native", "program", "pulumi", "pulumi"]);
+        assert_eq!(names.map(|identity| identity.name), ["aws", "azure-native", "program", "pulumi", "pulumi"]);
     }
 }

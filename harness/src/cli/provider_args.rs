@@ -14,7 +14,7 @@ use model::{Error, Rule, spec::ProviderSpec};
 use scenario::{Action, Plan, Scenario, Variables};
 use serde_json::{Map, Value, json};
 
-use super::print;
+use super::{print, shared::LimitArgs};
 use crate::{
     analyses::provider_schema::{self, Package},
     report::summary,
@@ -22,7 +22,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub struct Subject {
+pub struct ProviderArgs {
     /// The provider's package name, such as kubernetes; or reference, which is built in
     #[arg(long, value_name = "NAME", value_parser = package_name)]
     provider: String,
@@ -50,6 +50,8 @@ pub struct Subject {
     /// Decides the generated inputs
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
+    #[command(flatten)]
+    pub limits: LimitArgs,
     /// Starts the provider [default: found as Pulumi finds it]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -57,7 +59,7 @@ pub struct Subject {
 
 /// The flags of the commands that go on to call the provider with generated inputs.
 #[derive(clap::Args)]
-pub struct Conduct {
+pub struct SafetyArgs {
     /// With --inherit-env, go beyond previews: create, update and delete real resources
     #[arg(long)]
     allow_changes: bool,
@@ -70,7 +72,7 @@ pub struct Conduct {
 }
 
 /// A provider whose schema has been read.
-pub struct Known {
+pub struct KnownProvider {
     pub package: Arc<Package>,
     /// Those that `--type` names, or else all; the common ones first.
     pub types: Vec<String>,
@@ -118,7 +120,7 @@ pub fn spelt(time: Duration) -> String {
     }
 }
 
-impl Subject {
+impl ProviderArgs {
     /// Whether the provider gets any of the user's environment.
     pub fn inherits(&self) -> bool {
         !self.inherit_env.is_empty()
@@ -145,20 +147,21 @@ impl Subject {
     }
 
     /// Starts the provider for its schema. None if that fails: the run that shows why is then in `runner`'s results.
-    pub fn meet(&self, runner: &mut Runner) -> Result<Option<Known>, Error> {
+    pub fn read_schema(&self, runner: &mut Runner) -> Result<Option<KnownProvider>, Error> {
         let (name, mut keys) = (&self.provider, self.keys());
         let resources = json!({"provider": {"type": format!("pulumi:providers:{name}")}});
-        let document = json!({"version": 1, "name": format!("{name}-schema"), "providers": {name: keys}, "resources": resources, "steps": ["preview"]});
+        let mut document = json!({"version": 1, "name": format!("{name}-schema"), "providers": {name: keys}, "resources": resources, "steps": ["preview"]});
+        self.limits.add_to(&mut document);
         let text = Arc::new(OnceLock::new());
         let adjust = |plan: &mut Plan| plan.steps[0].action = Action::Schema(text.clone());
         let run = runner.run_adjusted(&parse(&document)?, &Variables::new(), self.seed, &adjust)?;
         let Some(text) = text.get() else {
+            runner.folder.store(&run)?;
             print(&format!("{}\n", summary::render(&run, runner.path())))?;
             return Ok(None);
         };
         // Whatever else went wrong will do so again in the run that counts.
-        runner.folder.results.runs.pop();
-        runner.folder.save()?;
+        runner.folder.discard(&run)?;
         let mut package = Package::parse(text).with_context(|| format!("the schema of {name} is not valid"))?;
         if package.name.is_empty() {
             package.name.clone_from(name);
@@ -175,14 +178,14 @@ impl Subject {
             *value = json!({"fn::secret": value.get("fn::secret").unwrap_or(value)});
         }
         let (are_types_named, inputs) = (!self.types.is_empty(), self.input.iter().cloned().collect());
-        Ok(Some(Known { package: Arc::new(package), types, are_types_named, name: served, keys, inputs }))
+        Ok(Some(KnownProvider { package: Arc::new(package), types, are_types_named, name: served, keys, inputs }))
     }
 }
 
-impl Conduct {
+impl SafetyArgs {
     /// Whether only previews are allowed, which it then says.
-    pub fn is_preview_only(&self, subject: &Subject) -> Result<bool, Error> {
-        let is_preview_only = subject.inherits() && !self.allow_changes;
+    pub fn is_preview_only(&self, provider: &ProviderArgs) -> Result<bool, Error> {
+        let is_preview_only = provider.inherits() && !self.allow_changes;
         if is_preview_only {
             print(
                 "The provider gets some of your environment, so it gets only previews. --allow-changes lifts that.\n",
@@ -192,20 +195,21 @@ impl Conduct {
     }
 
     /// The keys that every scenario for `known` starts with, and the options of its resources.
-    pub fn frame(&self, known: &Known, name: &str, default_timeout: Duration) -> (Value, Value) {
+    pub fn base_scenario(&self, known: &KnownProvider, name: &str, default_timeout: Duration) -> (Value, Value) {
         let timeout = self.timeout.unwrap_or(default_timeout);
-        let mut frame = json!({"version": 1, "name": name, "providers": {&known.name: known.keys}});
+        let mut base_scenario = json!({"version": 1, "name": name, "providers": {&known.name: known.keys}});
         // A provider that heeds its timeout gives up well before it counts as blocked.
-        frame["limits"] = json!({"stall": spelt(timeout.saturating_mul(2).saturating_add(Duration::from_secs(10)))});
+        base_scenario["limits"] =
+            json!({"stall": spelt(timeout.saturating_mul(2).saturating_add(Duration::from_secs(10)))});
         if !self.waive.is_empty() {
-            frame["waive"] = self.waive.clone().into();
+            base_scenario["waive"] = self.waive.clone().into();
         }
         let timeout = spelt(timeout);
-        (frame, json!({"customTimeouts": {"create": timeout, "update": timeout, "delete": timeout}}))
+        (base_scenario, json!({"customTimeouts": {"create": timeout, "update": timeout, "delete": timeout}}))
     }
 }
 
-impl Known {
+impl KnownProvider {
     /// The types to work on: all that were named, or else the `most` commonest.
     pub fn chosen(&self, most: usize) -> &[String] {
         &self.types[..if self.are_types_named { self.types.len() } else { self.types.len().min(most) }]
