@@ -26,6 +26,8 @@ pub struct ProviderSpec {
     pub parameters: Vec<String>,
     /// The name of that provider, to which `version` and the download then refer.
     pub plugin: Option<String>,
+    /// In place of `parameters`: the package's version, and the value that the provider put in its generated SDK.
+    pub parameterization: Option<(String, Vec<u8>)>,
 }
 
 impl ProviderSpec {

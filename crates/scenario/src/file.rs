@@ -87,6 +87,8 @@ section! {
         parameters: Vec<String>,
         /// The parameterized provider that `parameters` go to, such as `terraform-provider`.
         plugin: String,
+        /// In place of `parameters`: what the package's generated SDK sends, as in its `pulumi-plugin.json`.
+        parameterization: Parameterization,
         /// For `builtin: echo`: the result of each function, by token.
         invokes: IndexMap<String, Value>,
         /// For `builtin: echo`: the outputs of each component, by type.
@@ -164,6 +166,13 @@ section! {
         env: IndexMap<String, EnvValue>,
         /// Environment variables to pass on, in which `*` stands for anything.
         inherit_env: Vec<String>,
+    }
+
+    pub struct Parameterization {
+        /// The package's version.
+        version: String,
+        /// In base64.
+        value: String,
     }
 
     pub struct Download {

@@ -1,5 +1,6 @@
 //! What a step should bring about, under the variables that it has.
 
+use base64::prelude::*;
 use indexmap::IndexMap;
 use serde_json::json;
 use yaml::{Mistake, Node};
@@ -62,8 +63,11 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
             reader.at_most_one(node, &[other, key]);
         }
     }
+    reader.at_most_one(node, &["parameters", "parameterization"]);
     if let Some(plugin) = &keys.plugin {
-        reader.require(node, "parameters", "a package that is made from a `plugin`");
+        if keys.parameterization.is_none() {
+            reader.require(node, "parameters", "a package that is made from a `plugin`");
+        }
         for other in ["command", "builtin", "attach"] {
             reader.at_most_one(node, &[other, "plugin"]);
         }
@@ -92,7 +96,15 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
         environment: environment(keys.env, keys.inherit_env, node, reader),
         parameters: keys.parameters.unwrap_or_default(),
         plugin: keys.plugin,
+        parameterization: keys.parameterization.and_then(|keys| parameterization(keys, reader)),
     }
+}
+
+fn parameterization(keys: file::Parameterization, reader: &mut Reader) -> Option<(String, Vec<u8>)> {
+    reader.require(&keys.node, "version", "a `parameterization`");
+    let value = BASE64_STANDARD.decode(keys.value.unwrap_or_default());
+    let value = reader.accept(value.map_err(|_| Mistake::new(keys.node.value_at("value"), "expected base64")))?;
+    Some((keys.version?, value))
 }
 
 fn program(keys: file::Program, reader: &mut Reader) -> ProgramSpec {

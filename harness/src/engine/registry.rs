@@ -228,8 +228,14 @@ impl Deployment {
         let args = || {
             parameterize_request::Parameters::Args(parameterize_request::Arguments { args: spec.parameters.clone() })
         };
-        let value =
-            made.as_ref().and_then(|made| made.parameterization.clone()).map(parameterize_request::Parameters::Value);
+        let given = spec.parameterization.clone();
+        let given =
+            given.map(|(version, value)| Parameterization { name: package.into(), version, value: value.into() });
+        let value = made
+            .as_ref()
+            .and_then(|made| made.parameterization.clone())
+            .or(given)
+            .map(parameterize_request::Parameters::Value);
         if let Some(parameters) = value.or_else(|| (!spec.parameters.is_empty()).then(args)) {
             let response =
                 plugin.call(methods::PARAMETERIZE, None, &ParameterizeRequest { parameters: Some(parameters) }).await?;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use model::{text::clipped, urn};
+use pulumi_stress_proto::special;
 use scenario::Action;
 use secrets::MASK;
 use serde_json::{Map, Value, json};
@@ -60,8 +61,9 @@ impl Document {
         let packages: HashSet<_> =
             tokens.chain(recording.invokes.iter().map(|(token, _)| &**token)).map(urn::package_of).collect();
         let providers = recording.providers.iter().filter(|(package, _)| packages.contains(package.as_str()));
-        let providers: Map<_, _> =
-            providers.map(|(package, provider)| (package.clone(), builder.provider(package, provider))).collect();
+        let providers: Map<_, _> = providers
+            .map(|(package, provider)| (package.clone(), builder.provider(package, provider, recording)))
+            .collect();
         let resources: Map<_, _> =
             versions.resources.iter().map(|identity| builder.resource(identity, &names[*identity])).collect();
         recording.invokes.iter().for_each(|(token, arguments)| builder.invoke(token, arguments));
@@ -141,12 +143,11 @@ impl<'a> Builder<'a> {
         names
     }
 
-    fn provider(&mut self, package: &str, provider: &Provider) -> Value {
-        let mut keys = Map::new();
-        let configured = provider.config.as_ref().and_then(|config| config.get("version")?.as_str());
-        // A development build's version names nothing that could be installed.
-        let released = provider.reported_version.as_deref().filter(|version| !version.contains(['-', '+']));
-        let version = provider.requested_version.as_deref().or(configured).or(released);
+    fn provider(&mut self, package: &str, provider: &Provider, recording: &Recording) -> Value {
+        let mut keys = provider.made_from.as_ref().map_or_else(Map::new, |made| self.parameters(package, made));
+        // The version of a parameterized package's entry is that of its plugin.
+        let plugin = provider.made_from.as_ref().map_or(Some(provider), |(name, _)| recording.providers.get(name));
+        let version = plugin.and_then(Provider::version);
         if let Some(version) = version.filter(|version| semver::Version::parse(version.trim_start_matches('v')).is_ok())
         {
             let variable = self.claim(&format!("{package}_version"));
@@ -156,10 +157,26 @@ impl<'a> Builder<'a> {
         let config = self.settings(package, &provider.config.clone().unwrap_or_default());
         self.formatter.refers = false;
         keys.extend((!config.is_empty()).then(|| ("config".into(), self.formatter.bag(&config).into())));
-        if provider.is_parameterized {
-            self.notes.push(format!("{package} is parameterized: give it its `parameters`"));
-        }
         keys.into()
+    }
+
+    /// The keys that make `package` as the log did. The parameters can be neither scrambled nor masked and still work.
+    fn parameters(&mut self, package: &str, (plugin, request): &(String, Value)) -> Map<String, Value> {
+        let (key, parameters) = match &request["value"] {
+            Value::Object(made) => {
+                ("parameterization", json!({"version": made.get("version"), "value": made.get("value")}))
+            }
+            _ => ("parameters", request["args"]["args"].clone()),
+        };
+        let has_secret =
+            special::descendants(&parameters).filter_map(Value::as_str).any(|text| self.redactor.text(text) != text);
+        if self.options.anonymize || parameters.is_null() || has_secret {
+            self.notes
+                .push(format!("{package} is made from the plugin {plugin}: give it its `plugin` and `parameters`"));
+            return Map::new();
+        }
+        self.formatter.refers = false;
+        self.formatter.bag(&Map::from_iter([("plugin".into(), plugin.as_str().into()), (key.into(), parameters)]))
     }
 
     /// A made-up setting would only be refused, so a redacted one is left out and named.

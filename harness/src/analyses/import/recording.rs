@@ -58,7 +58,8 @@ pub struct Provider {
     pub reported_version: Option<String>,
     /// Of the default provider.
     pub config: Option<Map<String, Value>>,
-    pub is_parameterized: bool,
+    /// The plugin that the package was made from, and the Parameterize request.
+    pub made_from: Option<(String, Value)>,
 }
 
 #[derive(Default)]
@@ -74,6 +75,8 @@ pub struct Recording {
     pub secrets: IndexSet<String>,
     /// The settings of every provider, explicit ones too.
     pub settings: Vec<Value>,
+    /// For each plugin, the package that was last made from it.
+    packages: HashMap<String, String>,
     seen: HashSet<Identity>,
     /// Read with `.get`, and so not the stack's own.
     external: HashSet<Identity>,
@@ -107,6 +110,11 @@ impl Recording {
         match (entry.service(), entry.method()) {
             (Service::Provider, _) => self.add_provider_call(entry, request),
             (Service::Monitor, Method::RegisterResource) => self.add_registration(request, entry.response_tree()),
+            (Service::Monitor, Method::RegisterPackage) => {
+                if let (Some(name), Some(version)) = (request["name"].as_str(), request["version"].as_str()) {
+                    self.providers.entry(name.into()).or_default().requested_version.get_or_insert(version.into());
+                }
+            }
             (Service::Monitor, Method::ReadResource) => _ = self.external.insert(declared(&request)),
             (Service::Language, Method::GetRequiredPlugins | Method::GetRequiredPackages) => {
                 self.operations.add_requirements(&entry.response_tree());
@@ -136,7 +144,10 @@ impl Recording {
     }
 
     fn add_provider_call(&mut self, entry: &Entry, mut request: Value) {
-        let package = self.operations.provider(entry, &request);
+        // The log names the plugin, even once that has become another package.
+        let plugin = self.operations.provider(entry, &request);
+        let named = request["urn"].as_str().map(|urn| urn::package_of(urn::type_of(urn)));
+        let package = self.packages.get(&plugin).map_or(&*plugin, |last| named.unwrap_or(last)).to_owned();
         let identity = request["urn"].as_str().map(identity);
         self.step.unfinished.add(entry, &request);
         let mut first_of = |keys: &[&str]| {
@@ -146,10 +157,16 @@ impl Recording {
         match (entry.method(), identity) {
             (Method::GetPluginInfo, _) => {
                 let version = entry.response_tree()["version"].as_str().map(Into::into);
-                let provider = self.providers.entry(package).or_default();
+                let provider = self.providers.entry(plugin).or_default();
                 provider.reported_version = provider.reported_version.take().or(version);
             }
-            (Method::Parameterize, _) => self.providers.entry(package).or_default().is_parameterized = true,
+            (Method::Parameterize, _) => {
+                let response = entry.response_tree();
+                if let Some(name) = response["name"].as_str().or(request["value"]["name"].as_str()).map(str::to_owned) {
+                    self.packages.insert(plugin.clone(), name.clone());
+                    self.providers.entry(name).or_default().made_from.get_or_insert((plugin, request));
+                }
+            }
             (Method::CheckConfig | Method::Configure, identity) => {
                 let mut config = first_of(&["news", "args"]);
                 if config.is_null() {
@@ -219,6 +236,15 @@ impl Recording {
         let unsettled = step.resources.iter().find(|(_, resource)| resource.registration.is_null());
         step.unsettled = unsettled.filter(|_| operation.has_stack()).map(|(identity, _)| identity.clone());
         self.steps.extend(operation.action().map(|action| (action, step)));
+    }
+}
+
+impl Provider {
+    pub fn version(&self) -> Option<&str> {
+        let configured = self.config.as_ref().and_then(|config| config.get("version")?.as_str());
+        // A development build's version names nothing that could be installed.
+        let released = self.reported_version.as_deref().filter(|version| !version.contains(['-', '+']));
+        self.requested_version.as_deref().or(configured).or(released)
     }
 }
 

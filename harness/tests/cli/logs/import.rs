@@ -28,7 +28,9 @@ fn sent(bench: &Bench, method: &str) -> Vec<(String, Value)> {
     let entries = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let starts = entries
         .filter(|entry| entry["progress"] == "request_started" && entry["method"].as_str().unwrap().ends_with(method));
-    starts.map(|entry| (entry["request"]["name"].as_str().unwrap().into(), entry["request"].clone())).collect()
+    starts
+        .map(|entry| (entry["request"]["name"].as_str().unwrap_or_default().into(), entry["request"].clone()))
+        .collect()
 }
 
 #[test]
@@ -112,6 +114,24 @@ fn an_input_that_is_a_secret_output_stays_a_reference_to_it() {
     let checks = sent(&bench, "/Check");
     assert_eq!(checks[1].1["news"]["value"], checks[0].1["news"]["password"]);
     assert!(!scenario.contains("canary") && !scenario.contains("dependsOn"), "{scenario}");
+}
+
+#[test]
+fn a_parameterized_package_is_made_again_as_it_was_and_keeps_its_settings() {
+    let value = json!({"value": {"name": "shapes", "version": "2.0.0", "value": "eyJ1cmwiOiJhIn0="}});
+    for request in [value, json!({"args": {"args": ["shapes", "2.0.0", "${a}"]}})] {
+        let (bench, mut log) = (Bench::new(), Log::new());
+        log.begin(true).call("Parameterize", request.clone(), json!({"name": "shapes", "version": "2.0.0"}));
+        log.call("Configure", json!({"args": {"latency": "1ms"}}), json!({}));
+        log.call(
+            "Check",
+            json!({"urn": "urn:pulumi:dev::shop::shapes:index:Thing::a", "news": {"value": 1}}),
+            json!({}),
+        );
+        assert_has(&import(&bench, &log.finish(true).text(), &["--keep-config"]), "plugin: reference");
+        assert_eq!(sent(&bench, "/Parameterize")[0].1, request);
+        assert_eq!(sent(&bench, "/Configure")[0].1["args"]["latency"], "1ms");
+    }
 }
 
 fn confidential() -> Log {
