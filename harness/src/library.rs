@@ -22,11 +22,19 @@ pub struct Run {
     seed: u64,
     out: Option<PathBuf>,
     executable: Option<PathBuf>,
+    allows_changes: bool,
 }
 
 impl Run {
     pub fn new(scenario: impl Into<PathBuf>) -> Self {
-        Self { scenario: scenario.into(), overrides: Variables::new(), seed: 1, out: None, executable: None }
+        Self {
+            scenario: scenario.into(),
+            overrides: Variables::new(),
+            seed: 1,
+            out: None,
+            executable: None,
+            allows_changes: false,
+        }
     }
 
     /// Like `--set NAME=VALUE`.
@@ -50,6 +58,12 @@ impl Run {
         Self { executable: Some(path.into()), ..self }
     }
 
+    /// Like `--allow-changes`.
+    #[doc(hidden)]
+    pub fn allow_changes(self) -> Self {
+        Self { allows_changes: true, ..self }
+    }
+
     /// Runs each combination of the scenario's matrix, and blocks until all are done. A finding is no error.
     pub fn execute(self) -> Result<Results, Error> {
         large_stack::run(|| {
@@ -65,6 +79,7 @@ impl Run {
                 interrupts: Interrupts::default(),
                 observer: Box::new(()),
                 executable: self.executable,
+                allows_changes: self.allows_changes,
             };
             for (variables, _) in cells {
                 let run = runner.run(&scenario, &variables, self.seed)?;

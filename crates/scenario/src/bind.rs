@@ -9,7 +9,7 @@ use serde_json::Value;
 use yaml::{Mistake, Mistakes, Node};
 
 use super::{
-    Action, Bindings, Conform, Plan, Scenario, Step, Summary, VERSION, Variables, budget,
+    Action, Bindings, Conform, Plan, SavedStack, Scenario, Step, Summary, VERSION, Variables, budget,
     expr::Form,
     fault,
     file::{self, Answer, Expect, File, StepKeys},
@@ -97,6 +97,7 @@ impl<'a> Binder<'a> {
         let deadline = file.limits.as_ref().and_then(|keys| Some((keys.deadline?, keys.node.value_at("deadline"))));
         let actions: Vec<_> = match file.steps {
             Some(steps) => steps.into_iter().filter_map(|step| action(step.0, reader)).collect(),
+            None if file.state.is_some() => vec![(Action::Preview, Variables::new(), Variables::new())],
             None => [Action::Preview, Action::Up, Action::Up, Action::Destroy]
                 .map(|action| (action, Variables::new(), Variables::new()))
                 .to_vec(),
@@ -114,6 +115,7 @@ impl<'a> Binder<'a> {
             answers: file.answers.into_iter().flatten().map(|answer| answer_rule(answer, reader)).collect(),
             waivers: file.waive.into_iter().flatten().filter_map(|keys| waiver(keys, reader)).collect(),
             allows_refusals: file.allow_refusals.unwrap_or_default(),
+            state: file.state.and_then(|path| state(&path, file.node.value_at("state"), reader)),
         };
 
         let mut stack = Arc::new(stack);
@@ -152,6 +154,11 @@ impl<'a> Binder<'a> {
     }
 }
 
+fn state(path: &str, at: yaml::Span, reader: &mut Reader) -> Option<Arc<SavedStack>> {
+    let saved = SavedStack::read(&reader.scenario.dir.join(path));
+    reader.accept(saved.map_err(|cause| Mistake::new(at, format!("cannot read {path}: {cause}"))))
+}
+
 fn check_time_for_loads(steps: &[BoundStep], deadline: Duration, at: yaml::Span, reader: &mut Reader) {
     let time =
         |(action, ..): &BoundStep| if let Action::Load(load) = action { Some(load.least_duration()) } else { None };
@@ -181,8 +188,9 @@ fn check_frame(file: &File, reader: &mut Reader) {
     let is_misspelt =
         |key: &&String| !File::KEYS.contains(&key.as_str()) && yaml::closest(key, ["resources", "program"]).is_some();
     let has_resources = root.get("resources").is_some_and(|node| node.entries().is_none_or(|all| !all.is_empty()));
-    let has_other =
-        root.get("program").is_some() || root.entries().is_some_and(|all| all.keys().any(|key| is_misspelt(&key)));
+    let has_other = root.get("program").is_some()
+        || root.get("state").is_some()
+        || root.entries().is_some_and(|all| all.keys().any(|key| is_misspelt(&key)));
     let has_invoke =
         || reader.written("variables").into_iter().flatten().any(|(_, entry)| entry.value.get("fn::invoke").is_some());
     if !has_resources && !has_other && !has_invoke() {

@@ -40,7 +40,9 @@ section! {
         resources: IndexMap<String, Resource>,
         /// A real Pulumi program, instead of or beside `resources`.
         program: Program,
-        /// Default: preview, up, up, destroy.
+        /// A `pulumi stack export` to start from. Without `resources` or a `program`, its own resources are registered.
+        state: String,
+        /// Default: preview, up, up, destroy. With `state`: preview.
         steps: Vec<Step>,
         /// How many resource operations may be in flight at once.
         parallel: usize,

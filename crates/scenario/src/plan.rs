@@ -1,14 +1,19 @@
 //! A scenario with its variables bound: what one run does.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use indexmap::IndexMap;
-use model::spec::{AnswerRule, ProgramSpec, ProviderSpec};
+use model::spec::{AnswerRule, ProgramSpec, ProviderSource, ProviderSpec};
 use model::{Budget, Expectation, Limits, Waiver};
 use pulumi_stress_proto::Bag;
 use serde_json::{Map, Value};
 
-use super::{Disturbance, Load};
+use super::{Disturbance, Load, SavedStack};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -25,6 +30,37 @@ pub struct Plan {
     pub answers: Vec<AnswerRule>,
     pub waivers: Vec<Waiver>,
     pub allows_refusals: bool,
+    /// The stack before the first step.
+    pub state: Option<Arc<SavedStack>>,
+}
+
+impl Plan {
+    /// Refuses to change the resources of `state`, which are somebody's real ones, unless the user allows it.
+    pub fn check_changes(&self, is_allowed: bool) -> Result<(), String> {
+        let Some(step) = self.step_that_changes_state().map(|step| step.action.name()) else { return Ok(()) };
+        let risk = format!("the step `{step}` could change or delete the real resources in `state`");
+        match self.state.as_ref().and_then(|state| state.stand_ins.as_ref()) {
+            _ if !is_allowed => Err(format!("{risk}. Pass --allow-changes, or keep to `preview` and `refresh`")),
+            Some(_) => Err(format!(
+                "{risk}, and its secrets could not be decrypted, so the provider would get made-up ones. Set \
+                 PULUMI_CONFIG_PASSPHRASE, or export the stack with --show-secrets"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The first step that could change the resources of `state` through a provider that is not built in.
+    fn step_that_changes_state(&self) -> Option<&Step> {
+        let packages: HashSet<_> = self.state.as_ref()?.packages().collect();
+        let is_built_in =
+            |spec: &ProviderSpec| matches!(spec.source, ProviderSource::Reference | ProviderSource::Echo(_));
+        let has_real_provider = |Stack { providers, .. }: &Stack| {
+            !providers.values().all(is_built_in)
+                || !providers.contains_key("*") && packages.iter().any(|package| !providers.contains_key(*package))
+        };
+        let only_reads = |action: &Action| action.is_dry() || matches!(action, Action::Refresh);
+        self.steps.iter().find(|step| !only_reads(&step.action) && has_real_provider(&step.stack))
+    }
 }
 
 #[derive(Debug)]

@@ -12,6 +12,7 @@ mod decode;
 pub mod find;
 mod fingerprints;
 mod mask;
+pub mod passphrase;
 pub mod quoted;
 pub mod redact;
 mod shared;

@@ -16,7 +16,7 @@ pub use mistake::{Mistake, Mistakes, closest};
 pub use node::{Data, Entry, Node, Numbers, Scalar, Span};
 pub use read::documents;
 pub use scalar::Dialect;
-pub use source::{Source, read_file};
+pub use source::{Source, read_file, read_text};
 pub use write::to_string;
 
 #[cfg(test)]

@@ -30,22 +30,31 @@ impl Source {
 
     /// An error names `origin` and the cause.
     pub fn read(origin: &str, path: &Path) -> Result<Arc<Self>, String> {
-        let text = read_file(path).and_then(decode).map_err(|cause| format!("cannot read {origin}: {cause}"))?;
+        let text = read_text(path, MAX_FILE_BYTES).map_err(|cause| format!("cannot read {origin}: {cause}"))?;
         Ok(Self::new(origin, &text))
     }
 }
 
 /// A whole file, unless it passes the limit. An error gives only the cause.
 pub fn read_file(path: &Path) -> Result<Vec<u8>, String> {
-    let too_large = || format!("it is larger than the limit of {}", units::bytes(MAX_FILE_BYTES));
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+/// The text of a file of up to `limit` bytes, with any byte-order mark. An error gives only the cause.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
+    read_up_to(path, limit).and_then(decode)
+}
+
+fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+    let too_large = || format!("it is larger than the limit of {}", units::bytes(limit));
     let file = File::open(path).map_err(|error| error.to_string())?;
-    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
+    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
         return Err(too_large());
     }
     // A pipe or a device does not tell its size.
     let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+    file.take(limit + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }
 
 /// UTF-16 is known by its mark or, as YAML has it, by the zero byte of a first character that is ASCII.

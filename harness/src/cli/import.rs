@@ -8,7 +8,7 @@ use super::{
     Status, print,
     shared::{Out, Settings, conclude},
 };
-use crate::{analyses::import, report::summary};
+use crate::{analyses::import, report::summary, sources::run::Runner};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress import grpc.log --anonymize --out report")]
@@ -61,7 +61,7 @@ pub fn replay(args: ReplayArgs) -> Result<Status, Error> {
     let scenario = args.settings.load(&args.scenario)?;
     let variables = args.settings.overrides(std::slice::from_ref(&scenario))?;
     scenario.check(&variables)?;
-    let mut runner = args.out.runner()?;
+    let mut runner = Runner { allows_changes: args.settings.allow_changes, ..args.out.runner()? };
     let result = import::replay(&mut runner, &scenario, &variables, args.settings.seed, &args.ignore)?;
     runner.folder.store(&result)?;
     print(&summary::render(&result, runner.path()))?;

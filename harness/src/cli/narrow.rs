@@ -119,7 +119,11 @@ impl ScenarioArgs {
 
     /// Each run gets one line from its command, so steps are not shown.
     fn runner(&self) -> Result<Runner, Error> {
-        Ok(Runner { observer: Box::new(Preparations), ..self.out.runner()? })
+        Ok(Runner {
+            observer: Box::new(Preparations),
+            allows_changes: self.settings.allow_changes,
+            ..self.out.runner()?
+        })
     }
 }
 

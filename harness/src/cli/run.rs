@@ -86,7 +86,7 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
         print(&format!("Shard {}/{}: {} of {total}\n", shard.index, shard.count, cells.len()))?;
     }
 
-    let mut runner = args.out.runner()?;
+    let mut runner = Runner { allows_changes: args.settings.allow_changes, ..args.out.runner()? };
     args.shard.clone().map_or(Ok(()), |shard| runner.folder.conclude(Conclusion::Shard(shard)))?;
     run_all(&mut runner, &cells, args.settings.seed, args.repeat, &mut baseline)?;
     // Whoever picks files or cells knows that the baseline has more.

@@ -47,7 +47,13 @@ impl Out {
     /// A runner that shows its progress and heeds Ctrl-C.
     pub fn runner(&self) -> Result<Runner, Error> {
         let (interrupts, observer) = (Interrupts::from_signals()?, Box::new(Progress::default()));
-        Ok(Runner { folder: self.folder()?, interrupts, observer, executable: std::env::current_exe().ok() })
+        Ok(Runner {
+            folder: self.folder()?,
+            interrupts,
+            observer,
+            executable: std::env::current_exe().ok(),
+            allows_changes: false,
+        })
     }
 }
 
@@ -73,6 +79,9 @@ pub struct Settings {
     /// Decides generated values, random seeds and jitter
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
+    /// Let steps change and delete the real resources of the scenario's `state`
+    #[arg(long)]
+    pub allow_changes: bool,
     #[command(flatten)]
     limits: LimitArgs,
 }

@@ -13,7 +13,7 @@ use scenario::Stack;
 
 use super::{
     Change, Engine, Failed, Observers, callbacks::Callbacks, config::Config, control::Control, delete::DeleteScope,
-    hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry,
+    existing, hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry,
 };
 
 pub struct Deployment {
@@ -82,6 +82,10 @@ impl Deployment {
 
     /// Runs the scenario's resources and its program until both have registered everything.
     pub async fn register_all(self: &Arc<Self>) -> Result<(), Failed> {
+        let has_no_program = self.program.is_none() && self.stack.declarations.is_empty();
+        if let Some(saved) = self.engine.saved.as_ref().filter(|_| has_no_program) {
+            return existing::register_again(self, saved).await;
+        }
         let (declared, program) = tokio::join!(self.register_declared(&self.stack), self.hosted.run(self));
         self.control.drain().await;
         declared.and(program)

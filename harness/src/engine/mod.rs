@@ -12,6 +12,7 @@ mod declared;
 pub mod delete;
 mod deployment;
 pub mod diff;
+mod existing;
 mod graph;
 mod hooks;
 mod hosting;
@@ -48,7 +49,7 @@ use parking_lot::Mutex;
 use pulumi_stress_proto::Malformed;
 use recorder::Recorder;
 pub use registrations::Change;
-use scenario::Plan;
+use scenario::{Plan, SavedStack};
 use state::{Origin, Snapshot};
 
 use crate::rpc::{Answers, Unanswered};
@@ -71,6 +72,8 @@ pub struct Engine {
     /// The `pulumi-stress` executable, which serves the built-in providers.
     executable: Option<PathBuf>,
     pub snapshot: Mutex<Snapshot>,
+    /// The stack before the first step.
+    saved: Option<Arc<SavedStack>>,
     packages: registry::Packages,
     pub schemas: schema::Schemas,
 }
@@ -124,6 +127,14 @@ impl Engine {
         EngineOptions { recorder, sandbox, seed, project, executable }: EngineOptions,
     ) -> Arc<Self> {
         let seed = Seed::new(seed);
+        let (stack_name, project) = match plan.state.as_ref().and_then(|saved| saved.names()) {
+            Some((stack, project)) => (stack.into(), project.into()),
+            None => {
+                let is_foreign = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.');
+                (DEFAULT_STACK.into(), project.replace(is_foreign, "-"))
+            }
+        };
+        let snapshot = plan.state.as_ref().map(|saved| existing::load(saved, &recorder)).unwrap_or_default();
         Arc::new(Self {
             supervisor: Supervisor::new(recorder.clone()),
             recorder,
@@ -131,12 +142,13 @@ impl Engine {
             sandbox,
             answers: Arc::new(Answers::new(plan.answers.clone(), seed)),
             seed,
-            project: project.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.'), "-"),
-            stack_name: DEFAULT_STACK.into(),
+            project,
+            stack_name,
             dir: plan.dir.clone(),
             parallel: plan.parallel,
             executable,
-            snapshot: Mutex::default(),
+            snapshot: Mutex::new(snapshot),
+            saved: plan.state.clone(),
             packages: Arc::default(),
             schemas: schema::Schemas::default(),
         })

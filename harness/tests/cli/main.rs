@@ -22,6 +22,7 @@ mod rough;
 mod rules;
 mod running;
 mod shard;
+mod state;
 #[path = "../support/mod.rs"]
 mod support;
 mod survival;

@@ -46,11 +46,11 @@ impl Project {
         command
     }
 
-    fn run(&self, program: &Path, args: &[&str]) -> Ran {
+    pub fn run(&self, program: &Path, args: &[&str]) -> Ran {
         self.0.finish(self.command(program).args(args).output().unwrap())
     }
 
-    fn stress(&self, line: &str) -> Ran {
+    pub fn stress(&self, line: &str) -> Ran {
         self.run(Path::new(BINARY), &line.split(' ').collect::<Vec<_>>())
     }
 }

@@ -16,6 +16,7 @@ mod programs;
 mod reported;
 mod sdk_provider;
 mod stacks;
+mod state;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;

@@ -3,7 +3,7 @@
 use model::{
     Finding, Kind, Method, Severity, seconds,
     text::clipped,
-    timeline::{EngineEvent, History, InputFailure},
+    timeline::{EngineEvent, History, InputFailure, StandIns, WhyEncrypted},
     units::counted,
 };
 
@@ -81,6 +81,26 @@ pub fn note(history: &History, fact: &EngineEvent) -> Option<String> {
         }
         EngineEvent::JournalUnwritable { error } => format!("`cleanup` could not finish for this run: {error}"),
         EngineEvent::JournalKept => "`pulumi-stress cleanup` tries again to delete what is left".into(),
+        EngineEvent::PendingOperations { count, first } => {
+            let listed: Vec<_> = first.iter().map(|(operation, urn)| format!("{operation} {urn}")).collect();
+            format!(
+                "the state has {}, so it may not match what exists. Pulumi was interrupted while {}",
+                counted(*count, "pending operation"),
+                listed.join(", ")
+            )
+        }
+        EngineEvent::StandIns(StandIns { count, why }) => {
+            let why = match why {
+                WhyEncrypted::NoPassphrase => "PULUMI_CONFIG_PASSPHRASE is not set".into(),
+                WhyEncrypted::WrongPassphrase => "PULUMI_CONFIG_PASSPHRASE is not the stack's".into(),
+                WhyEncrypted::OtherProvider(kind) => format!("its secrets provider is `{kind}`"),
+            };
+            format!(
+                "stand-ins replace {} of the state, so a Diff may see changes that are not real: {why}. \
+                 `pulumi stack export --show-secrets` writes them in plain text",
+                counted(*count, "encrypted secret")
+            )
+        }
         _ => return None,
     })
 }

@@ -12,33 +12,97 @@ use crate::{Method, Micros};
 #[serde(tag = "fact", rename_all = "kebab-case")]
 pub enum EngineEvent {
     /// The program or scenario asked for something that cannot be done, and got this error.
-    Rejected { urn: Option<String>, error: String },
+    Rejected {
+        urn: Option<String>,
+        error: String,
+    },
     /// A response listed `failures`.
-    InputsRefused { process: ProcessId, method: Method, urn: String, failures: Vec<InputFailure> },
+    InputsRefused {
+        process: ProcessId,
+        method: Method,
+        urn: String,
+        failures: Vec<InputFailure>,
+    },
     /// A provider's first line was not a port, or its output ended before that line.
-    NoPort { process: ProcessId, first_line: Option<String> },
+    NoPort {
+        process: ProcessId,
+        first_line: Option<String>,
+    },
     /// A provider printed a port, and did not accept a connection on it.
-    NotListening { process: ProcessId, port: u16, error: String },
+    NotListening {
+        process: ProcessId,
+        port: u16,
+        error: String,
+    },
     /// Cancel got no response when the provider was shut down.
-    CancelUnanswered { process: ProcessId, waited_us: Micros },
+    CancelUnanswered {
+        process: ProcessId,
+        waited_us: Micros,
+    },
     /// A provider printed an uncaught exception, and went on serving.
-    UncaughtException { process: ProcessId, lines: Vec<String>, site: Option<String>, file: Option<String> },
+    UncaughtException {
+        process: ProcessId,
+        lines: Vec<String>,
+        site: Option<String>,
+        file: Option<String>,
+    },
     /// The process behind an attached provider's port cannot be seen.
-    NotMeasured { process: ProcessId, port: u16 },
+    NotMeasured {
+        process: ProcessId,
+        port: u16,
+    },
     /// A provider that was looked up is not of the version that the scenario names.
-    OtherVersion { process: ProcessId, found: String, wanted: String },
+    OtherVersion {
+        process: ProcessId,
+        found: String,
+        wanted: String,
+    },
     /// A resource names a hook that no running program has registered.
-    HookNotRegistered { name: String },
+    HookNotRegistered {
+        name: String,
+    },
     /// A hook failed whose errors are to be ignored.
-    HookErrorIgnored { name: String, error: String },
+    HookErrorIgnored {
+        name: String,
+        error: String,
+    },
     /// A process called StartDebugging.
-    DebuggerAwaited { message: String },
+    DebuggerAwaited {
+        message: String,
+    },
     /// Of the resources that were due to be deleted, some are protected, and others are needed by one that must stay.
-    ProtectedKept { protected: u64, needed: u64 },
+    ProtectedKept {
+        protected: u64,
+        needed: u64,
+    },
     /// The journal that `cleanup` reads could not be written.
-    JournalUnwritable { error: String },
+    JournalUnwritable {
+        error: String,
+    },
     /// The run ended with resources in its journal.
     JournalKept,
+    /// The state that the run starts from lists operations that Pulumi had not finished, each with its URN.
+    PendingOperations {
+        count: u64,
+        first: Vec<(String, String)>,
+    },
+    StandIns(StandIns),
+}
+
+/// Secrets of a saved stack that could not be decrypted, and were given made-up values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StandIns {
+    pub count: u64,
+    pub why: WhyEncrypted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WhyEncrypted {
+    NoPassphrase,
+    WrongPassphrase,
+    /// The type of the secrets provider, such as `service`.
+    OtherProvider(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

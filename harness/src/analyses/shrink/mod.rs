@@ -100,7 +100,13 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
     let (bundle, tree) = Bundle::pack(request.scenario, pinned(request.scenario, cell), true)?;
     refuse_to_overwrite(&bundle, request.scenario, runner.path())?;
     let folder = ResultsFolder::open(&scratch.path().join("trials"))?;
-    let trials = Runner { folder, interrupts, observer: Box::new(()), executable: runner.executable.clone() };
+    let trials = Runner {
+        folder,
+        interrupts,
+        observer: Box::new(()),
+        executable: runner.executable.clone(),
+        allows_changes: runner.allows_changes,
+    };
     let best = Shrunk { tree, run, bytes_before: 0, bytes: 0, runs: tries, reproduced: (tries, 1), finished: false };
     let mut shrinker = Shrinker {
         trials,

@@ -48,6 +48,8 @@ pub struct Runner {
     pub observer: Box<dyn Observer>,
     /// The `pulumi-stress` executable, for the built-in providers; by default it is looked up on PATH.
     pub executable: Option<PathBuf>,
+    /// Steps may change the resources of a scenario's `state`.
+    pub allows_changes: bool,
 }
 
 /// A plan with all that it needs.
@@ -76,8 +78,8 @@ impl Runner {
         let (cpu_before, _) = process::own_usage();
         let sandbox = Sandbox::create().context("cannot make a temporary folder")?;
         let bindings = Bindings { variables: variables.clone(), seed, tmp: sandbox.tmp().to_owned() };
-        let observer = &*self.observer;
-        let ready = match large_stack::run(|| prepare(scenario, &bindings, adjust, observer)) {
+        let (observer, allows_changes) = (&*self.observer, self.allows_changes);
+        let ready = match large_stack::run(|| prepare(scenario, &bindings, adjust, observer, allows_changes)) {
             Err(error @ Error::BadInput(_)) => return Err(error),
             ready => ready,
         };
@@ -157,9 +159,12 @@ fn prepare(
     bindings: &Bindings,
     adjust: &dyn Fn(&mut Plan),
     observer: &dyn Observer,
+    allows_changes: bool,
 ) -> Result<Ready, Error> {
     let mut plan = scenario.plan(bindings)?;
     adjust(&mut plan);
+    plan.check_changes(allows_changes)
+        .map_err(|problem| Error::BadInput(format!("{}: {problem}", scenario.origin())))?;
     let platform = locate::prepare(&plan, &|what| observer.preparing(what))?;
     platform.scale(&mut plan.limits);
     let mut programs: Vec<Option<Arc<Prepared>>> = Vec::new();
