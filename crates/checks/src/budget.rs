@@ -62,7 +62,8 @@ fn refusals(history: &History, load: &LoadRecord) -> Vec<Finding> {
     for refusal @ Refusal { process, method, message, urn, count } in
         load.stages.iter().flat_map(|stage| &stage.refusals)
     {
-        causes.add((process, method), message, urn.as_deref(), || refusal).count += count.saturating_sub(1);
+        let group = (process, method, history.expected_texts(message, urn.as_deref()));
+        causes.add(group, message, urn.as_deref(), || refusal).count += count.saturating_sub(1);
     }
     let calls = load.stages.iter().map(StageRecord::calls).sum();
     let error = |(first, count): (&Refusal, u64)| {

@@ -20,3 +20,24 @@ pub fn faults(history: &History, found: &mut [Finding]) -> Vec<Finding> {
 pub fn recorded(history: &History) -> impl Iterator<Item = Finding> {
     history.faults.iter().cloned().chain(crate::engine::findings(history))
 }
+
+#[cfg(test)]
+mod tests {
+    use model::{Severity, Verdict, timeline::EventKind};
+
+    use super::*;
+    use crate::invented::*;
+
+    /// The first release recorded findings in place of facts.
+    #[test]
+    fn a_waived_rule_that_explains_a_crash_is_part_of_it_and_excuses_the_failed_step() {
+        let mut fault = Finding::new(Kind::Crash, "aws was sent text for a number").with_process(Some("aws".into()));
+        (fault.rule, fault.severity, fault.waived) =
+            (Some(Rule::BadInputCrash), Severity::Warning, Some("known".into()));
+        let mut run = Invented::new();
+        let aws = run.provider("aws");
+        let result = run.exit(aws, 2).record(EventKind::Fault(Box::new(fault))).end_step(true).judge();
+        assert_eq!(result.verdict, Verdict::Pass);
+        assert_says(&only(result.findings), "with no call in flight\naws was sent text for a number");
+    }
+}

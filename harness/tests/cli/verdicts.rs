@@ -78,6 +78,31 @@ fn for_any_mix_of_errors_and_expectations_a_run_passes_only_if_each_error_is_exp
 }
 
 #[test]
+fn a_rare_error_under_load_is_not_hidden_by_a_common_one_that_is_expected() {
+    let error = |times, message| json!({"fault": "error", "method": "Check", "times": times, "message": message});
+    let rest = json!({"steps": [{"load": {"calls": 400}}], "expect": [{"kind": "error", "text": "throttled"}]});
+    let ran = Bench::new().run(&scenario(json!([error(300, "throttled"), error(301, "nil pointer")]), rest)).exits(1);
+    assert_eq!(ran.kinds(), ["error"; 2]);
+    assert_has(&ran.first()["findings"][1]["message"], "nil pointer");
+}
+
+#[test]
+fn many_resources_of_one_type_keep_no_other_from_being_checked_and_the_rest_are_noted() {
+    let faults = json!([{"fault": "error", "message": "bad not-a-real-password"}]);
+    let secret = json!({"password": {"fn::secret": "not-a-real-password"}});
+    let rest = json!({
+        "providers": {"test": {"builtin": "echo"}, "reference": {"builtin": "reference", "config": {"faults": faults}}},
+        "resources": {
+            "many": {"type": "test:index:Thing", "count": 201, "properties": {"key": {"fn::secret": "made-up-${index}"}}},
+            "last": {"type": THING, "properties": secret, "options": {"dependsOn": ["${many}"]}},
+        },
+    });
+    let ran = Bench::new().run(&scenario(json!([]), rest)).exits(1);
+    assert_eq!(ran.kinds(), ["error", "secret-leak"]);
+    assert_has(&ran.stdout, "secret-leak was checked on only the first 200 resources of type test:index:Thing");
+}
+
+#[test]
 fn a_second_command_is_refused_a_folder_that_is_in_use() {
     let bench = Bench::new();
     let first = start_creating(&bench, &scenario(json!([{"fault": "block"}]), json!({"limits": {"exit": "100ms"}})));

@@ -38,7 +38,7 @@ pub fn finding(history: &History, fact: &WorkloadEvent) -> Option<Finding> {
                 None => (Kind::CancelIgnored, "Cancel".into()),
                 Some(timeout) => (Kind::Contract, format!("its `timeout` of {}", units::time(*timeout))),
             };
-            of(*process, kind, format!("had not answered {method} {} after {signal}", units::time(*grace_us)))
+            of(*process, kind, format!("had not responded to {method} {} after {signal}", units::time(*grace_us)))
                 .with_method(*method)
                 .with_urn(urn.clone())
                 .with_evidence(history.processes.get(process)?)
@@ -56,6 +56,13 @@ pub fn notes(fact: &WorkloadEvent) -> Vec<String> {
         WorkloadEvent::DuplicateId { type_token } => format!(
             "two objects of type {type_token} had the same ID at once, so calls about one may have met the other; to \
              keep them apart, let the provider name them, or give the resource a `count` of at least the concurrency"
+        ),
+        WorkloadEvent::PartlyChecked { rule, type_token, checked } => {
+            format!("{rule} was checked on only the first {checked} resources of type {type_token}")
+        }
+        WorkloadEvent::SecretsUnwatched { most, longest_bytes } => format!(
+            "secret-leak was not checked on some secrets: it takes {most} of a resource, of up to {} each",
+            units::bytes(*longest_bytes)
         ),
         WorkloadEvent::Refused { method, urn, reason } => {
             let reason = clipped(&reason.split_whitespace().collect::<Vec<_>>().join(" "), 300);

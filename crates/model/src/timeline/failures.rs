@@ -12,7 +12,6 @@ pub struct FailureGroup {
     method: Method,
     cause: Cause,
     code: String,
-    /// Which of the texts that the scenario expects are in the call's error or URN.
     expected_texts: Vec<bool>,
 }
 
@@ -33,11 +32,16 @@ impl History {
         call.has_failed() && !(is_refused && self.is_under_load()) && (self.judged_until.is_none() || is_cleaning_up)
     }
 
+    /// Which of the texts that the scenario expects are in an error or its URN. Errors that differ in this must never be
+    /// counted as one.
+    pub fn expected_texts(&self, error: &str, urn: Option<&str>) -> Vec<bool> {
+        let texts = self.info.expect.iter().flat_map(|expectation| &expectation.text);
+        texts.map(|text| error.contains(text) || urn.is_some_and(|urn| urn.contains(text))).collect()
+    }
+
     pub(super) fn note_failure(&mut self, call: &CompletedCall) {
         let Some(error) = call.end.error.as_ref().filter(|_| self.is_judged_failure(call)) else { return };
         let (start, urn) = (&call.start, call.start.urn.as_deref());
-        let texts = self.info.expect.iter().flat_map(|expectation| &expectation.text);
-        let is_in_call = |text: &String| error.message.contains(text) || urn.is_some_and(|urn| urn.contains(text));
         let group = FailureGroup {
             step: self.steps.len(),
             process: start.process,
@@ -45,7 +49,7 @@ impl History {
             method: start.method,
             cause: error.cause,
             code: error.code.clone(),
-            expected_texts: texts.map(is_in_call).collect(),
+            expected_texts: self.expected_texts(&error.message, urn),
         };
         // A crash lists each call that it ended.
         let (cause, about) = match error.cause {

@@ -37,7 +37,7 @@ pub struct StageRecord {
     pub wall_us: Micros,
     /// By method, or `cycle`.
     pub methods: BTreeMap<Method, Timings>,
-    /// For each process and method, the first call that was refused.
+    /// For each process, method and cause, the first call that was refused.
     pub refusals: Vec<Refusal>,
     /// Calls that were due but never sent, because too many were in flight until the end.
     pub unsent: u64,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::ProcessId;
-use crate::{Method, Micros};
+use crate::{Method, Micros, Rule};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "fact", rename_all = "kebab-case")]
@@ -22,6 +22,10 @@ pub enum WorkloadEvent {
     NothingInFlight { method: Method, after_us: Micros },
     /// Two objects of a load existed at once with the same ID.
     DuplicateId { type_token: String },
+    /// A rule was checked on only so many resources of a type, and there were more.
+    PartlyChecked { rule: Rule, type_token: String, checked: u64 },
+    /// A resource had more secrets, or a longer one, than are watched for leaks.
+    SecretsUnwatched { most: u64, longest_bytes: u64 },
     /// A provider turned a resource down, where the scenario or the step allows that.
     Refused { method: Method, urn: String, reason: String },
     /// How far a `conform` step took each type, and how many remote components it constructed.

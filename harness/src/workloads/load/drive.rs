@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use host::process;
 use model::{
-    Micros, micros,
+    Method, Micros, micros,
     text::clipped,
-    timeline::{EventKind, LoadEvent, Refusal, StageRecord},
+    timeline::{EventKind, LoadEvent, ProcessId, Refusal, StageRecord, Tally},
 };
 use recorder::Recorder;
 use scenario::{Level, Next, Operation, Stage};
@@ -21,9 +21,10 @@ use crate::engine::{Deployment, Failed};
 const MESSAGE_CHARS: usize = 2_000;
 
 /// A stage's figures so far. They are recorded when it is dropped, so also if the watchdog cuts the stage short.
-struct Tally<'a> {
+struct StageFigures<'a> {
     recorder: &'a Recorder,
     record: StageRecord,
+    refusals: Tally<(ProcessId, Method, Vec<bool>), Refusal>,
     gauge: Gauge,
     calls: u64,
     began: Instant,
@@ -43,8 +44,8 @@ struct Done {
 
 /// Calls that the provider refuses are counted. Any other failure ends the stage, once those in flight are answered.
 pub async fn drive(deployment: &Deployment, mix: &CallMix<'_>, stage: &Stage, warmup: bool) -> Result<(), Failed> {
-    let mut tally = Tally::start(&deployment.engine.recorder, mix, stage, warmup);
-    let (began, mut started, mut in_flight) = (tally.began, 0, FuturesUnordered::new());
+    let mut figures = StageFigures::start(&deployment.engine.recorder, mix, stage, warmup);
+    let (began, mut started, mut in_flight) = (figures.began, 0, FuturesUnordered::new());
     // Calls that were due before this had to wait for a response.
     let (mut full_until, mut was_full) = (Duration::ZERO, false);
     loop {
@@ -82,13 +83,13 @@ pub async fn drive(deployment: &Deployment, mix: &CallMix<'_>, stage: &Stage, wa
                 () = deployment.control.stopped.cancelled() => None,
             },
         };
-        done.into_iter().for_each(|done| tally.add(deployment, done, in_flight.len()));
+        done.into_iter().for_each(|done| figures.add(deployment, done, in_flight.len()));
     }
     if deployment.control.proceed().is_ok() {
-        tally.record.unsent = stage.scheduled().unwrap_or(0).saturating_sub(started);
+        figures.record.unsent = stage.scheduled().unwrap_or(0).saturating_sub(started);
     }
     while let Some(done) = in_flight.next().await {
-        tally.add(deployment, done, in_flight.len());
+        figures.add(deployment, done, in_flight.len());
     }
     deployment.control.proceed()
 }
@@ -108,13 +109,14 @@ fn busy_time() -> Duration {
     tokio::runtime::Handle::current().metrics().worker_total_busy_duration(0)
 }
 
-impl<'a> Tally<'a> {
+impl<'a> StageFigures<'a> {
     fn start(recorder: &'a Recorder, mix: &CallMix, stage: &Stage, warmup: bool) -> Self {
         let ends = |level: Level| [level.from, level.to];
         let (concurrency, rate) = (ends(stage.concurrency), stage.rate.map(ends));
         Self {
             recorder,
             record: StageRecord { warmup, concurrency, rate, ..StageRecord::default() },
+            refusals: Tally::default(),
             gauge: Gauge::start(&mix.plugins(), stage.scheduled().or(stage.calls)),
             calls: 0,
             began: Instant::now(),
@@ -130,15 +132,13 @@ impl<'a> Tally<'a> {
             Some(_) if deployment.control.stopped.is_cancelled() => return,
             Some(FailedCall { process, method, about, failed: Failed::Refused(message) }) => {
                 self.gauge.note_refusal();
-                let refusals = &mut self.record.refusals;
-                match refusals.iter_mut().find(|first| first.process == process && first.method == method) {
-                    Some(first) => first.count += 1,
-                    None => {
-                        let message = clipped(&self.recorder.mask(&message), MESSAGE_CHARS);
-                        let urn = about.as_deref().map(Into::into);
-                        refusals.push(Refusal { process, method, urn, message, count: 1 });
-                    }
-                }
+                let urn = about.as_deref();
+                let group =
+                    (process, method, self.recorder.with_history(|history| history.expected_texts(&message, urn)));
+                self.refusals.add(group, &message, urn, || {
+                    let message = clipped(&self.recorder.mask(&message), MESSAGE_CHARS);
+                    Refusal { process, method, urn: urn.map(Into::into), message, count: 1 }
+                });
                 true
             }
             Some(FailedCall { about, failed, .. }) => {
@@ -158,9 +158,11 @@ impl<'a> Tally<'a> {
     }
 }
 
-impl Drop for Tally<'_> {
+impl Drop for StageFigures<'_> {
     fn drop(&mut self) {
+        let refusals = std::mem::take(&mut self.refusals).into_entries().into_iter();
         let record = StageRecord {
+            refusals: refusals.map(|entry| Refusal { count: entry.count, ..entry.first }).collect(),
             wall_us: micros(self.began.elapsed()),
             busy_us: micros(busy_time().saturating_sub(self.busy_before)),
             harness_cpu_us: process::own_usage().0.saturating_sub(self.cpu_before),

@@ -2,6 +2,7 @@
 
 mod diffs;
 mod previews;
+mod quota;
 mod secrets;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(recorder: &Recorder) -> Self {
-        Self { leaks: Arc::new(SecretLeaks::new(recorder)), previews: Arc::default() }
+        Self { leaks: Arc::new(SecretLeaks::new(recorder)), previews: Arc::new(PreviewClaims::new(recorder)) }
     }
 
     pub fn observers(&self, changes: UnaskedChanges) -> Observers {

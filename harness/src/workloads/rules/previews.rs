@@ -3,19 +3,18 @@
 use std::collections::HashMap;
 
 use model::{
-    Method,
+    Method, Rule,
     timeline::Violation,
     tree::{self, Place},
     urn::Urn,
 };
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, special};
+use recorder::Recorder;
 use serde_json::Value;
 
+use super::quota::Quota;
 use crate::engine::{Observer, provider::Provider, state::State};
-
-/// Comparing takes trees, so a large stack is judged by this many of its resources.
-const MOST_CLAIMS: usize = 200;
 
 /// A Create or Update, and what it gave.
 struct Claim {
@@ -27,17 +26,22 @@ struct Claim {
 }
 
 /// Remembers what each preview gave, and holds the real call to it.
-#[derive(Default)]
-pub struct PreviewClaims(Mutex<HashMap<Urn, Claim>>);
+pub struct PreviewClaims(Mutex<(HashMap<Urn, Claim>, Quota)>);
+
+impl PreviewClaims {
+    pub fn new(recorder: &Recorder) -> Self {
+        Self(Mutex::new((HashMap::new(), Quota::new(recorder, Rule::WrongPreview))))
+    }
+}
 
 impl Observer for PreviewClaims {
     fn written(&self, provider: &Provider, urn: &Urn, old: Option<&State>, inputs: &Bag, outputs: &Bag, preview: bool) {
         let before = old.map(|old| old.outputs.clone());
         let now =
             Claim { config_digest: provider.config_digest, before, inputs: inputs.clone(), outputs: outputs.clone() };
-        let mut claims = self.0.lock();
+        let (claims, quota) = &mut *self.0.lock();
         let earlier = claims.remove(urn);
-        if preview && claims.len() < MOST_CLAIMS {
+        if preview && quota.admits(urn) {
             claims.insert(urn.clone(), now);
         } else if !preview && let Some(path) = earlier.and_then(|claim| claim.broken_by(&now)) {
             let method = if old.is_some() { Method::Update } else { Method::Create };

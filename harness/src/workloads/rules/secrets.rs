@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 use model::{
-    Method,
-    timeline::{Outlet, ProcessId, RuleBreak, Violation},
+    Method, Rule,
+    timeline::{EventKind, Outlet, ProcessId, RuleBreak, Violation, WorkloadEvent},
     tree,
     urn::Urn,
 };
@@ -13,13 +13,12 @@ use recorder::Recorder;
 use secrets::{Masker, find};
 use serde_json::Value;
 
+use super::quota::Quota;
 use crate::engine::{
     Observer, marshal,
     plugin::{Plugin, record_break},
 };
 
-/// A large stack is judged by this many of its resources.
-const MOST_RESOURCES: usize = 200;
 /// Of one resource.
 const MOST_SECRETS: usize = 20;
 /// Providers take a longer one apart, as they do a certificate or a file, so it would hardly be found whole.
@@ -38,8 +37,8 @@ pub struct SecretLeaks {
     watched: Mutex<Watched>,
 }
 
-#[derive(Default)]
 struct Watched {
+    quota: Quota,
     by_urn: IndexMap<Urn, Vec<Secret>>,
     /// Knows every secret that has been watched, and so tells at little cost that a text has none.
     masker: Masker,
@@ -50,18 +49,20 @@ fn plain_texts(root: &Value) -> impl Iterator<Item = (String, &str)> {
     tree::places(root).filter_map(|(place, value)| Some((place.path, value.as_str()?)))
 }
 
-fn secrets_of(urn: &str, inputs: &Value) -> Vec<Secret> {
+/// Also tells whether it has left any out for their number or length.
+fn secrets_of(urn: &str, inputs: &Value) -> (Vec<Secret>, bool) {
     let plain: Vec<_> = plain_texts(inputs).map(|(_, text)| text).chain([urn]).collect();
-    let mut secrets = Vec::new();
+    let (mut secrets, mut is_partial) = (Vec::new(), false);
     for (place, secret) in tree::places(inputs).filter(|(_, value)| special::is_secret(value)) {
         find::texts(secret, &mut |text| {
-            let is_watched = secrets.len() < MOST_SECRETS && text.len() <= LONGEST && find::is_distinctive(text);
-            if is_watched && !plain.iter().any(|plain| plain.contains(text)) {
+            if secrets.len() == MOST_SECRETS || text.len() > LONGEST {
+                is_partial = true;
+            } else if find::is_distinctive(text) && !plain.iter().any(|plain| plain.contains(text)) {
                 secrets.push(Secret { path: place.path.clone(), spellings: find::spellings(text) });
             }
         });
     }
-    secrets
+    (secrets, is_partial)
 }
 
 impl Secret {
@@ -72,7 +73,9 @@ impl Secret {
 
 impl SecretLeaks {
     pub fn new(recorder: &Recorder) -> Self {
-        Self { recorder: recorder.clone(), watched: Mutex::default() }
+        let quota = Quota::new(recorder, Rule::SecretLeak);
+        let watched = Mutex::new(Watched { quota, by_urn: IndexMap::new(), masker: Masker::default() });
+        Self { recorder: recorder.clone(), watched }
     }
 }
 
@@ -81,10 +84,14 @@ impl Observer for SecretLeaks {
     fn registering(&self, urn: &Urn, inputs: &Bag) {
         let mut watched = self.watched.lock();
         let is_known = watched.by_urn.contains_key(urn);
-        if !is_known && (watched.by_urn.len() >= MOST_RESOURCES || !marshal::marks(inputs).secret) {
+        if !is_known && !(marshal::marks(inputs).secret && watched.quota.admits(urn)) {
             return;
         }
-        let secrets = inputs.decode().map(|inputs| secrets_of(urn, &inputs.into())).unwrap_or_default();
+        let (secrets, is_partial) = inputs.decode().map(|inputs| secrets_of(urn, &inputs.into())).unwrap_or_default();
+        if is_partial {
+            let (most, longest_bytes) = (MOST_SECRETS as u64, LONGEST as u64);
+            self.recorder.record(EventKind::Workload(WorkloadEvent::SecretsUnwatched { most, longest_bytes }));
+        }
         if (is_known || !secrets.is_empty()) && watched.by_urn.get(urn) != Some(&secrets) {
             secrets.iter().for_each(|secret| watched.masker.add(&secret.spellings[0]));
             watched.by_urn.insert(urn.clone(), secrets);
@@ -99,7 +106,7 @@ impl Observer for SecretLeaks {
     }
 
     fn received_text(&self, process: ProcessId, method: Option<Method>, outlet: Outlet, text: &str) {
-        let Watched { by_urn, masker } = &*self.watched.lock();
+        let Watched { by_urn, masker, .. } = &*self.watched.lock();
         if by_urn.is_empty() || !masker.finds_any(text) {
             return;
         }
@@ -143,6 +150,6 @@ mod tests {
     fn a_secret_that_the_program_also_gives_plain_is_not_watched() {
         let inputs =
             json!({"a": secret(json!("shown123")), "b": ["x shown123"], "c": {"d": secret(json!("hidden123"))}});
-        assert_eq!(secrets_of("urn", &inputs).iter().map(|secret| &secret.path).collect::<Vec<_>>(), ["c.d"]);
+        assert_eq!(secrets_of("urn", &inputs).0.iter().map(|secret| &secret.path).collect::<Vec<_>>(), ["c.d"]);
     }
 }
