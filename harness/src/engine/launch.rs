@@ -21,7 +21,7 @@ use model::{
     timeline::{EngineEvent, EventKind, Outlet, ProcessId},
 };
 use pulumi_stress_proto::rpc::ProviderHandshakeResponse;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::{
     Deployment, Failed, marshal,
@@ -175,7 +175,8 @@ impl Launcher<'_> {
     async fn dial(&self, port: u16, process: Option<&Process>) -> Result<Connection, Failed> {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
         let longest = DIAL.min(self.deployment.engine.limits.start / 2);
-        let began = tokio::time::Instant::now();
+        let recorder = &self.deployment.engine.recorder;
+        let due = recorder.now() + model::micros(longest);
         loop {
             let error = match Connection::open(address).await {
                 Ok(connection) => return Ok(connection),
@@ -186,7 +187,7 @@ impl Launcher<'_> {
                     let error = anyhow::anyhow!("cannot attach to the provider {} at {address}: {error}", self.package);
                     return Err(self.deployment.control.inconclusive(error));
                 }
-                Some(process) if process.has_exited() || began.elapsed() > longest => {
+                Some(process) if process.has_exited() || recorder.now() > due => {
                     let fact = EngineEvent::NotListening { process: self.process, port, error: error.to_string() };
                     return Err(self.give_up_on(process, fact).await);
                 }
@@ -198,7 +199,10 @@ impl Launcher<'_> {
     /// Ends a provider that never became usable. If it dies by itself, that crash is the finding.
     async fn give_up_on(&self, process: &Process, fact: EngineEvent) -> Failed {
         let Deployment { engine, control, .. } = self.deployment;
-        if timeout(EXIT_GRACE.min(engine.limits.start / 4), process.exited()).await.is_ok() {
+        if super::timer::timeout(&engine.recorder, EXIT_GRACE.min(engine.limits.start / 4), process.exited())
+            .await
+            .is_some()
+        {
             return control.fail(format!("{} exited before it served", self.package));
         }
         process.kill();

@@ -32,6 +32,7 @@ mod replace;
 mod schema;
 mod services;
 pub mod state;
+pub mod timer;
 mod transforms;
 
 use std::{path::PathBuf, sync::Arc};

@@ -14,9 +14,8 @@ use model::{
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Carrier, rpc::*};
 use recorder::Recorder;
-use tokio::time::timeout;
 
-use super::{Failed, Observer, Observers, services::Services};
+use super::{Failed, Observer, Observers, services::Services, timer::timeout};
 use crate::rpc::{Peer, Rpc, Unanswered, methods};
 
 /// How long Pulumi waits for Cancel when it shuts a provider down.
@@ -150,7 +149,7 @@ impl Plugin {
     pub async fn await_exit_if_lost<A>(&self, response: Result<A, Unanswered>) -> Result<A, Unanswered> {
         if let (Err(Unanswered { cause: Cause::Lost, .. }), Some(process)) = (&response, &self.process) {
             // Unless its exit is recorded before we tell it to stop, a crash would look like an orderly exit.
-            let _ = timeout(EXIT_GRACE, process.exited()).await;
+            timeout(&self.peer.line.recorder, EXIT_GRACE, process.exited()).await;
         }
         response
     }
@@ -210,7 +209,7 @@ impl Plugin {
     /// Asks the provider to give up its work. Pulumi goes on whatever the response.
     pub async fn cancel(&self) {
         let cancel = self.call(methods::CANCEL.tolerating(|_| true), None, &());
-        if timeout(CANCEL, cancel).await.is_err() {
+        if timeout(&self.peer.line.recorder, CANCEL, cancel).await.is_none() {
             self.record(EngineEvent::CancelUnanswered { process: self.id(), waited_us: micros(CANCEL) });
         }
     }

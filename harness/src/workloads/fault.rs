@@ -12,7 +12,6 @@ use model::{
     timeline::{CallStart, Direction, EventKind, LoadEvent, WorkloadEvent},
 };
 use scenario::{Disturbance, Fault, Operation};
-use tokio::time::timeout;
 
 use super::{
     Workload, Workloads,
@@ -26,7 +25,7 @@ use super::{
     },
 };
 use crate::{
-    engine::{Deployment, Failed, Observers, plugin::Plugin},
+    engine::{Deployment, Failed, Observers, plugin::Plugin, timer::timeout},
     rpc::{Peer, methods},
 };
 
@@ -168,10 +167,10 @@ impl InFlight<'_> {
                 self.open.clear();
             }
             Fault::Cancel => {
-                let plugins = self.plugins;
+                let (plugins, recorder) = (self.plugins, &self.deployment.engine.recorder);
                 let cancel = methods::CANCEL.tolerating(|_| true);
                 let cancels = join_all(plugins.iter().map(|plugin| plugin.call(cancel, None, &())));
-                let (_, ended) = tokio::join!(timeout(within, cancels), self.end_within(within));
+                let (_, ended) = tokio::join!(timeout(recorder, within, cancels), self.end_within(within));
                 if !ended {
                     self.end_overdue(method, None, within).await;
                 }
@@ -192,7 +191,7 @@ impl InFlight<'_> {
     }
 
     async fn end_within(&mut self, time: Duration) -> bool {
-        timeout(time, self.responses()).await.is_ok()
+        timeout(&self.deployment.engine.recorder, time, self.responses()).await.is_some()
     }
 
     fn allow_exit(&self) {

@@ -47,6 +47,18 @@ validate('a' * 80 + '!')
 }
 
 #[test]
+fn an_sdk_that_is_busy_during_a_slow_create_only_gets_a_warning() {
+    let busy = Sdk { program: "runtime: python, packages: [pulumi==3.228.0]", ..PYTHON };
+    let source = "import pulumi\npulumi.export('id', pulumi.CustomResource('test:index:Thing', 'slow', {}).id)";
+    let ran = busy.run_in(&Bench::new(), source, "answers: [{method: Create, delay: 6s}]\nlimits: {spin: 2s}").exits(0);
+    // On a crowded machine a program gets longer before it counts as busy, so there may be no warning.
+    for finding in ran.first()["findings"].as_array().unwrap() {
+        assert_has(&finding["message"], "while it waited for a response");
+    }
+    assert_eq!(ran.first()["steps"][0]["changes"]["create"], 1);
+}
+
+#[test]
 fn slow_imports_and_slow_declarations_are_no_spin() {
     let bench = Bench::new();
     for n in 0..8 {

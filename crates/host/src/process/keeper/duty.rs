@@ -30,6 +30,7 @@ use crate::process::{Tree, sandbox, system};
 
 /// How often the tree is looked at when no signal would tell of a change.
 const LOOK_EVERY_MS: u8 = 100;
+const LONGEST_GAP: Duration = Duration::from_millis(500);
 /// A process that SIGKILL has not ended by then is stuck in the kernel, or is another user's.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 const ORPHANS_REPORTED: usize = 200;
@@ -45,6 +46,7 @@ struct Duty {
     tree: Tree,
     /// Whether every descendant is sure to end up as our child.
     adopts: bool,
+    /// Once the child has exited: when the tree was last looked at.
     exited: Option<Instant>,
 }
 
@@ -117,9 +119,14 @@ impl Duty {
         let null = File::options().write(true).open("/dev/null")?;
         dup2_stdout(&null).and_then(|()| dup2_stderr(&null))?;
         send(&self.harness, &Report::Started { pid: self.child.as_raw() })?;
+        let mut waited = Duration::ZERO;
         while self.is_anyone_left() {
-            if self.exited.is_some_and(|exited| exited.elapsed() >= grace) {
-                return self.report_orphans();
+            if let Some(looked) = &mut self.exited {
+                // A much longer gap than we asked for is time in which we were stopped, and the tree with us.
+                waited += std::mem::replace(looked, Instant::now()).elapsed().min(LONGEST_GAP);
+                if waited >= grace {
+                    return self.report_orphans();
+                }
             }
             let is_patient = self.adopts && self.exited.is_none();
             let mut sources = [self.harness.as_fd(), alarm.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
