@@ -9,7 +9,7 @@ use yaml::{Data, Entry, Mistake, Node, Numbers, Scalar, Span};
 
 use super::{
     download_url::is_placeholder,
-    expr::{Expr, Form},
+    expr::{Expr, Form, MAX_VALUE_BYTES},
     function::Function,
     generate, quantity,
     reader::{BUILT_IN, Reader},
@@ -17,8 +17,6 @@ use super::{
     template::{self, Access, Piece},
 };
 
-/// What one value may take in memory: room for a message past Pulumi's limit.
-const MAX_VALUE_BYTES: u64 = 1 << 30;
 /// Leaves room for what a provider wraps around its inputs.
 const MAX_DEPTH: usize = MAX_TREE_DEPTH - 500;
 

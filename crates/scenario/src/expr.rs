@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use model::units;
 use pulumi_stress_proto::special;
 use serde_json::{Map, Value};
 use yaml::{Mistake, Span};
@@ -13,12 +14,14 @@ use super::{
     Outcome,
     function::{self, Function},
     generate::Generator,
-    reference::{self, Target},
+    reference::{self, Miss, Target},
     template::Access,
 };
 
 /// Roughly what a value costs in memory, besides its text.
 pub const VALUE_BYTES: u64 = 128;
+/// The most memory that a value may take.
+pub const MAX_VALUE_BYTES: u64 = 1 << 30;
 
 #[derive(Debug)]
 pub struct Expr {
@@ -63,11 +66,13 @@ pub struct Context<'a> {
     pub done: Option<Done<'a>>,
     /// The URNs of the resources that have been used.
     pub used: Vec<Arc<str>>,
+    /// The memory taken by outputs, and by what has been built from them. No estimate can tell that beforehand.
+    bytes: u64,
 }
 
 impl<'a> Context<'a> {
     pub fn new(index: usize, targets: &'a [Target], done: Option<Done<'a>>) -> Self {
-        Self { index, targets, done, used: Vec::new() }
+        Self { index, targets, done, used: Vec::new(), bytes: 0 }
     }
 }
 
@@ -132,6 +137,7 @@ impl Expr {
             Form::Index => Ok(context.index.into()),
             Form::Text(pieces) => {
                 let pieces = self.parts(pieces, context)?;
+                self.reserve(context, || measure(&pieces).0)?;
                 function::plainly(pieces, |pieces| function::join("", &pieces)).map_err(|cause| self.mistake(cause))
             }
             Form::List(items) => self.parts(items, context),
@@ -145,24 +151,46 @@ impl Expr {
             Form::Part(name, whole, path) => {
                 let index = context.index;
                 let part = |whole: &Value| reference::follow(name, whole, path, index, false);
-                if whole.is_constant() { part(whole.kept()?) } else { part(&whole.evaluate(context)?) }
-                    .map_err(|miss| miss.at(self.at))
+                let before = context.bytes;
+                let part = if whole.is_constant() { part(whole.kept()?) } else { part(&whole.evaluate(context)?) };
+                context.bytes = before;
+                self.counted(part, context)
             }
-            Form::Resource(number, path) => {
-                reference::resource(*number, path, context).map_err(|miss| miss.at(self.at))
-            }
+            Form::Resource(number, path) => self.counted(reference::resource(*number, path, context), context),
             Form::Invoked(number, arguments, path) => {
                 // What the arguments came from, the result came from too.
                 if !arguments.needs.is_empty() {
+                    let before = context.bytes;
                     arguments.evaluate(context)?;
+                    context.bytes = before;
                 }
-                reference::invoked(*number, path, context).map_err(|miss| miss.at(self.at))
+                self.counted(reference::invoked(*number, path, context), context)
             }
             Form::Call(function, argument) => {
-                function.apply(self.part(argument, context)?).map_err(|cause| self.mistake(cause))
+                let (argument, before) = (self.part(argument, context)?, context.bytes);
+                self.reserve(context, || function.result_bytes(measure(&argument).0))?;
+                let result = function.apply(argument).map_err(|cause| self.mistake(cause))?;
+                // A join or a split may give far more than it takes.
+                context.bytes = before;
+                self.counted(Ok(result), context)
             }
             Form::Generate(generator) => Ok(generator.generate(context.index)),
         }
+    }
+
+    /// Counts memory against the limit, if this depends on outputs.
+    fn reserve(&self, context: &mut Context, bytes: impl FnOnce() -> u64) -> Result<(), Mistake> {
+        context.bytes += if self.needs.is_empty() { 0 } else { bytes() };
+        if context.bytes > MAX_VALUE_BYTES {
+            let limit = units::bytes(MAX_VALUE_BYTES);
+            return Err(self.mistake(format!("with the outputs that it uses, this expands past the limit of {limit}")));
+        }
+        Ok(())
+    }
+
+    fn counted(&self, found: Result<Value, Miss>, context: &mut Context) -> Result<Value, Mistake> {
+        let value = found.map_err(|miss| miss.at(self.at))?;
+        self.reserve(context, || measure(&value).0).map(|()| value)
     }
 
     /// Evaluates the key of a map.
@@ -204,4 +232,33 @@ fn measure(value: &Value) -> (u64, usize) {
         pending.extend(children.map(|child| (child, depth + 1)));
     }
     (bytes, deepest)
+}
+
+#[cfg(test)]
+mod tests {
+    use pulumi_stress_proto::Bag;
+
+    use super::*;
+
+    /// Evaluates what `build` makes of an output of 100 kB, when so many kB are left until the limit.
+    fn fits(kilobytes: u64, build: impl Fn(Arc<Expr>) -> Form) -> bool {
+        let outputs = Bag::from_value(&serde_json::json!({"v": "x".repeat(100_000)}));
+        let outcomes: Arc<[Outcome]> = [Outcome { urn: "a".into(), id: None, outputs, partial: false }].into();
+        let (targets, done) = ([Target::default()], |_| outcomes.clone());
+        let mut context =
+            Context { bytes: MAX_VALUE_BYTES - kilobytes * 1000, ..Context::new(0, &targets, Some(&done)) };
+        let output = Expr::new(Span::START, Form::Resource(0, vec![Access::Key("v".into())]));
+        Expr::new(Span::START, build(output.into())).evaluate(&mut context).is_ok()
+    }
+
+    #[test]
+    fn outputs_count_against_the_limit_and_so_does_what_is_built_from_them() {
+        let (list, text) = (|output| Form::List(vec![output; 10]), |output| Form::Text(vec![output; 10]));
+        assert_eq!(
+            [fits(1_100, list), fits(900, list), fits(2_100, text), fits(1_900, text)],
+            [true, false, true, false]
+        );
+        let json = |output| Form::Call(Function::named("fn::toJSON", ".".into()).unwrap(), output);
+        assert_eq!([fits(350, json), fits(250, json)], [true, false]);
+    }
 }
