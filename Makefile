@@ -16,7 +16,7 @@ export PULUMI_STRESS_MIRROR
 endif
 
 .PHONY: help demo test test-aarch64 test-emulated check-macos test-real test-install fuzz reproduce
-.PHONY: nightly nightly-report dist baselines sensitivity tools lint bench bench-peers
+.PHONY: nightly nightly-report dist baselines sensitivity soak tools lint bench bench-peers
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -64,6 +64,9 @@ baselines: ## Measure the baselines in results/ anew (needs the same)
 
 sensitivity: ## Count the false alarms and the catches of `compare` on this machine
 	tools/sensitivity.sh
+
+soak: tools ## Make 1,000 healthy runs beside a compiler, and fail on any finding; RUNS=N
+	tools/soak.sh $(RUNS)
 
 tools: ## Build the real components into the cache (needs Go, Node and micromamba); TOOLS=NAMES picks some
 	tools/build.sh $(TOOLS)
