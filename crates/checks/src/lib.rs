@@ -46,7 +46,8 @@ pub use verdict::judge;
 /// Everything wrong with a run, errors before warnings. A check gives one finding for each thing that it sees, and
 /// those with the same cause are merged here.
 pub fn findings(history: &History) -> Vec<Finding> {
-    let mut found = halt::findings(history);
+    let is_after_failure = program::overstay::is_halt_after_failure(history);
+    let (late_halt, mut found): (Vec<_>, Vec<_>) = halt::findings(history).into_iter().partition(|_| is_after_failure);
     found.extend(stall::findings(history));
     found.extend(processes::crashes(history));
     found.extend(calls::failures(history));
@@ -54,6 +55,8 @@ pub fn findings(history: &History) -> Vec<Finding> {
     let faults = rules::faults(history, &mut found);
     found.extend(faults);
     found.extend(processes::programs(history, &found));
+    // What a program does after we have failed to serve it says nothing about the program.
+    found.extend(late_halt.into_iter().filter(|_| history.inconclusive.is_none()));
     found.extend(processes::orphans(history));
     found.extend(messages::findings(history));
     found.extend(growth::findings(history));

@@ -99,7 +99,7 @@ fn a_late_transform_keeps_node_alive() {
 
 #[test]
 fn a_hang_after_a_failed_transform_is_a_second_finding() {
-    reproduce("throwing-transform", &[("reported", &["blocked", "error"]), ("fixed", &["error"])]);
+    reproduce("throwing-transform", &[("reported", &["error", "blocked"]), ("fixed", &["error"])]);
 }
 
 #[test]
@@ -146,4 +146,21 @@ fn a_go_resource_that_waits_for_itself_is_named() {
     let blocked = finding(&runs["reported"][0]);
     assert_eq!(blocked["site"], "main.go:26");
     assert_has(&blocked["message"], "depends on the component cluster and so on its child \"pool\"");
+}
+
+#[test]
+fn a_stopped_event_loop_is_named() {
+    reproduce("stopped-loop", &[("reported", &["error", "blocked"])]);
+}
+
+#[test]
+fn a_full_thread_pool_is_named() {
+    let runs = reproduce("full-thread-pool", &[("reported", &["blocked"]), ("fixed", &[])]);
+    assert_eq!(finding(&runs["reported"][0])["site"], "__main__.py:7");
+}
+
+#[test]
+fn an_endless_loop_over_an_output_is_traced_to_its_line() {
+    let runs = reproduce("output-iteration", &[("reported", &["spin"]), ("fixed", &["error"])]);
+    assert_eq!(finding(&runs["reported"][0])["site"], "__main__.py:6");
 }

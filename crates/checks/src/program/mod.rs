@@ -130,6 +130,7 @@ pub fn explain_stuck(mut finding: Finding, process: &ProcessRecord, at: Micros) 
     let Some((_, report)) = process.program.snapshots.iter().find(|(taken, _)| *taken >= at) else { return finding };
     let explanation = match finding.kind {
         Kind::Spin => spin::explain(report, has_pure_protobuf(process)),
+        Kind::Memory => spin::running(report),
         Kind::KeepAlive => waits::holders(report).titled("held by"),
         _ => waits::explain(report).titled("waiting"),
     };

@@ -24,7 +24,18 @@ pub fn explain(report: &ProbeReport, has_pure_protobuf: bool) -> Explanation {
     if has_pure_protobuf && samples.iter().filter(is_in_protobuf).count() * 2 > samples.len() {
         hottest.lines.push("protobuf is the pure one, which each level of nesting makes twice as slow".into());
     }
-    hottest.titled("hottest frames")
+    // Some SDKs keep the event loop turning while they wait, and then it is the wait that matters.
+    let pollers = pollers(&samples, report);
+    let is_busy_wait = !pollers.is_empty() && pollers.iter().all(|stack| stack.caller().is_none());
+    let waiting = if is_busy_wait { waits::resources(report).titled("waiting") } else { Explanation::default() };
+    Explanation::joined([waiting, hottest.titled("hottest frames")])
+}
+
+/// Where the program's own code was at one instant.
+pub fn running(report: &ProbeReport) -> Explanation {
+    let frames: Vec<_> = report.threads.iter().filter_map(|thread| thread.stack.nearest(Author::User)).collect();
+    let lines = listed(frames.iter().map(ToString::to_string), HOTTEST);
+    Explanation { lines, site: frames.first().map(|frame| frame.place()) }.titled("it was at")
 }
 
 fn hottest_frames(samples: &[&Stack], report: &ProbeReport) -> Explanation {
@@ -72,7 +83,7 @@ fn hottest_frames(samples: &[&Stack], report: &ProbeReport) -> Explanation {
 
     let declared =
         |name: &ResourceName| report.resources.iter().find(|one| one.resource == *name).map(|one| &one.stack);
-    let resources = busy.iter().filter_map(|thread| thread.resource.as_ref());
+    let resources = busy.iter().filter_map(|thread| thread.resource.as_ref()).filter(|_| polling.is_empty());
     let mut subjects: Vec<_> = resources.map(|name| (name.to_string(), declared(name))).collect();
     if subjects.is_empty() && user.is_none() {
         let outputs = tally(report.ready_outputs.iter().filter(|stack| stack.caller().is_some()));

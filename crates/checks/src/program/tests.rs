@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::invented::{Invented, only};
 
 /// Frames such as "wait.py:5 poll", each a user's unless its file is in a folder.
 fn stack(frames: &[&str]) -> Value {
@@ -65,4 +66,15 @@ fn the_earliest_exception_comes_before_the_symptom_and_takes_the_blame() {
         "program is blocked",
     ];
     assert_eq!((finding.message, finding.site.unwrap()), (expected.join("\n"), "a.js:9".into()));
+}
+
+#[test]
+fn an_ending_that_an_older_log_stored_as_text_still_gives_its_finding() {
+    for (title, kind) in [("exception", Kind::Error), ("leaked promises", Kind::PromiseLeak)] {
+        let mut run = Invented::new();
+        let program = run.program();
+        let found =
+            only(run.evidence(program, "as it was worded", |it| it.title = title.into()).exit(program, 1).findings());
+        assert_eq!((found.kind, &*found.message), (kind, "as it was worded"));
+    }
 }

@@ -17,6 +17,10 @@ pub fn explain(report: &ProbeReport) -> Explanation {
         let line = format!("the main thread is stuck in a synchronous call, at {}", place_of(thread));
         return Explanation { lines: vec![line], site: thread.stack.site() };
     }
+    if report.has_loop_stopped {
+        return holders(report)
+            .titled("the event loop has stopped, so no task, transform or hook can finish. Python waits for");
+    }
     let held = holders(report).titled("the event loop is kept alive by");
     Explanation::joined([
         threads(report),
@@ -97,7 +101,8 @@ pub fn resources(report: &ProbeReport) -> Explanation {
     let all = &report.resources;
     let cycle = cycle(all);
     let mut others: Vec<_> = (0..all.len()).filter(|at| cycle.iter().all(|(member, _)| member != at)).collect();
-    others.sort_by_key(|at| all[*at].waits.iter().any(|wait| wait.resource_index().is_some()));
+    let is_passed_on = |wait: &Wait| matches!(wait.on, Awaited::Resource { .. } | Awaited::Response);
+    others.sort_by_key(|at| all[*at].waits.iter().any(is_passed_on));
     let others = others.into_iter().map(|at| (at, all[at].waits.first()));
     let cycle: Vec<_> = cycle.into_iter().map(|(at, wait)| (at, Some(wait))).collect();
     let Some((first, wait)) = cycle.first().copied().or(others.clone().next()) else { return Explanation::default() };
@@ -162,6 +167,10 @@ fn awaited(wait: &Wait, all: &[Unregistered], name: impl Fn(&Unregistered) -> St
         Awaited::Timer { seconds } => format!("a timer of {seconds} s"),
         Awaited::Primitive { name } => name.clone(),
         Awaited::Tasks => "other tasks".into(),
+        Awaited::Pool { threads: Some(count) } => {
+            format!("a free thread: all {count} in the event loop's pool are taken")
+        }
+        Awaited::Pool { threads: None } => "a free thread of a pool".into(),
         Awaited::Thread => "a call in another thread".into(),
     }
 }

@@ -52,6 +52,8 @@ pub struct ProbeReport {
     /// The SDK has said that promises leaked.
     pub has_leaked: bool,
     pub threads: Vec<Thread>,
+    /// Python's event loop has ended for good, and the interpreter is shutting down.
+    pub has_loop_stopped: bool,
     /// What keeps the process alive.
     pub holders: Vec<Holder>,
     /// Samples of the running threads, each with how often it was seen.
@@ -167,6 +169,10 @@ pub enum Awaited {
     },
     Tasks,
     Thread,
+    /// A call is queued, because all the threads of the event loop's pool are taken.
+    Pool {
+        threads: Option<u32>,
+    },
 }
 
 impl Wait {

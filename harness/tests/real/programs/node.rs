@@ -175,7 +175,8 @@ new (require('@pulumi/pulumi').Config)().requireSecret('token').apply((token) =>
         for sdk in [NODE, OLDEST_NODE] {
             let finding = sdk.finds(&source, "config: {token: {fn::secret: hunter2hunter2}}", "error", &[]);
             let shown = "the program failed: it threw an object, not an Error: {code: 403, token: [secret]}";
-            assert_eq!(finding["message"], shown);
+            assert!(first_line(&finding).starts_with(shown), "{finding}");
+            assert!(!finding.to_string().contains("hidden"), "{finding}");
         }
     }
 }

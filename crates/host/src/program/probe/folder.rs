@@ -38,6 +38,11 @@ impl Folder {
         fs::remove_file(self.path.join(name)).is_ok()
     }
 
+    /// Whether a module has been loaded since the last call of this, or is being compiled.
+    pub fn is_loading(&self) -> bool {
+        self.take("loaded") || self.has("compiling") || self.has("compiling-module")
+    }
+
     /// Empty if there is no such file.
     pub fn text(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path.join(name)).unwrap_or_default()).into_owned()

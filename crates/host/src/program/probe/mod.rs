@@ -102,7 +102,9 @@ impl Probe {
     }
 
     async fn explain(self, process: Process, kind: Kind) -> bool {
-        let Some(folder) = self.folder() else { return false };
+        // A process that is growing cannot wait, and only Node's stack is quicker to get from inside.
+        let is_quick_enough = kind != Kind::Memory || self.runtime == Runtime::Nodejs;
+        let Some(folder) = self.folder().filter(|_| is_quick_enough) else { return false };
         let python = process.members().into_iter().find(|one| one.pid == folder.pid && self.runtime == Runtime::Python);
         folder.ask(kind, python.as_ref(), self.runtime != Runtime::Go).await;
         let Some(report) = self.reader.snapshot(&folder, kind, python.is_some()) else { return false };
@@ -114,7 +116,7 @@ impl Probe {
 }
 
 fn record_progress(recorder: &Recorder, process: ProcessId, folder: &Folder) {
-    let is_loading = folder.take("loaded") || folder.has("compiling") || folder.has("compiling-module");
+    let is_loading = folder.is_loading();
     let (is_declaring, is_finished, now) = (folder.take("declared"), folder.has("finished"), recorder.now());
     let news = recorder.with_history(|history| {
         let record = history.processes.get(&process)?;

@@ -141,10 +141,18 @@ pub fn abridged(stack: &Stack) -> Stack {
     Stack(stack.0.iter().filter(|frame| seen.insert(&frame.file)).cloned().collect())
 }
 
-/// The stacks in a probe's `samples.txt`. Where a sample lists all threads, those that wait are left out.
+/// The stacks in a probe's `samples.txt`. The probe's own thread is left out, and so are those that wait.
 fn samples(text: &str, sources: &Sources) -> Vec<Stack> {
     let lists_all_threads = text.contains("Current thread 0x");
-    let stacks = text.split(parse::python::BEFORE_STACK).map(|sample| sources.stack(sample));
+    let is_the_probes = |sample: &&str| {
+        sample
+            .lines()
+            .filter_map(parse::python::frame)
+            .next_back()
+            .is_some_and(|it| it.file.ends_with("/stress_probe.py"))
+    };
+    let samples = text.split(parse::python::BEFORE_STACK).filter(|sample| !is_the_probes(sample));
+    let stacks = samples.map(|sample| sources.stack(sample));
     stacks
         .filter(|stack| stack.0.first().is_some_and(|top| !(lists_all_threads && parse::python::is_idle(top))))
         .collect()

@@ -89,12 +89,9 @@ class Origins:
         return Origin(places + inherited.places[-1:], registration)
 
     def pending(self) -> List[Tuple[Any, Origin]]:
-        while True:
-            try:
-                known = list(self.by_task.items())
-            except RuntimeError:  # The loop's thread made a task meanwhile.
-                continue
-            return [(task, origin) for task, origin in known if not task.done() and not task._loop.is_closed()]
+        # Unlike an iteration, this is one step, so the loop's thread cannot add a task in the middle of it.
+        tasks = [reference() for reference in self.by_task.keyrefs()]
+        return [(task, self.of(task)) for task in tasks if task and not task.done() and not task._loop.is_closed()]
 
 
 def constructs(frame: FrameType, resource: Any) -> bool:

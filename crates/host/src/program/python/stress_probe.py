@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 
 import stress_stacks
 from stress_exceptions import Exceptions, abandoned_futures
@@ -40,6 +40,7 @@ class Probe:
         self.main = threading.main_thread().ident or 0
         self.origins, self.exceptions = Origins(), Exceptions()
         self.is_finished = False
+        self.failures: List[Dict[str, Any]] = []
         self.write("facts.json", facts())
         self.watch_threads()
         # Unlike a Thread, this one is not in the program's `threading.enumerate()`.
@@ -90,7 +91,8 @@ class Probe:
             self.exceptions.note_task(task, self.origins.of(task))
 
     def report_failure(self, error: BaseException) -> None:
-        self.write("exit.json", {"failure": self.exceptions.get(error).describe()})
+        self.failures = [{**self.exceptions.get(error).describe(), "holder": None}]
+        self.write("exit.json", {"failure": self.failures[0]})
 
     def report_finished(self) -> None:
         self.is_finished = True
@@ -116,7 +118,8 @@ class Probe:
     def snapshot(self) -> Dict[str, Any]:
         threads = stress_stacks.threads(self.main)
         if self.is_finished:
-            return {"threads": threads, "holders": stress_stacks.holders(self.main)}
+            holders = stress_stacks.holders(self.main)
+            return {"threads": threads, "raised": self.failures, "has_loop_stopped": True, "holders": holders}
         held = self.exceptions.held(task for task, _ in self.origins.pending())
         waits = Waits(self.origins, abandoned_futures(held)).describe()
         return {"threads": threads, "raised": [raised.describe() for raised in held], **waits}

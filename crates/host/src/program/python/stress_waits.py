@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import concurrent.futures
 import os
 import time
 from types import FrameType
@@ -97,6 +98,14 @@ def has_urn(registration: Registration) -> bool:
     return bool(futures) and all(future.done() for future in futures)
 
 
+def is_queued(future: Any) -> bool:
+    """Whether the call behind a future from `run_in_executor` has not got a thread yet."""
+    callbacks = [entry[0] if isinstance(entry, tuple) else entry for entry in future._callbacks]
+    captured = [cell.cell_contents for callback in callbacks for cell in getattr(callback, "__closure__", None) or ()]
+    calls = [value for value in captured if type(value) is concurrent.futures.Future]
+    return any(not call.running() and not call.done() for call in calls)
+
+
 def source(future: Any, frames: List[FrameType]) -> Dict[str, Any]:
     """What a plain future stands for, by the frame that awaits it."""
     if not frames:
@@ -109,5 +118,7 @@ def source(future: Any, frames: List[FrameType]) -> Dict[str, Any]:
             return {"kind": "primitive", "name": f"asyncio.{type(local['self']).__name__}.{code.co_name}"}
         return {"kind": "tasks"}
     if "_chain_future" in repr(future._callbacks):  # From `run_in_executor`.
+        if is_queued(future):
+            return {"kind": "pool", "threads": getattr(future._loop._default_executor, "_max_workers", None)}
         return {"kind": "response" if code.co_filename.startswith(SDK_RUNTIME) else "thread"}
     return {"kind": "future"}
