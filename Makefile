@@ -16,7 +16,7 @@ export PULUMI_STRESS_MIRROR
 endif
 
 .PHONY: help demo test test-aarch64 test-emulated check-macos test-real test-install fuzz reproduce
-.PHONY: nightly nightly-report dist baselines sensitivity soak tools lint bench bench-peers
+.PHONY: nightly nightly-report dist baselines sensitivity soak tools lint bench bench-scale bench-peers
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -76,6 +76,10 @@ lint: ## Check the format of every source file, and lint it; LINT=rust picks a l
 
 bench: ## Measure property bags, manifests, the engine and a round trip; BENCH=TEXT picks some by name
 	$(CARGO) bench --locked -- $(BENCH)
+
+bench-scale: ## Measure how our cost grows with the work; BEFORE=OLDER_BINARY, ROUNDS=N, PARTS=NAMES
+	$(CARGO) build --locked --release --workspace --bins
+	PULUMI_STRESS_BEFORE="$(BEFORE)" $(CARGO) run --locked --quiet --release --package pulumi-stress-benches --bin scale -- $(or $(ROUNDS),3) $(PARTS)
 
 bench-peers: tools ## Compare our cost with ghz, bare tonic and the Pulumi CLI; ROUNDS=N, PARTS=NAMES
 	$(CARGO) build --locked --release --workspace --bins

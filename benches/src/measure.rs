@@ -1,6 +1,11 @@
 //! Runs a contender, and tells what it cost.
 
-use std::{env, fs, process::Command, time::Instant};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Instant,
+};
 
 use anyhow::{Context, ensure};
 use nix::sys::{
@@ -31,25 +36,46 @@ pub fn command(command: &mut Command) -> anyhow::Result<(Cost, Vec<u8>)> {
     Ok((cost, output.stdout))
 }
 
-/// One run of the harness, without its providers.
+/// One command of the harness.
 pub struct Ours {
+    /// Without its providers, and up to the end of its first run.
     pub cost: Cost,
     pub peak_bytes: f64,
+    /// From start to exit, with every process that it started.
+    pub whole: Cost,
+    /// The first run's result.
     pub run: Value,
+}
+
+/// The release binary that was built beside the benchmarks.
+pub fn own_binary() -> anyhow::Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name("pulumi-stress"))
 }
 
 /// `files` are put beside the scenario.
 pub fn ours(scenario: &Value, files: &[(&str, &Value)]) -> anyhow::Result<Ours> {
+    run(&own_binary()?, scenario, files, &[])
+}
+
+/// `binary run SCENARIO FLAGS...`.
+pub fn run(binary: &Path, scenario: &Value, files: &[(&str, &Value)], flags: &[&str]) -> anyhow::Result<Ours> {
     let folder = tempfile::tempdir()?;
-    for (name, contents) in files.iter().chain([&("peers.json", scenario)]) {
+    for (name, contents) in files.iter().chain([&("bench.json", scenario)]) {
         fs::write(folder.path().join(name), contents.to_string())?;
     }
-    let mut harness = Command::new(env::current_exe()?.with_file_name("pulumi-stress"));
-    let (Cost { wall, .. }, _) = command(harness.args(["run", "peers.json", "--out", "out"]).current_dir(&folder))?;
+    let mut harness = Command::new(binary);
+    let (whole, _) = command(harness.args(["run", "bench.json", "--out", "out"]).args(flags).current_dir(&folder))?;
     let run = serde_json::from_slice::<Value>(&fs::read(folder.path().join("out/result.json"))?)?["runs"][0].take();
     let own = run["processes"].as_array().into_iter().flatten().find(|process| process["role"] == "harness");
     let figure = |key: &str| own.and_then(|own| own[key].as_f64()).context("the result lacks the harness's own cost");
-    Ok(Ours { cost: Cost { cpu: figure("cpu_seconds")?, wall }, peak_bytes: figure("peak_rss_bytes")?, run })
+    let cost = Cost { cpu: figure("cpu_seconds")?, wall: whole.wall };
+    Ok(Ours { cost, peak_bytes: figure("peak_rss_bytes")?, whole, run })
+}
+
+/// The most memory that any one process has held, of all that this benchmark has run so far.
+pub fn highest_peak_bytes() -> anyhow::Result<f64> {
+    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    Ok((getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() * unit) as f64)
 }
 
 /// The median of each figure over some rounds.
