@@ -25,12 +25,25 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub type Handled<T> = Result<Response<T>, Status>;
 
-/// Starts `provider`, prints its port and serves it.
-pub fn serve<P: ResourceProvider>(provider: impl Future<Output = Result<P, Status>>) -> Result<(), Error> {
+/// How many threads a provider serves on.
+pub enum Threads {
+    /// For one that never blocks. No call then pays for waking another thread.
+    One,
+    OnePerCore,
+}
+
+/// Starts `provider`, prints its port and serves it. The calling thread must have a large stack.
+pub fn serve<P: ResourceProvider>(
+    threads: Threads,
+    provider: impl Future<Output = Result<P, Status>>,
+) -> Result<(), Error> {
     // A shell's `&` leaves SIGINT ignored.
     set_disposition(Signal::SIGINT, SigHandler::SigDfl);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().thread_stack_size(large_stack::STACK_BYTES).enable_all().build();
+    let mut runtime = match threads {
+        Threads::One => tokio::runtime::Builder::new_current_thread(),
+        Threads::OnePerCore => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = runtime.thread_stack_size(large_stack::STACK_BYTES).enable_all().build();
     let served = runtime.context("cannot start the provider's threads")?.block_on(async {
         let provider = provider.await.map_err(|status| anyhow::anyhow!("{}", status.message()))?;
         let incoming = TcpIncoming::bind((Ipv4Addr::LOCALHOST, 0).into()).context("cannot listen on 127.0.0.1")?;
@@ -38,8 +51,11 @@ pub fn serve<P: ResourceProvider>(provider: impl Future<Output = Result<P, Statu
         let service = ResourceProviderServer::new(provider)
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(usize::MAX);
-        let server = Server::builder().http2_max_header_list_size(HEADER_LIST_BYTES).add_service(service);
-        server.serve_with_incoming(incoming.with_nodelay(Some(true))).await.context("the provider's server failed")
+        let server = Server::builder().http2_max_header_list_size(HEADER_LIST_BYTES);
+        server
+            .serve_with_incoming(service, incoming.with_nodelay(Some(true)))
+            .await
+            .context("the provider's server failed")
     });
     Ok(served?)
 }

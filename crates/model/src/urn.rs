@@ -9,14 +9,14 @@ pub const STACK_TYPE: &str = "pulumi:pulumi:Stack";
 pub const PROVIDER_PREFIX: &str = "pulumi:providers:";
 
 pub fn new(stack: &str, project: &str, parent: Option<&str>, type_token: &str, name: &str) -> Urn {
-    match parent.map(qualified_type).filter(|&types| types != STACK_TYPE) {
-        Some(types) => format!("urn:pulumi:{stack}::{project}::{types}${type_token}::{name}").into(),
-        None => format!("urn:pulumi:{stack}::{project}::{type_token}::{name}").into(),
-    }
+    let types = parent.map(qualified_type).filter(|&types| types != STACK_TYPE);
+    let (types, dollar) = types.map_or(("", ""), |types| (types, "$"));
+    ["urn:pulumi:", stack, "::", project, "::", types, dollar, type_token, "::", name].concat().into()
 }
 
 pub fn qualified_type(urn: &str) -> &str {
-    urn.split("::").nth(2).unwrap_or_default()
+    let rest = after_separator(after_separator(urn));
+    &rest[..separator(rest).unwrap_or(rest.len())]
 }
 
 pub fn type_of(urn: &str) -> &str {
@@ -25,7 +25,16 @@ pub fn type_of(urn: &str) -> &str {
 
 /// A name may itself contain `::`.
 pub fn name_of(urn: &str) -> &str {
-    urn.splitn(4, "::").nth(3).unwrap_or_default()
+    after_separator(after_separator(after_separator(urn)))
+}
+
+/// Where the first `::` is. Every call takes URNs apart, and `str::split` is slow to set up for a pattern of two.
+fn separator(text: &str) -> Option<usize> {
+    text.as_bytes().windows(2).position(|pair| pair == b"::")
+}
+
+fn after_separator(text: &str) -> &str {
+    separator(text).map_or("", |at| &text[at + 2..])
 }
 
 /// The package whose provider serves a type or function.

@@ -18,6 +18,8 @@ const LONG_CALL: Micros = 1_000_000;
 pub fn prepare(what: &mut EventKind, secrets: &Secrets) {
     match what {
         EventKind::CallStarted(_) | EventKind::CallEnded(CallEnd { error: None, .. }) | EventKind::Sample(_) => {}
+        // The checks quote none of it, and there may be millions.
+        EventKind::LeftBehind { id, .. } if id.as_ref().is_none_or(|id| id.len() <= LONGEST_TEXT) => {}
         EventKind::Log { error: false, message, .. } if message.len() <= LONGEST_TEXT => {}
         EventKind::Log { message, .. } => _ = secrets.masker().mask_in_place(message),
         EventKind::CallEnded(CallEnd { error: Some(error), .. }) => {

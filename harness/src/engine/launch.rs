@@ -69,7 +69,7 @@ pub async fn start(
     if measured.is_none() {
         control.record(EngineEvent::NotMeasured { process: line.process, port });
     }
-    engine.supervisor.sample();
+    engine.supervisor.sample_one(line.process);
     engine.recorder.record(EventKind::ProcessReady { process: line.process });
     let plugin = Arc::new(Plugin {
         package: package.into(),

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{ErrorKind, Write},
+    io::{BufWriter, ErrorKind, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -141,8 +141,10 @@ impl ResultsFolder {
     }
 
     pub fn save(&mut self) -> Result<(), Error> {
-        let json = serde_json::to_string_pretty(&self.results).expect("results are plain data") + "\n";
-        replace_file(&self.path.join(RESULT_FILE), json.as_bytes())?;
+        replace_with(&self.path.join(RESULT_FILE), |file| {
+            serde_json::to_writer_pretty(&mut *file, &self.results)?;
+            file.write_all(b"\n")
+        })?;
         (self.saved_runs, self.recent) = (self.results.runs.len(), None);
         let recent = self.path.join(RECENT_FILE);
         match fs::remove_file(&recent) {
@@ -191,9 +193,16 @@ impl Recording {
     }
 
     fn judge(&self) -> RunResult {
-        let result = self.recorder.with_history(checks::judge);
+        let mut result = self.recorder.with_history(checks::judge);
         // A value may have turned out to be a secret only after it was recorded.
-        let mut result = self.recorder.secrets().masker().mask_fields(&result).unwrap_or(result);
+        let masker = self.recorder.secrets().masker();
+        // There may be millions of these, too many to make a tree of.
+        let mut left_behind = std::mem::take(&mut result.left_behind);
+        for text in left_behind.iter_mut().flat_map(|left| left.id.iter_mut().chain([&mut left.urn])) {
+            masker.mask_in_place(text);
+        }
+        let mut result = masker.mask_fields(&result).unwrap_or(result);
+        result.left_behind = left_behind;
         result.folder = Some(self.folder.clone());
         result
     }
@@ -201,10 +210,16 @@ impl Recording {
 
 /// Writes a file whole or not at all.
 pub fn replace_file(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
+    replace_with(path, |file| file.write_all(contents))
+}
+
+fn replace_with(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> std::io::Result<()>) -> anyhow::Result<()> {
     let write = || -> anyhow::Result<()> {
         let (readable, folder) = (fs::Permissions::from_mode(0o666), path.parent().unwrap_or(path));
-        let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
-        file.write_all(contents)?;
+        let file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+        let mut buffered = BufWriter::with_capacity(256 << 10, file.as_file());
+        fill(&mut buffered)?;
+        buffered.into_inner().map_err(|error| error.into_error())?;
         Ok(file.persist(path).map(drop)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))

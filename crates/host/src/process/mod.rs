@@ -12,6 +12,7 @@ mod inspect;
 mod keeper;
 mod last_words;
 mod monitor;
+mod newcomers;
 mod output;
 mod sandbox;
 mod supervisor;

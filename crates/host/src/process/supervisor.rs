@@ -1,6 +1,11 @@
 //! All the processes of one run.
 
-use std::{collections::BTreeMap, io, sync::Arc, thread};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io,
+    sync::Arc,
+    thread,
+};
 
 use model::{
     Kind, Role,
@@ -15,8 +20,11 @@ use super::{
     inspect,
     keeper::{Brief, Keeper},
     monitor::Monitor,
-    sandbox,
+    newcomers, sandbox,
 };
+
+/// Up to this many processes, each is sampled on every tick.
+const SAMPLES_PER_TICK: usize = 16;
 
 /// Clones share the processes. Dropping the last one kills those that are left.
 #[derive(Clone)]
@@ -98,8 +106,35 @@ impl Supervisor {
 
     /// Records a sample of each running process's tree.
     pub fn sample(&self) {
-        let mut samples: Vec<_> = self.0.remaining().iter().filter_map(Process::sample).collect();
-        samples.extend(self.0.attached.lock().values().filter_map(Attached::sample));
+        self.sample_those(|_| true);
+    }
+
+    pub fn sample_one(&self, id: ProcessId) {
+        self.sample_those(|other| other == id);
+    }
+
+    /// [`Self::sample`] for the `tick`th tick of a clock. Among many processes, idle providers are left out of some.
+    pub fn sample_on_tick(&self, tick: usize) {
+        let live = self.0.remaining().len();
+        if tick.is_multiple_of(live.div_ceil(SAMPLES_PER_TICK).max(1)) {
+            return self.sample();
+        }
+        let busy: HashSet<_> = self.0.recorder.with_history(|history| {
+            let programs = history.processes.iter().filter(|(_, record)| record.role != Role::Provider);
+            let in_calls = history.open.values().map(|(_, call)| call.process);
+            programs.map(|(id, _)| *id).chain(in_calls).chain(history.still_starting()).collect()
+        });
+        self.sample_those(|id| busy.contains(&id));
+    }
+
+    fn sample_those(&self, is_wanted: impl Fn(ProcessId) -> bool) {
+        let samples = newcomers::sharing_looks(|| {
+            let started = self.0.remaining().into_iter().filter(|one| is_wanted(one.id()));
+            let mut samples: Vec<_> = started.filter_map(|one| one.sample()).collect();
+            let attached = self.0.attached.lock();
+            samples.extend(attached.iter().filter(|(id, _)| is_wanted(**id)).filter_map(|(_, one)| one.sample()));
+            samples
+        });
         samples.into_iter().for_each(|sample| self.0.recorder.record(EventKind::Sample(sample)));
     }
 

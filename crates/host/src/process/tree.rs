@@ -191,7 +191,7 @@ impl Tree {
         });
         let candidates = self.births.as_mut().map(Births::candidates).unwrap_or_default();
         let unknown = candidates.into_iter().filter(|pid| !self.members.contains_key(pid));
-        let mut strangers: Vec<Status> = unknown.filter_map(system::status).collect();
+        let mut strangers: Vec<Status> = unknown.filter_map(super::newcomers::status).collect();
         let keeper = self.keeper_status().map(|status| status.identity.pid);
         if strangers.iter().any(|status| Some(status.identity.pid) == self.group && Some(status.parent) != keeper) {
             // The root's pid has gone to someone else, so its group has ended.

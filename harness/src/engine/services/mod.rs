@@ -97,7 +97,7 @@ impl Caller {
     fn deployment(&self) -> Result<Arc<Deployment>, Status> {
         let deployment = self.deployment.upgrade().ok_or_else(|| Status::unavailable("the deployment is over"))?;
         // A program's start-up ends here, and this sample tells what it cost.
-        self.first_call.call_once(|| deployment.engine.supervisor.sample());
+        self.first_call.call_once(|| deployment.engine.supervisor.sample_one(self.line.process));
         Ok(deployment)
     }
 }

@@ -78,9 +78,10 @@ impl Watchdog<'_> {
     async fn watch(&self) -> Option<Stuck> {
         let Engine { recorder, supervisor, .. } = self.engine;
         let (mut suspicion, mut pause) = (Suspicion::default(), TICK / 5);
+        let mut ticks = 1..;
         loop {
             tokio::time::sleep(pause).await;
-            supervisor.sample();
+            supervisor.sample_on_tick(ticks.next().unwrap_or_default());
             self.report();
             if let Err(error) = recorder.flush_in_background()
                 && recorder.with_history(|history| history.inconclusive.is_none())
