@@ -35,7 +35,7 @@ mod verdict;
 mod wording;
 
 pub use fuzz::how_to_repeat;
-pub use memory::headroom;
+pub use memory::{headroom, memory_change};
 use model::{
     Finding,
     timeline::{CallStart, History},

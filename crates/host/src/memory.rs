@@ -1,8 +1,8 @@
 //! How much memory the machine, and the container that we run in, have left.
 
-/// In bytes. None if the system does not tell.
+/// The bytes that are left while our processes hold `held`. None if the system does not tell.
 #[cfg(target_os = "linux")]
-pub fn available() -> Option<u64> {
+pub fn available(_held: u64) -> Option<u64> {
     use procfs::Current;
     let machine = procfs::Meminfo::current().ok().and_then(|info| info.mem_available);
     let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
@@ -11,8 +11,10 @@ pub fn available() -> Option<u64> {
 
 /// macOS compresses and swaps whatever is in the way, so all of its memory counts.
 #[cfg(target_os = "macos")]
-pub fn available() -> Option<u64> {
-    crate::machine::sysctl("hw.memsize")?.parse().ok()
+pub fn available(held: u64) -> Option<u64> {
+    static ALL: std::sync::LazyLock<Option<u64>> =
+        std::sync::LazyLock::new(|| crate::machine::sysctl("hw.memsize")?.parse().ok());
+    ALL.map(|all| all.saturating_sub(held))
 }
 
 #[cfg(target_os = "linux")]

@@ -61,7 +61,7 @@ pub enum EventKind {
         process: ProcessId,
     },
     ProcessExited(ProcessExit),
-    /// We have let go of a process that somebody else started.
+    /// We have let go of a process that we did not start.
     ProcessDetached {
         process: ProcessId,
     },
@@ -87,6 +87,11 @@ pub enum EventKind {
     Paused {
         span: Micros,
     },
+    /// The run's processes hold `held` bytes, and the machine or container has `available` more.
+    Memory {
+        held: u64,
+        available: u64,
+    },
     /// A process has been busy since `since`, while it was waiting for our response.
     BusyWait {
         process: ProcessId,
@@ -105,7 +110,7 @@ pub enum EventKind {
         process: ProcessId,
         facts: BTreeMap<String, String>,
     },
-    /// The watchdog's verdict. The run stops here, apart from cleaning up.
+    /// What the watchdog found. The run stops here, apart from cleaning up.
     Stuck(Stuck),
     Evidence(Evidence),
     /// A fault that takes the contents of a message or of a process to see, which the timeline does not keep.
@@ -190,9 +195,9 @@ pub struct Sample {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Direction {
-    /// The engine asks, and the process owes the answer.
+    /// The engine calls the process.
     To,
-    /// The process asks, and the engine owes the answer.
+    /// The process calls the engine.
     From,
 }
 
@@ -243,19 +248,19 @@ pub struct CallError {
     pub cause: Cause,
 }
 
-/// Why a call has no answer.
+/// Why a call has no valid response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
-    /// The peer answered with an error.
+    /// The peer responded with an error.
     Refused,
     /// An error that the protocol allows here, such as UNIMPLEMENTED to Handshake.
     Tolerated,
     /// The connection failed.
     Lost,
-    /// The answer is no valid message.
+    /// The response is not a valid message.
     Garbled,
-    /// The answer is larger than the engine accepts.
+    /// The response is larger than the engine accepts.
     TooLarge,
     /// The caller stopped waiting.
     Abandoned,
@@ -290,7 +295,7 @@ pub struct Stuck {
     pub cores: Option<f64>,
 }
 
-/// What a look at a troubled process showed.
+/// What was seen of a process that is stuck or has failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evidence {
     pub process: ProcessId,

@@ -32,6 +32,8 @@ pub struct History {
     pub fuzz: Option<FuzzSummary>,
     /// When the clock stood still, and for how long.
     pub pauses: Vec<(Micros, Micros)>,
+    /// The bytes that the processes could hold in all, if that has changed since the run began.
+    pub memory_possible: Option<u64>,
     pub faults: Vec<Finding>,
     pub notes: Vec<String>,
     /// Those that came when there was no room for more.
@@ -69,9 +71,9 @@ pub struct ProcessRecord {
     /// It was sent Cancel, or its engine went away.
     pub cancelled: bool,
     pub exit: Option<(Micros, ProcessExit)>,
-    /// How many calls it has not answered yet.
+    /// How many calls it has not responded to yet.
     owed: usize,
-    /// When it last answered or made a call, or got one after a rest.
+    /// When it last responded to a call or made one, or got one after being idle.
     pub progress: Micros,
     pub last_answered: Option<(Micros, CallStart)>,
     /// The samples of the last `limits.spin`, and one before them.
@@ -117,7 +119,7 @@ impl ProcessRecord {
         }
     }
 
-    /// Running, still part of the run, and not by our leave about to die.
+    /// Running, still part of the run, and not being killed by us.
     pub fn is_live(&self) -> bool {
         self.exit.is_none() && self.killed.is_none() && !self.detached
     }
@@ -265,6 +267,7 @@ impl History {
                 self.pauses.push((at, span));
                 self.processes.values_mut().for_each(|record| record.was_paused = true);
             }
+            EventKind::Memory { held, available } => self.memory_possible = Some(held.saturating_add(available)),
             EventKind::BusyWait { process, since, cores } => {
                 self.update(process, |record| record.busy_wait = Some((at.saturating_sub(since), cores)))
             }

@@ -83,7 +83,7 @@ impl Runner {
             Err(error @ Error::BadInput(_)) => return Err(error),
             ready => ready,
         };
-        let (file, memory_available) = (scenario.file().cloned(), host::memory::available());
+        let (file, memory_available) = (scenario.file().cloned(), host::memory::available(0));
         let mut info = RunInfo { seed, file, memory_available, ..run_info(scenario.name()) };
         match &ready {
             Ok(Ready { plan, platform, .. }) => {

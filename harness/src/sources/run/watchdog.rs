@@ -90,10 +90,10 @@ impl Watchdog<'_> {
                 return None;
             }
             let now = recorder.now();
-            recorder
-                .with_history(|history| stuck::busy_waits(history, now))
-                .into_iter()
-                .for_each(|wait| recorder.record(wait));
+            let (waits, memory) = recorder.with_history(|history| {
+                (stuck::busy_waits(history, now), checks::memory_change(history, host::memory::available))
+            });
+            waits.into_iter().chain(memory).for_each(|event| recorder.record(event));
             if let Some(stuck) = suspicion.confirm(recorder.with_history(|history| stuck::find(history, now)), now) {
                 return Some(stuck);
             }
