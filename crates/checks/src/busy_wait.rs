@@ -12,13 +12,16 @@ pub fn findings(history: &History) -> Vec<Finding> {
     let warning = |process: &ProcessRecord| {
         let (span, cores) = process.busy_wait?;
         let message = format!(
-            "{} stayed busy for at least {} while it waited for a response ({:.0}% of a core)\n\
-             Pulumi's Python SDK does this up to version 3.228.",
+            "{} stayed busy for at least {} while it waited for a response ({:.0}% of a core)",
             process.name,
             units::time(span),
             cores * 100.0
         );
-        Some(Finding::new(Kind::Spin, message).of(process).with_severity(Severity::Warning).with_cause(""))
+        let mut finding = Finding::new(Kind::Spin, message).of(process).with_severity(Severity::Warning).with_cause("");
+        if process.facts.get("runtime").is_some_and(|runtime| runtime.starts_with("Python")) {
+            finding.add_line("Pulumi's Python SDK does this up to version 3.228.");
+        }
+        Some(finding)
     };
     history.processes.iter().filter(|(id, _)| !is_stuck(**id)).filter_map(|(_, process)| warning(process)).collect()
 }

@@ -125,7 +125,9 @@ fn files_of_one_name_are_cells_of_their_own_in_a_report_and_in_a_comparison() {
     for part in ["2 runs: 1 passed, 1 failed", "scenario in broken/scenario", "scenario in healthy/scenario"] {
         assert_has(&report, part);
     }
-    assert_has(&bench.cli(&["compare", "all/a", "all/b", "--out", "out"]).exits(3).stdout, "it is missing now");
+    let compared = bench.cli(&["compare", "all/a", "all/b", "--out", "out"]).exits(3).stdout;
+    assert_has(&compared, "it is missing now");
+    assert_has(&compared, "broken/scenario.yaml; another file has the same name");
 }
 
 #[test]

@@ -175,7 +175,7 @@ pub struct StepResult {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Leftover {
     pub urn: String,
-    /// None if its Create was never answered.
+    /// None if its Create never returned.
     pub id: Option<String>,
 }
 

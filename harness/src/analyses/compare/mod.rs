@@ -60,7 +60,7 @@ struct Draft {
 }
 
 impl Draft {
-    fn of(Pair { base, new, places }: Pair, policy: &Policy) -> Self {
+    fn of(Pair { base, new, places, distinguishing_file }: Pair, policy: &Policy) -> Self {
         let named = new.first().or(base.first()).expect("a pair has a run");
         let (before, after) = (findings(&base), findings(&new));
         let was_looked_for = new.iter().any(|run| run.reason.is_none());
@@ -89,6 +89,9 @@ impl Draft {
                 trials = try_metrics([base, new], policy, &mut comparison.notes);
             }
         }
+        comparison
+            .notes
+            .extend(distinguishing_file.map(|path| format!("this is {path}; another file has the same name")));
         Self { comparison, trials, places }
     }
 }

@@ -15,6 +15,8 @@ pub struct Pair<'a> {
     pub new: Vec<&'a RunResult>,
     /// Where the new runs are among all new runs.
     pub places: Vec<usize>,
+    /// The scenario's file, if another has the same name.
+    pub distinguishing_file: Option<&'a str>,
 }
 
 /// A variable, or with None the target.
@@ -93,7 +95,13 @@ pub fn pairs<'a>(base: &[&'a RunResult], new: &'a [RunResult]) -> Vec<Pair<'a>> 
         pair.places.push(place);
     }
     base.iter().for_each(|&(scenario, run)| pairs.entry(key(scenario, run)).or_default().base.push(run));
-    pairs.into_values().collect()
+    let scenarios = IndexSet::<Scenario>::from_iter(pairs.keys().map(|(scenario, _)| *scenario));
+    let has_namesake = |(name, file): Scenario| scenarios.iter().any(|other| other.0 == name && other.1 != file);
+    let named = |((scenario, _), pair): ((Scenario<'a>, _), Pair<'a>)| Pair {
+        distinguishing_file: scenario.1.filter(|_| has_namesake(scenario)),
+        ..pair
+    };
+    pairs.into_iter().map(named).collect()
 }
 
 /// The variables and versions that differ between two runs of a pair.

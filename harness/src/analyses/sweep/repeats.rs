@@ -11,7 +11,7 @@ type Effort = (usize, f64);
 const AT_LEAST: Effort = (2, 60.0);
 const WHILE_CHEAP: Effort = (5, 4.0);
 const WHILE_IN_DOUBT: Effort = (10, 60.0);
-/// An answer steeper than linear is in doubt unless it stands with this many times the noise.
+/// Growth that is steeper than linear is in doubt unless it stands with this many times the noise.
 const CAUTION: f64 = 3.0;
 
 /// Even repeated, CPU time is taken to be off by this much, and by this share of itself: caches and clock speed vary.
@@ -84,20 +84,21 @@ mod tests {
 
     use super::{super::fit, *};
 
-    /// The answers of 100 sweeps on a machine that slows two runs in five, by up to 70%.
-    fn answers(xs: &[f64], cost: impl Fn(f64) -> f64) -> Vec<Growth> {
+    /// The results of 100 sweeps on a machine that slows two runs in five, by up to 70%.
+    fn growths(xs: &[f64], cost: impl Fn(f64) -> f64) -> Vec<Growth> {
         let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
         let sweep = |_| {
             let mut measured: Vec<_> = xs.iter().map(|x| (*x, Vec::new())).collect();
-            let answer = |measured: &[_], reading| fit::judge(&points(measured, reading), "x").growth;
+            let growth_of = |measured: &[_], reading| fit::judge(&points(measured, reading), "x").growth;
             for round in 0..WHILE_IN_DOUBT.0 {
-                let known = if round > 0 { certainty(|reading| answer(&measured, reading)) } else { Certainty::Likely };
+                let known =
+                    if round > 0 { certainty(|reading| growth_of(&measured, reading)) } else { Certainty::Likely };
                 for (x, costs) in measured.iter_mut().filter(|(_, all)| is_due(all.len(), all.iter().sum(), known)) {
                     let slowest = if random.random_bool(0.4) { 1.7 } else { 1.1 };
                     costs.push(cost(*x) * random.random_range(1.0..slowest));
                 }
             }
-            answer(&measured, Reading::Usual)
+            growth_of(&measured, Reading::Usual)
         };
         (0..100).map(sweep).collect()
     }
@@ -105,9 +106,9 @@ mod tests {
     #[test]
     fn a_noisy_machine_neither_bends_a_line_nor_hides_a_curve() {
         let doubling = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
-        assert_eq!(answers(&doubling, |x| 0.3 + 0.15 * x), [Growth::Linear; 100]);
-        assert_eq!(answers(&doubling, |x| 0.1 + x * x / 200.0), [Growth::Quadratic; 100]);
-        assert_eq!(answers(&[8.0, 12.0, 14.0, 16.0, 17.0], |x| 0.4 + x.exp2() / 25e3), [Growth::Exponential; 100]);
+        assert_eq!(growths(&doubling, |x| 0.3 + 0.15 * x), [Growth::Linear; 100]);
+        assert_eq!(growths(&doubling, |x| 0.1 + x * x / 200.0), [Growth::Quadratic; 100]);
+        assert_eq!(growths(&[8.0, 12.0, 14.0, 16.0, 17.0], |x| 0.4 + x.exp2() / 25e3), [Growth::Exponential; 100]);
     }
 
     #[test]

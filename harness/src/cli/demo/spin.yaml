@@ -1,6 +1,6 @@
 version: 1
 name: demo-spin
-description: A provider that burns a core in one Create, and never answers it.
+description: A provider that uses a whole core in one Create, and never responds to it.
 providers:
   reference:
     builtin: reference
