@@ -3,6 +3,7 @@
 //! `scale [ROUNDS [PART...]]`. Figures are medians. A new part is a function that gives rows, and one line in `PARTS`.
 
 mod engine;
+mod runs;
 
 use pulumi_stress_benches::table::{self, Part};
 
@@ -11,6 +12,7 @@ const PARTS: &[(&str, Part)] = &[
     ("million", engine::million),
     ("replacements", engine::replacements),
     ("providers", engine::providers),
+    ("repeats", runs::repeats),
 ];
 
 fn main() -> anyhow::Result<()> {
