@@ -30,7 +30,13 @@ pub fn trends_of(load: &LoadRecord) -> Vec<ProviderTrends<'_>> {
             trends.iter().any(|trend| trend.grows && !matches!(trend.measure, Measure::Memory | Measure::CpuPerCall))
         });
         let trends = early.map_or_else(|| trend::trends(&series.points), Ok);
-        let trends = if stage.is_ramp() { Err("a ramp never stays at one level".into()) } else { trends };
+        let mut trends = if stage.is_ramp() { Err("a ramp never stays at one level".into()) } else { trends };
+        // Goroutines that outlive their calls only briefly rise under a short load, and are gone once it has ended.
+        let dump = load.goroutines.iter().find(|dump| dump.process == series.process);
+        let left = dump.map(|dump| dump.groups.iter().map(|group| group.count).sum::<u64>() as f64);
+        for trend in trends.iter_mut().flatten().filter(|trend| trend.measure == Measure::Goroutines) {
+            trend.grows &= left.is_none_or(|left| left >= (trend.to - trend.from) / 2.0);
+        }
         ProviderTrends { process: series.process, stage, trends }
     });
     each.collect()
@@ -48,12 +54,13 @@ fn finding(history: &History, load: &LoadRecord, provider: &ProviderTrends) -> O
     let dump = load.goroutines.iter().find(|dump| dump.process == provider.process);
     let calls: u64 = load.stages.iter().map(StageRecord::calls).sum();
     let groups = dump.map_or(&[][..], |dump| &dump.groups);
-    let large_groups: Vec<_> =
-        groups.iter().filter(|group| group.count >= LEAST_GOROUTINES.min(calls / 2).max(50)).collect();
+    let has_trend = trends.iter().any(|trend| trend.grows && trend.measure == Measure::Goroutines);
+    let least = if has_trend { 0 } else { LEAST_GOROUTINES.min(calls / 2) }.max(50);
+    let large_groups: Vec<_> = groups.iter().filter(|group| group.count >= least).collect();
     let is_leak = |group: &&GoroutineGroup| group.count >= LEAST_GOROUTINES.max(calls / 2);
 
     let mut growing: Vec<_> = trends.iter().filter(|trend| trend.grows).map(|trend| trend.measure.name()).collect();
-    growing.extend(large_groups.iter().any(is_leak).then_some("goroutines"));
+    growing.extend((!has_trend && large_groups.iter().any(is_leak)).then_some(Measure::Goroutines.name()));
     let (last, others) = growing.split_last()?;
     let what = if others.is_empty() { last.to_string() } else { format!("{} and {last}", others.join(", ")) };
     let methods: Vec<_> = provider.stage.methods.keys().map(|method| method.name()).collect();

@@ -70,7 +70,8 @@ pub fn explain_in(history: &History, halt: &Halt, setting: Setting) -> Finding {
         memory::climb(halt, since).into_iter().for_each(|line| finding.add_line(line));
         messages::extremes(&halt.methods).for_each(|line| finding.add_line(line));
     }
-    finding = crate::program::explain_stuck(finding.of(process), process, halt.at).with_evidence(process);
+    finding = crate::program::explain_stuck(finding.of(process), process, halt.at);
+    finding = crate::readings::add(finding, &process.stacks).with_evidence(process);
     if halt.stuck.kind == Kind::Blocked
         && call.is_some_and(|call| matches!(call.method, Method::Create | Method::Update | Method::Delete))
     {

@@ -14,6 +14,7 @@ mod fuzz;
 mod growth;
 mod halt;
 pub mod identity;
+pub mod inspection;
 #[cfg(test)]
 mod invented;
 mod load;
@@ -22,6 +23,7 @@ mod messages;
 mod operations;
 mod processes;
 mod program;
+mod readings;
 pub mod regression;
 pub mod replay;
 mod rules;
@@ -49,6 +51,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
     let is_after_failure = program::overstay::is_halt_after_failure(history);
     let (late_halt, mut found): (Vec<_>, Vec<_>) = halt::findings(history).into_iter().partition(|_| is_after_failure);
     found.extend(stall::findings(history));
+    found.extend(inspection::findings(history));
     found.extend(processes::crashes(history));
     found.extend(calls::failures(history));
     found.extend(operations::findings(history));

@@ -17,6 +17,9 @@ const LEAST_BYTES: f64 = 16.0 * 1024.0 * 1024.0;
 const LEAST_SHARE_OF_MEMORY: f64 = 1.0 / 3.0;
 /// Pools of threads and connections fill up to about the calls in flight, and this many more.
 const LEAST_HANDLES: f64 = 32.0;
+/// A call in flight may have several goroutines, and a pool of workers a few dozen.
+const GOROUTINES_PER_CALL: f64 = 8.0;
+const LEAST_GOROUTINES: f64 = 100.0;
 /// The kernel counts CPU time in ticks of 10 ms, so a window must hold many.
 const LEAST_WINDOW_CPU_US: f64 = 100_000.0;
 /// Other work on the machine can make a call cost half as much again for long. Its bursts cost more, but are not steady.
@@ -28,6 +31,7 @@ fn value_at(measure: Measure, point: &Point) -> Option<f64> {
         Measure::Descriptors => Some(point.descriptors?.saturating_sub(point.sockets.unwrap_or(0)).into()),
         Measure::Threads => Some(point.threads.into()),
         Measure::Connections => point.sockets.map(Into::into),
+        Measure::Goroutines => point.goroutines.map(Into::into),
         Measure::CpuPerCall => None,
     }
 }
@@ -48,7 +52,7 @@ pub fn trends(points: &[Point]) -> Result<Vec<Trend>, String> {
         return Err("calls piled up, which takes memory too".into());
     }
     let in_flight = waiting(points) as f64;
-    let held = [Measure::Memory, Measure::Descriptors, Measure::Threads, Measure::Connections];
+    let held = [Measure::Memory, Measure::Descriptors, Measure::Threads, Measure::Connections, Measure::Goroutines];
     Ok(held
         .into_iter()
         .filter_map(|measure| of_floors(measure, &windows, in_flight))
@@ -67,6 +71,7 @@ fn of_floors(measure: Measure, windows: &[&[Point]], in_flight: f64) -> Option<T
     let floors = windows.iter().copied().chain([&end[..]]).map(floor).collect::<Option<Vec<_>>>()?;
     Some(trend(measure, &floors, |from, to| match measure {
         Measure::Memory => to - from >= LEAST_BYTES.max(from * LEAST_SHARE_OF_MEMORY),
+        Measure::Goroutines => to - from >= LEAST_GOROUTINES + in_flight * GOROUTINES_PER_CALL,
         _ => to - from >= LEAST_HANDLES + in_flight,
     }))
 }
@@ -132,6 +137,14 @@ mod tests {
         let sockets = |done: f64| Some((done * 1000.0) as u32);
         let point = |done| Point { descriptors: sockets(done), sockets: sockets(done), ..Point::default() };
         assert_eq!(growing(point), [Measure::Connections]);
+    }
+
+    #[test]
+    fn goroutines_grow_only_beyond_what_the_calls_in_flight_explain() {
+        let with = |in_flight| {
+            growing(|done| Point { goroutines: Some((done * 400.0) as u32), in_flight, ..Point::default() })
+        };
+        assert_eq!((with(8), with(64)), (vec![Measure::Goroutines], vec![]));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What runs on this machine: processes and their stacks, provider plugins and hosted programs.
 
+pub mod identify;
 pub mod machine;
 pub mod memory;
 pub mod open_files;

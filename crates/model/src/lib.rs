@@ -2,6 +2,7 @@
 
 mod error;
 mod finding;
+mod job;
 pub mod large_stack;
 mod limits;
 mod machine;
@@ -22,6 +23,7 @@ pub mod urn;
 
 pub use error::Error;
 pub use finding::{Expectation, Finding, Growth, Kind, Role, Severity, Verdict};
+pub use job::Job;
 pub use limits::{Budget, LatencyLimit, Limits};
 pub use machine::Machine;
 pub use method::Method;

@@ -26,13 +26,15 @@ impl Dump {
     /// What the handlers of `methods` are waiting for; without any, what the program's own code is.
     pub fn waiting(&self, methods: &[String]) -> Vec<&Group> {
         let is_python = self.language == Language::Python;
-        self.first_to_pass(&[
+        let mut groups = self.first_to_pass(&[
             &|group| group.method().is_some_and(|name| methods.iter().any(|method| method == name)),
             &|group| group.method().is_some(),
             &|group| self.is_held_in_own_code(group),
             &|group| is_python && group.stack.0.iter().any(|frame| frame.function == "_call_behavior"),
             &|group| self.language == Language::Go && group.site().is_some(),
-        ])
+        ]);
+        groups.sort_by_key(|group| !group.is_main());
+        groups
     }
 
     /// Of many readings of what was running, the one that shows the commonest function, at its commonest line.

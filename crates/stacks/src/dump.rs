@@ -1,6 +1,6 @@
 //! All the stacks of one process at one time.
 
-use std::{cmp::Reverse, fmt};
+use std::{cmp::Reverse, collections::HashSet, fmt};
 
 use indexmap::{IndexMap, map::Entry};
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,16 @@ pub struct Dump {
     pub is_cut_short: bool,
 }
 
+/// A gRPC call that a stack shows to be in flight.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    /// Of the thread or goroutine. Go starts a goroutine for each call that it serves.
+    pub id: u64,
+    pub method: String,
+    /// The process owes the response, rather than waits for it.
+    pub is_served: bool,
+}
+
 impl Language {
     /// What has a stack.
     pub fn unit(self) -> &'static str {
@@ -42,18 +52,33 @@ impl Dump {
                 Entry::Vacant(entry) => _ = entry.insert(group),
                 Entry::Occupied(entry) => {
                     let first = entry.into_mut();
+                    first.count += group.count;
                     first.ids.extend(group.ids);
                     first.waited_seconds = first.waited_seconds.max(group.waited_seconds);
                 }
             }
         }
         let mut groups: Vec<_> = merged.into_values().collect();
-        groups.sort_by_key(|group| Reverse(group.count()));
+        groups.sort_by_key(|group| Reverse(group.count));
         Self { language, groups, is_cut_short: false }
     }
 
     pub fn count(&self) -> usize {
-        self.groups.iter().map(Group::count).sum()
+        self.groups.iter().map(|group| group.count).sum()
+    }
+
+    /// Those that move a deployment on: not a message for its log, and not a program's wait for its end.
+    pub fn calls(&self) -> HashSet<Call> {
+        let mut calls = HashSet::new();
+        for group in &self.groups {
+            let served = group.method().filter(|method| !["Log", "SignalAndWaitForShutdown"].contains(method));
+            for (method, is_served) in
+                served.map(|it| (it, true)).into_iter().chain(group.awaited_method().map(|it| (it, false)))
+            {
+                calls.extend(group.ids.iter().map(|id| Call { id: *id, method: method.into(), is_served }));
+            }
+        }
+        calls
     }
 
     /// Whether a group's site is in a Go program's own repository, not a library's. That is `main`, and what it calls.
@@ -62,16 +87,16 @@ impl Dump {
             Some(_) => frame.function.split('/').take(3).collect(),
             None => frame.function.split('.').take(1).collect::<String>(),
         };
-        let main = self.groups.iter().find(|group| group.stack.0.iter().any(|frame| frame.function == "main.main"));
-        let mut home = main.into_iter().flat_map(|main| &main.stack.0).filter(|frame| frame.is_own()).map(repository);
+        let main = self.groups.iter().filter(|group| group.is_main());
+        let mut home = main.flat_map(|main| &main.stack.0).filter(|frame| frame.is_own()).map(repository);
         group.site().is_some_and(|site| home.any(|home| home == repository(site)))
     }
 
     /// "3 goroutines serving Create [select]".
     pub fn heading(&self, group: &Group) -> String {
-        let plural = if group.count() == 1 { "" } else { "s" };
+        let plural = if group.count == 1 { "" } else { "s" };
         let serving = group.method().map(|method| format!(" serving {method}")).unwrap_or_default();
-        format!("{} {}{plural}{serving} [{}]", group.count(), self.language.unit(), group.state)
+        format!("{} {}{plural}{serving} [{}]", group.count, self.language.unit(), group.state)
     }
 }
 

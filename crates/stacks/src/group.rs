@@ -20,7 +20,8 @@ const SERVER_FILES: [&str; 6] = [
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Group {
-    /// The number of each thread or goroutine, or 0 where the runtime does not tell it.
+    pub count: usize,
+    /// The number of each thread or goroutine, or 0 where the runtime does not tell it. A record keeps only a few.
     pub ids: Vec<u64>,
     /// In the runtime's words, such as `running` or `chan receive`.
     pub state: String,
@@ -37,16 +38,17 @@ impl Group {
     pub fn goroutine(id: u64, state: &str, stack: Stack, creator: Option<Frame>) -> Self {
         let is_running =
             ["running", "runnable", "preempted", "copystack", "GC assist"].iter().any(|name| state.starts_with(name));
-        Self { ids: vec![id], state: state.into(), is_running, stack, creator, waited_seconds: None }
+        Self { count: 1, ids: vec![id], state: state.into(), is_running, stack, creator, waited_seconds: None }
     }
 
     pub fn thread(id: u64, is_running: bool, stack: Stack) -> Self {
         let state = if is_running { "running" } else { "waiting" }.into();
-        Self { ids: vec![id], state, is_running, stack, ..Self::default() }
+        Self { count: 1, ids: vec![id], state, is_running, stack, ..Self::default() }
     }
 
-    pub fn count(&self) -> usize {
-        self.ids.len()
+    /// The same, for all of these threads.
+    pub fn shared_by(self, ids: Vec<u64>) -> Self {
+        Self { count: ids.len(), ids, ..self }
     }
 
     /// The innermost frame of the program's own code, or else the statement that started these goroutines.
@@ -82,25 +84,34 @@ impl Group {
     /// The gRPC method that it serves.
     pub fn method(&self) -> Option<&str> {
         let frames = &self.stack.0;
-        // Go's generated handlers are named `_Service_Method_Handler`.
-        let generated =
-            frames.iter().find_map(|frame| Some(frame.function.strip_suffix("_Handler")?.rsplit_once('_')?.1));
+        // Go's generated handlers are named `_Service_Method_Handler`. A stream's may be there for the process's life.
+        let is_stream = || frames.iter().any(|frame| frame.function.ends_with(".processStreamingRPC"));
+        let generated = frames.iter().find_map(|frame| frame.function.strip_suffix("_Handler")?.rsplit_once('_'));
+        let generated = generated.filter(|(service, _)| service.ends_with("_ResourceProvider") || !is_stream());
         let is_server = |frame: &Frame| {
             frame.function.contains("ResourceProvider>::") || SERVER_FILES.iter().any(|file| frame.file.contains(file))
         };
-        generated.or_else(|| {
+        generated.map(|(_, method)| method).or_else(|| {
             frames.iter().any(is_server).then_some(())?;
             let theirs = frames.iter().rev().filter(|frame| matches!(frame.author, Author::User | Author::Sdk));
             theirs.into_iter().find_map(|frame| provider_method(&frame.function))
         })
     }
 
-    /// The gRPC method whose response it waits for, going by the name of Go's generated client.
-    pub fn outgoing_method(&self) -> Option<(&str, &str)> {
-        self.stack.0.iter().find_map(|frame| {
-            let (_, rest) = frame.function.split_once("/proto/go.(*")?;
-            rest.split_once("Client).")
-        })
+    /// The method of a provider or policy pack whose response it waits for, going by Go's generated client.
+    pub fn awaited_method(&self) -> Option<&str> {
+        let clients = [".(*resourceProviderClient).", ".(*analyzerClient)."];
+        self.stack.0.iter().find_map(|frame| Some(clients.iter().find_map(|it| frame.function.split_once(it))?.1))
+    }
+
+    /// Whether it is Pulumi's CLI, waiting for its user to confirm something or to type a passphrase.
+    pub fn is_prompting(&self) -> bool {
+        let prompts = ["github.com/AlecAivazis/survey", "/cmdutil.ReadConsole", "/cmdutil.readConsole"];
+        self.stack.0.iter().any(|frame| prompts.iter().any(|prompt| frame.function.contains(prompt)))
+    }
+
+    pub(crate) fn is_main(&self) -> bool {
+        self.stack.0.iter().any(|frame| frame.function == "main.main")
     }
 }
 

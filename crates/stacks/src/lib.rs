@@ -14,7 +14,7 @@ mod unreadable;
 use std::hash::Hash;
 
 pub use author::{Author, Sources};
-pub use dump::{Dump, Language};
+pub use dump::{Call, Dump, Language};
 pub use frame::{Frame, Stack};
 pub use group::Group;
 use indexmap::IndexMap;

@@ -10,6 +10,7 @@ mod diagnose;
 mod fuzz;
 mod import;
 mod init;
+mod inspect;
 mod narrow;
 mod provider;
 mod provider_args;
@@ -66,6 +67,8 @@ enum Command {
     Bisect(narrow::BisectArgs),
     /// Observe a real `pulumi` command, and say which process spins or waits when it stalls
     Watch(watch::Args),
+    /// Look at a `pulumi` that is already running, and say which process spins or is waited for
+    Inspect(inspect::Args),
     /// Explain a PULUMI_DEBUG_GRPC log
     Diagnose(diagnose::Args),
     /// Turn a PULUMI_DEBUG_GRPC log into a redacted scenario
@@ -111,6 +114,7 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Shrink(args) => narrow::shrink(args),
         Command::Bisect(args) => narrow::bisect(args),
         Command::Watch(args) => watch::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Diagnose(args) => diagnose::run(args),
         Command::Import(args) => import::run(args),
         Command::Replay(args) => import::replay(args),

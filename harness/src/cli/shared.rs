@@ -4,7 +4,7 @@ use std::{
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use model::{Error, Verdict};
@@ -117,4 +117,10 @@ pub fn conclude(runner: &mut Runner) -> Result<Status, Error> {
     print(&format!("Results: {}\n", runner.path().join(RESULT_FILE).display()))?;
     let worst = runner.folder.results().runs.iter().map(|run| Status::from(run.verdict)).max();
     Ok(if runner.interrupts.happened() { Status::Interrupted } else { worst.unwrap_or(Status::Pass) })
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let time = scenario::parse_duration(text)?;
+    if time.is_zero() { Err("it must be longer than zero".into()) } else { Ok(time.min(YEAR)) }
 }

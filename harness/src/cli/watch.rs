@@ -8,11 +8,10 @@ use std::{
 };
 
 use model::{Error, Finding, Limits, Verdict};
-use scenario::parse_duration;
 
 use super::{
     Status,
-    shared::{LimitArgs, Out},
+    shared::{LimitArgs, Out, positive_duration},
 };
 use crate::{
     report::summary,
@@ -40,12 +39,6 @@ pub struct Args {
     /// `pulumi` and its arguments, or anything that runs it
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
-}
-
-fn positive_duration(text: &str) -> Result<Duration, String> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let time = parse_duration(text)?;
-    if time.is_zero() { Err("it must be longer than zero".into()) } else { Ok(time.min(YEAR)) }
 }
 
 fn limits(args: &Args) -> Result<Limits, Error> {

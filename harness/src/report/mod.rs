@@ -2,6 +2,7 @@
 
 pub mod comparison;
 pub mod html;
+pub mod inspection;
 pub mod junit;
 mod load;
 pub mod markdown;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use console::style;
+use console::{StyledObject, style};
 use model::{
     Finding, Method, Role, Severity, Verdict,
     result::{MethodResult, ProcessResult, RunResult, StepResult},
@@ -242,18 +242,23 @@ pub(super) fn resources(run: &RunResult) -> String {
     if run.unfinished && run.resources == 0 { "cut short".into() } else { units::counted(run.resources, "resource") }
 }
 
-/// One line.
-pub fn verdict(run: &RunResult) -> String {
-    let word = match run.verdict {
+pub(super) fn verdict_word(verdict: Verdict) -> StyledObject<&'static str> {
+    let word = match verdict {
         Verdict::Pass => style("PASS").green(),
         Verdict::Fail => style("FAIL").red(),
         Verdict::Inconclusive => style("INCONCLUSIVE").yellow(),
     };
+    word.bold()
+}
+
+/// One line.
+pub fn verdict(run: &RunResult) -> String {
+    let word = verdict_word(run.verdict);
     let kinds = kinds(run);
     let found = if kinds.is_empty() { "no findings".into() } else { kinds.join(", ") };
     let emulated = if run.emulated { format!(", {} emulated", run.target) } else { String::new() };
     let (resources, time) = (resources(run), milliseconds(run.seconds * 1e3));
     let is_timed = run.methods.is_empty() || run.methods.values().any(|method| method.latency_ms.is_measured());
     let time = if is_timed { format!(" in {time}") } else { String::new() };
-    format!("{} {}: {found}; {resources}{time}{emulated}", word.bold(), title(run))
+    format!("{} {}: {found}; {resources}{time}{emulated}", word, title(run))
 }

@@ -88,7 +88,7 @@ fn assert_agrees_with_sigquit(command: &mut Command, go: &Path) {
     let (read, printed) = (own_goroutines(read), own_goroutines(stacks::parse::go::dump(&printed)));
     assert_eq!((read.len(), printed.len()), (9, 9), "{go:?}");
     read.iter().zip(&printed).for_each(|(read, printed)| assert_eq!(read, printed, "{go:?}"));
-    let idle = read.iter().find(|group| group.count() == 30).unwrap();
+    let idle = read.iter().find(|group| group.count == 30).unwrap();
     assert_eq!(idle.site().unwrap().function, "main.innerInlined");
 }
 

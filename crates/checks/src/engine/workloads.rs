@@ -38,10 +38,12 @@ pub fn finding(history: &History, fact: &WorkloadEvent) -> Option<Finding> {
                 None => (Kind::CancelIgnored, "Cancel".into()),
                 Some(timeout) => (Kind::Contract, format!("its `timeout` of {}", units::time(*timeout))),
             };
-            of(*process, kind, format!("had not responded to {method} {} after {signal}", units::time(*grace_us)))
-                .with_method(*method)
-                .with_urn(urn.clone())
-                .with_evidence(history.processes.get(process)?)
+            let finding =
+                of(*process, kind, format!("had not responded to {method} {} after {signal}", units::time(*grace_us)))
+                    .with_method(*method)
+                    .with_urn(urn.clone());
+            let process = history.processes.get(process)?;
+            crate::readings::add(finding, &process.stacks).with_evidence(process)
         }
         _ => return None,
     })

@@ -1,7 +1,6 @@
 //! A provider that somebody else started. It is measured, and never signalled.
 
 use std::{
-    iter::successors,
     net::{IpAddr, Ipv4Addr},
     sync::Arc,
 };
@@ -24,30 +23,30 @@ pub struct Attached {
     before: Sample,
 }
 
+/// The pid and name of the oldest process that listens on a port of loopback.
+pub fn listener_on(port: u16) -> Option<(i32, String)> {
+    let is_dialled = |Listener { socket, protocol, state, .. }: &Listener| {
+        let address = socket.ip().to_canonical();
+        (socket.port(), *protocol, *state) == (port, Protocol::TCP, SocketState::Listen)
+            && (address == IpAddr::V4(Ipv4Addr::LOCALHOST) || address.is_unspecified())
+    };
+    let holders = listeners::get_all().ok()?.into_iter().filter(is_dialled);
+    let holders = holders
+        .filter_map(|Listener { process, .. }| Some((system::status(process.pid as i32)?.identity, process.name)));
+    holders.min().map(|(identity, name)| (identity.pid, name))
+}
+
 impl Attached {
     /// The process that listens on a port of loopback. None if it cannot be seen, or cannot be told apart from the
     /// harness, as when a provider's tests serve it from their own process.
     pub(super) fn find(id: ProcessId, port: u16) -> Option<Self> {
-        let is_dialled = |Listener { socket, protocol, state, .. }: &Listener| {
-            let address = socket.ip().to_canonical();
-            (socket.port(), *protocol, *state) == (port, Protocol::TCP, SocketState::Listen)
-                && (address == IpAddr::V4(Ipv4Addr::LOCALHOST) || address.is_unspecified())
-        };
-        let holders = listeners::get_all().ok()?.into_iter().filter(is_dialled);
-        let (identity, name) = holders
-            .filter_map(|Listener { process, .. }| Some((system::status(process.pid as i32)?.identity, process.name)))
-            .min()?;
-        let parent = |pid: &i32| system::status(*pid).map(|status| status.parent).filter(|parent| *parent > 0);
-        if successors(Some(std::process::id() as i32), parent).any(|pid| pid == identity.pid) {
+        let ((pid, name), own) = (listener_on(port)?, std::process::id() as i32);
+        if pid == own || system::ancestors(own).any(|ancestor| ancestor == pid) {
             return None;
         }
-        let mut tree = Tree::of(identity.pid)?;
+        let mut tree = Tree::of(pid)?;
         let before = tree.sample(id)?;
-        Some(Self { id, pid: identity.pid, name, tree: Arc::new(Mutex::new(tree)), before })
-    }
-
-    pub(super) fn members(&self) -> Vec<Member> {
-        self.tree.lock().members()
+        Some(Self { id, pid, name, tree: Arc::new(Mutex::new(tree)), before })
     }
 
     fn since_found(&self, now: Sample) -> Sample {
@@ -57,6 +56,10 @@ impl Attached {
 }
 
 impl Measured for Attached {
+    fn members(&self) -> Vec<Member> {
+        self.tree.lock().members()
+    }
+
     fn id(&self) -> ProcessId {
         self.id
     }

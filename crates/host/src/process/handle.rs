@@ -132,6 +132,10 @@ impl Process {
 }
 
 impl Measured for Process {
+    fn members(&self) -> Vec<Member> {
+        self.members()
+    }
+
     fn id(&self) -> ProcessId {
         self.0.id
     }

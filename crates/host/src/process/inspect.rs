@@ -4,7 +4,7 @@ use std::{cmp::Reverse, time::Duration};
 
 use model::{
     Kind,
-    text::{clipped, printable},
+    text::clipped,
     timeline::{Direction, EventKind, Evidence, ProcessId},
 };
 use recorder::Recorder;
@@ -12,65 +12,94 @@ use stacks::{Dump, Language};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{Attached, Measured, Member, Process, last_words, system};
-use crate::stack_source::{self, Effect, StackReader, Threads};
+use crate::stack_source::{Effect, StackQuery, StackReader, Threads};
 
 const INSPECTOR_TIMEOUT: Duration = Duration::from_millis(2800);
 const PROCESSES_SHOWN: usize = 4;
 const PROCESSES_SAVED: usize = 200;
 
-pub async fn inspect(process: Process, kind: Kind) {
-    let recorder = &process.0.recorder;
-    let count_evidence = || recorder.with_history(|h| h.processes.get(&process.id()).map(|p| p.evidence.len()));
-    // These two are taken first, because asking for stacks changes them, and recorded last, because they say less.
-    let (output, members) = (last_words::last_output(&process), likeliest_first(process.members(), kind));
-    let threads = describe(recorder, &members);
-    let before = count_evidence();
-    let has_stacks = match &process.0.inspector {
+/// Records the stacks, threads and last output of a process that we started.
+pub async fn started(process: Process, kind: Kind) {
+    let (recorder, id, members) = (&process.0.recorder, process.id(), process.members());
+    // These two are taken first, because asking for stacks may change them, and recorded last, because they say less.
+    let (output, threads) = (last_words::last_output(&process), describe(recorder, &members, kind));
+    let is_probed = match &process.0.inspector {
         Some(inspector) => timeout(INSPECTOR_TIMEOUT, inspector.inspect(process.clone(), kind)).await == Ok(true),
         None => false,
     };
-    if !has_stacks {
-        let (process, members) = (process.clone(), members.clone());
-        _ = spawn_blocking(move || record_stacks(&process, &members, kind)).await;
-    }
-    if !has_stacks && (count_evidence() == before || members.len() > 1) {
-        record_threads(recorder, process.id(), threads);
+    if !is_probed {
+        let has_children = members.len() > 1;
+        if !record_stacks(recorder, id, kind, members, Some(process.clone())).await || has_children {
+            record_threads(recorder, id, threads);
+        }
     }
     output.into_iter().for_each(|evidence| recorder.record(EventKind::Evidence(evidence)));
 }
 
 /// Records what can be seen without a signal.
-pub fn look_at(recorder: &Recorder, attached: &Attached, kind: Kind) {
-    record_threads(recorder, attached.id(), describe(recorder, &likeliest_first(attached.members(), kind)));
+pub async fn attached(recorder: &Recorder, attached: &Attached, kind: Kind) {
+    let (id, members) = (attached.id(), attached.members());
+    let threads = describe(recorder, &members, kind);
+    record_stacks(recorder, id, kind, members, None).await;
+    record_threads(recorder, id, threads);
 }
 
-/// The goroutines of the Go process in a tree, and the file that they are saved in. Where its memory cannot be read,
-/// this ends it, and it is recorded as killed.
+/// Tells whether there were any to show.
+async fn record_stacks(
+    recorder: &Recorder,
+    process: ProcessId,
+    kind: Kind,
+    members: Vec<Member>,
+    started: Option<Process>,
+) -> bool {
+    let methods: Vec<String> = recorder.with_history(|history| {
+        let open = history.halts.last().map(|halt| &halt.open[..]).unwrap_or_default().iter();
+        let owed =
+            open.chain(history.open.values()).filter(|(_, c)| c.process == process && c.direction == Direction::To);
+        owed.map(|(_, call)| call.method.to_string()).collect()
+    });
+    let (recorder, allowed) = (recorder.clone(), if started.is_some() { Effect::Fatal } else { Effect::None });
+    let record = move || {
+        let query = StackQuery { recorder: &recorder, process, kind, methods: &methods };
+        let readings = query.read_tree(&members, started.as_ref(), allowed);
+        let has_stacks = readings.iter().any(|reading| reading.dump.is_some());
+        readings.into_iter().for_each(|reading| recorder.record(EventKind::Stacks(Box::new(reading))));
+        has_stacks
+    };
+    spawn_blocking(record).await.unwrap_or(false)
+}
+
+/// The goroutines of the Go processes in a tree, and the file that they are saved in. Where their memory cannot be
+/// read, this ends the tree, which is recorded as killed.
 pub async fn goroutines(process: &Process) -> Option<(Dump, Option<String>)> {
     let process = process.clone();
     let read = move || {
-        let member = process.members().into_iter().find(is_go)?;
-        let mut reader = StackReader::new(&member, Some(&process), Effect::Fatal);
-        let dump = reader.read(Threads::All).ok();
-        if reader.effect() == Effect::Fatal {
-            // A script that started it may still be there.
-            process.kill();
+        let mut groups = Vec::new();
+        for member in process.members() {
+            let mut reader = StackReader::new(&member, Some(&process), Effect::Fatal);
+            // `go run` only waits for the program that it built.
+            if reader.language() == Language::Go && reader.executable() != "go" {
+                groups.extend(reader.read(Threads::All).into_iter().flat_map(|dump| dump.groups));
+            }
+            if reader.effect() == Effect::Fatal {
+                // A script that started it may still be there.
+                process.kill();
+                break;
+            }
         }
-        let name = format!("{}-goroutines.txt", process.0.name);
-        dump.map(|dump| (process.0.recorder.save_evidence(&name, &dump.to_string()), dump))
+        let (dump, name) = (Dump::new(Language::Go, groups), format!("{}-goroutines.txt", process.0.name));
+        let file = (!dump.groups.is_empty()).then(|| process.0.recorder.save_evidence(&name, &dump.to_string()))?;
+        Some((dump, file))
     };
-    spawn_blocking(read).await.ok()?.map(|(file, dump)| (dump, file))
-}
-
-fn likeliest_first(mut members: Vec<Member>, kind: Kind) -> Vec<Member> {
-    if kind == Kind::Spin {
-        members.sort_by_key(|member| Reverse(member.cpu_us));
-    }
-    members
+    spawn_blocking(read).await.ok()?
 }
 
 /// A line for each.
-fn describe(recorder: &Recorder, members: &[Member]) -> Vec<String> {
+fn describe(recorder: &Recorder, members: &[Member], kind: Kind) -> Vec<String> {
+    let mut members = members.to_vec();
+    if kind == Kind::Spin {
+        members.sort_by_key(|member| Reverse(member.cpu_us));
+    }
     let line = |member: &Member| {
         let states = system::thread_states(member.pid).into_iter().map(|(state, count)| format!("{count} {state}"));
         let command = recorder.mask(&member.arguments().join(" "));
@@ -93,51 +122,4 @@ fn record_threads(recorder: &Recorder, process: ProcessId, threads: Vec<String>)
         method: None,
         request: None,
     }));
-}
-
-fn record_stacks(process: &Process, members: &[Member], kind: Kind) {
-    let (id, recorder) = (process.id(), &process.0.recorder);
-    let runs = |language| move |member: &&Member| stack_source::language(member) == language;
-    // A Node process that waits has an empty stack.
-    let busiest = members.first().filter(|_| kind == Kind::Spin);
-    let chosen = (busiest.filter(runs(Language::Node)))
-        .or_else(|| members.iter().find(|member| is_go(member)))
-        .or_else(|| members.iter().find(runs(Language::Python)))
-        .or(busiest);
-    let Some(mut reader) = chosen.map(|member| StackReader::new(member, Some(process), Effect::Fatal)) else { return };
-    let typical = (kind == Kind::Spin).then(|| reader.read_spin().ok().flatten()).flatten();
-    let Ok(dump) = reader.read(Threads::All) else { return };
-    let methods: Vec<String> = recorder.with_history(|history| {
-        let open = history.halts.last().map(|halt| &halt.open[..]).unwrap_or_default().iter();
-        let owed = open.chain(history.open.values()).filter(|(_, c)| c.process == id && c.direction == Direction::To);
-        owed.map(|(_, call)| call.method.to_string()).collect()
-    });
-    let groups = if kind == Kind::Spin { typical.as_ref().unwrap_or(&dump).running() } else { dump.waiting(&methods) };
-    let (mut lines, site) = dump.excerpt(&groups);
-    if lines.is_empty() {
-        return;
-    }
-    lines.extend(dump.is_cut_short.then(|| "(there were more stacks than it could print in time)".into()));
-    let (title, name) = match (dump.language, kind) {
-        (Language::Go, Kind::Spin) => ("running goroutines", "goroutines"),
-        (Language::Go, _) => ("waiting goroutines", "goroutines"),
-        _ => ("stack", "stacks"),
-    };
-    let lines = lines.iter().map(|line| printable(&recorder.mask(line))).collect();
-    let file = recorder.save_evidence(&format!("{}-{name}.txt", process.0.name), &dump.to_string());
-    recorder.record(EventKind::Evidence(Evidence {
-        process: id,
-        title: title.into(),
-        lines,
-        site,
-        method: None,
-        request: None,
-        file,
-    }));
-}
-
-/// `go run` only waits for the program that it built.
-fn is_go(member: &Member) -> bool {
-    stack_source::language(member) == Language::Go
-        && !system::executable(member.pid).is_some_and(|it| it.ends_with("go"))
 }

@@ -25,13 +25,13 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
-pub use attached::Attached;
+pub use attached::{Attached, listener_on};
 pub use emulation::Platform;
 pub use handle::Process;
 pub use inspect::goroutines;
 pub use sandbox::{Sandbox, secrets_in};
 pub use supervisor::Supervisor;
-pub use system::own_usage;
+pub use system::{Traffic, own_usage, traffic};
 pub use tree::{Member, Tree};
 
 use model::{
@@ -72,6 +72,9 @@ pub trait Measured: Send + Sync {
 
     /// The same, without whether it waits for a CPU, which takes two files for each thread.
     fn holdings(&self) -> Option<Sample>;
+
+    /// The process and its descendants, as far as they are alive, the oldest first.
+    fn members(&self) -> Vec<Member>;
 }
 
 /// Knows how to ask a runtime what it is doing, and records the answer as evidence.

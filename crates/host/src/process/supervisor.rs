@@ -140,10 +140,11 @@ impl Supervisor {
 
     /// Records evidence of what a stuck process is doing. A provider that we started may not survive that.
     pub async fn inspect(&self, id: ProcessId, kind: Kind) {
+        let attached = self.0.attached.lock().get(&id).cloned();
         if let Some(process) = self.get(id) {
-            inspect::inspect(process, kind).await;
-        } else if let Some(attached) = self.0.attached.lock().get(&id) {
-            inspect::look_at(&self.0.recorder, attached, kind);
+            inspect::started(process, kind).await;
+        } else if let Some(attached) = attached {
+            inspect::attached(&self.0.recorder, &attached, kind).await;
         }
     }
 

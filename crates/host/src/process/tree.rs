@@ -22,6 +22,7 @@ pub struct Member {
     pub pid: i32,
     pub parent: i32,
     pub cpu_us: Micros,
+    pub rss_bytes: u64,
     identity: Identity,
 }
 
@@ -40,6 +41,11 @@ impl Member {
     /// The TCP addresses that it listens on.
     pub fn listening(&self) -> Vec<SocketAddr> {
         system::listening(self.pid)
+    }
+
+    /// When it started, in the system's own unit.
+    pub fn started(&self) -> u64 {
+        self.identity.started
     }
 
     pub fn is_alive(&self) -> bool {
@@ -110,7 +116,13 @@ impl Tree {
         self.refresh();
         let living = self.members.values().map(|tracked| tracked.status).filter(|status| !status.dead);
         let mut members: Vec<_> = living
-            .map(|Status { identity, parent, cpu_us, .. }| Member { pid: identity.pid, parent, cpu_us, identity })
+            .map(|Status { identity, parent, cpu_us, rss_bytes, .. }| Member {
+                pid: identity.pid,
+                parent,
+                cpu_us,
+                rss_bytes,
+                identity,
+            })
             .collect();
         members.sort_by_key(|member| member.identity);
         members

@@ -9,6 +9,7 @@ mod native;
 pub mod node;
 #[cfg(target_os = "linux")]
 mod python;
+mod readings;
 mod remote;
 mod subject;
 
@@ -18,9 +19,10 @@ use std::{
 };
 
 pub use fatal::FAULTHANDLER_SWITCH;
-pub use go::GoroutineCounter;
+pub use go::{BuildInfo, GoroutineCounter};
+pub use readings::StackQuery;
 use stacks::{Dump, Language, Unreadable};
-pub use subject::{Subject, language};
+pub use subject::Subject;
 
 use crate::process::{Member, Process};
 
@@ -87,6 +89,15 @@ impl StackReader {
 
     pub fn language(&self) -> Language {
         self.subject.language
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.subject.member.pid
+    }
+
+    /// The name of its file.
+    pub fn executable(&self) -> String {
+        self.subject.executable.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// The most that reading has done to the process so far.

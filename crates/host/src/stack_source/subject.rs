@@ -17,7 +17,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub(super) fn new(member: &Member, started: Option<&Process>) -> Self {
+    pub(crate) fn new(member: &Member, started: Option<&Process>) -> Self {
         let (pid, arguments) = (member.pid, member.arguments());
         // Another user's executable cannot be seen, but its command line can.
         let own = system::executable(pid).or_else(|| which::which(arguments.first()?).ok()).unwrap_or_default();
@@ -43,10 +43,6 @@ impl Subject {
         let link = PathBuf::from(format!("/proc/{}/exe", self.member.pid));
         if !self.is_emulated && link.exists() { link } else { self.executable.clone() }
     }
-}
-
-pub fn language(member: &Member) -> Language {
-    Subject::new(member, None).language
 }
 
 fn file_name(path: &Path) -> String {

@@ -72,6 +72,7 @@ pub enum Measure {
     Connections,
     /// Microseconds of CPU time for each call.
     CpuPerCall,
+    Goroutines,
 }
 
 /// One measure of one provider, after warm-up.
@@ -97,6 +98,7 @@ impl Measure {
             Self::Threads => "threads",
             Self::Connections => "connections",
             Self::CpuPerCall => "CPU per call",
+            Self::Goroutines => "goroutines",
         }
     }
 

@@ -113,6 +113,8 @@ pub enum EventKind {
     /// What the watchdog found. The run stops here, apart from cleaning up.
     Stuck(Stuck),
     Evidence(Evidence),
+    Stacks(Box<super::StackReading>),
+    Inspection(Box<super::Inspection>),
     /// A fault that takes the contents of a message or of a process to see, which the timeline does not keep.
     Fault(Box<Finding>),
     /// Something that the reader of the result should know, which is no fault.

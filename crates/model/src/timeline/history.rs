@@ -28,6 +28,7 @@ pub struct History {
     /// Up to `judged_until`.
     pub rule_breaks: RuleBreaks,
     pub halts: Vec<Halt>,
+    pub inspection: Option<Inspection>,
     pub cli: CliRecord,
     pub fuzz: Option<FuzzSummary>,
     /// When the clock stood still, and for how long.
@@ -87,6 +88,7 @@ pub struct ProcessRecord {
     pub logged_errors: Vec<String>,
     pub orphans: Vec<(i32, String)>,
     pub evidence: Vec<Evidence>,
+    pub stacks: Vec<StackReading>,
     pub facts: BTreeMap<String, String>,
     pub program: ProgramRecord,
 }
@@ -114,6 +116,7 @@ impl ProcessRecord {
             logged_errors: Vec::new(),
             orphans: Vec::new(),
             evidence: Vec::new(),
+            stacks: Vec::new(),
             facts: BTreeMap::new(),
             program: ProgramRecord::default(),
         }
@@ -255,6 +258,8 @@ impl History {
             EventKind::Workload(fact) => self.workload.add(fact, self.judged_until.is_none()),
             EventKind::RuleBroken(broken) if self.judged_until.is_none() => self.rule_breaks.add(*broken),
             EventKind::RuleBroken(_) => {}
+            EventKind::Stacks(reading) => self.update(reading.process, |record| keep(&mut record.stacks, *reading)),
+            EventKind::Inspection(inspection) => self.inspection = Some(*inspection),
             EventKind::Program(event) => self.add_program_event(at, event),
             EventKind::Facts { process, facts } => self.update(process, |record| record.facts.extend(facts)),
             EventKind::Stuck(stuck) => {

@@ -89,6 +89,9 @@ pub struct Point {
     pub threads: u32,
     pub descriptors: Option<u32>,
     pub sockets: Option<u32>,
+    /// Of its Go processes, if their memory can be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goroutines: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

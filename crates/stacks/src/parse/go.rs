@@ -35,7 +35,7 @@ impl Printed<'_> {
             Frame::go(function, file, line)
         };
         let stack = Stack(self.frames.into_iter().map(frame).collect());
-        Group { ids, ..Group::goroutine(0, self.state, stack, self.creator.map(frame)) }
+        Group::goroutine(0, self.state, stack, self.creator.map(frame)).shared_by(ids)
     }
 }
 
@@ -100,7 +100,7 @@ mod tests {
             text += "\ncreated by example.com/leak.Watch in goroutine 1\n\t/my src/leak.go:40 +0x5\n\n";
         }
         let dump = dump(&text);
-        assert_eq!(dump.groups.iter().map(Group::count).collect::<Vec<_>>(), [100_000, 1, 1]);
+        assert_eq!(dump.groups.iter().map(|group| group.count).collect::<Vec<_>>(), [100_000, 1, 1]);
         assert_eq!(dump.groups[0].place().unwrap(), "/my src/leak.go:40");
         assert_eq!(dump.excerpt(&dump.running()).1.unwrap(), "/src/w.go:7");
         let (lines, site) = dump.excerpt(&dump.waiting(&["Create".into()]));

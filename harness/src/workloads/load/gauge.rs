@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use host::process::Measured;
+use host::{process::Measured, stack_source::GoroutineCounter};
 use model::timeline::{Point, Sample, Series};
 
 use crate::engine::plugin::Plugin;
@@ -15,7 +15,7 @@ const LONGEST_FIRST_STRIDE: u64 = 32;
 const FIRST_STRIDE_BY_TIME: u64 = 16;
 
 pub struct Gauge {
-    watched: Vec<(Arc<dyn Measured>, Series)>,
+    watched: Vec<(Arc<dyn Measured>, Vec<GoroutineCounter>, Series)>,
     stride: u64,
     has_seen_refusal: bool,
 }
@@ -25,7 +25,8 @@ impl Gauge {
     pub fn start(plugins: &[Arc<Plugin>], expected_calls: Option<u64>) -> Self {
         let watch = |process: Arc<dyn Measured>| {
             let series = Series { process: process.id(), points: Vec::new(), before_refusal: Vec::new() };
-            (process, series)
+            let counters = process.members().iter().filter_map(GoroutineCounter::open).collect();
+            (process, counters, series)
         };
         let watched = plugins.iter().filter_map(|plugin| plugin.measured.clone()).map(watch).collect();
         let stride = expected_calls.map_or(FIRST_STRIDE_BY_TIME, |calls| calls.div_ceil(MOST_POINTS as u64 - 2));
@@ -41,7 +42,7 @@ impl Gauge {
         self.measure(calls, in_flight);
         if calls / self.stride >= MOST_POINTS as u64 {
             self.stride *= 2;
-            for (_, series) in &mut self.watched {
+            for (.., series) in &mut self.watched {
                 series.points.retain(|point| point.calls.is_multiple_of(self.stride));
             }
         }
@@ -49,24 +50,34 @@ impl Gauge {
 
     pub fn note_refusal(&mut self) {
         if !std::mem::replace(&mut self.has_seen_refusal, true) {
-            self.watched.iter_mut().for_each(|(_, series)| series.before_refusal = series.points.clone());
+            self.watched.iter_mut().for_each(|(.., series)| series.before_refusal = series.points.clone());
         }
     }
 
     /// Takes the last point.
     pub fn finish(&mut self, calls: u64) -> Vec<Series> {
         self.measure(calls, 0);
-        self.watched.drain(..).map(|(_, series)| series).collect()
+        self.watched.drain(..).map(|(.., series)| series).collect()
     }
 
     fn measure(&mut self, calls: u64, in_flight: usize) {
-        for (process, series) in &mut self.watched {
+        for (process, counters, series) in &mut self.watched {
             let Some(Sample { cpu_us, rss_bytes, threads, descriptors, sockets, .. }) = process.holdings() else {
                 continue;
             };
             series.points.pop_if(|last| last.calls == calls);
             let in_flight = in_flight as u64;
-            series.points.push(Point { calls, in_flight, cpu_us, rss_bytes, threads, descriptors, sockets });
+            let goroutines = counters.iter().filter_map(GoroutineCounter::count).reduce(|a, b| a + b);
+            series.points.push(Point {
+                calls,
+                in_flight,
+                cpu_us,
+                rss_bytes,
+                threads,
+                descriptors,
+                sockets,
+                goroutines,
+            });
         }
     }
 }

@@ -49,7 +49,7 @@ pub async fn dump_goroutines(recorder: &Recorder, plugins: &[Arc<Plugin>]) {
     for process in plugins.iter().filter(|plugin| plugin.is_serving()).filter_map(|plugin| plugin.process.as_ref()) {
         let Some((dump, file)) = goroutines(process).await else { continue };
         let group = |group: &stacks::Group| GoroutineGroup {
-            count: group.count() as u64,
+            count: group.count as u64,
             state: group.state.clone(),
             frames: group.telling_frames(),
             site: group.place(),

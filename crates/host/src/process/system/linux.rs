@@ -84,6 +84,11 @@ pub fn environment(pid: i32) -> Vec<String> {
     String::from_utf8_lossy(&block).split_terminator('\0').map(str::to_owned).collect()
 }
 
+/// The user that it runs as.
+pub fn user(pid: i32) -> Option<u32> {
+    procfs::process::Status::from_file(format!("/proc/{pid}/status")).ok().map(|status| status.euid)
+}
+
 /// Its working directory.
 pub fn folder(pid: i32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/cwd")).ok()

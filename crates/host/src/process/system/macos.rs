@@ -18,7 +18,7 @@ use nix::{
     unistd::Pid,
 };
 
-use super::{Demand, Descriptors, Identity, Status, is_current};
+use super::{Demand, Descriptors, Identity, Status, Traffic, is_current};
 
 pub(super) const MAX_RSS_UNIT: u64 = 1;
 
@@ -55,15 +55,25 @@ fn task(pid: i32) -> Option<libc::proc_taskinfo> {
     unsafe { info(pid, libc::PROC_PIDTASKINFO, 0) }
 }
 
-pub fn status(pid: i32) -> Option<Status> {
+fn bsd(pid: i32) -> Option<libc::proc_bsdinfo> {
+    // With 0 here, a zombie is not found, and a process that has ended could not be told from one that has gone.
+    const ZOMBIES_TOO: u64 = 1;
     // SAFETY: the flavor and the structure belong together.
-    let bsd: libc::proc_bsdinfo = unsafe { info(pid, libc::PROC_PIDTBSDINFO, 0) }?;
-    // SAFETY: the structure is all integers, and is the one for this version. On failure it stays zero.
-    let usage = unsafe {
-        let mut usage: libc::rusage_info_v2 = mem::zeroed();
-        libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V2, (&raw mut usage).cast());
+    unsafe { info(pid, libc::PROC_PIDTBSDINFO, ZOMBIES_TOO) }
+}
+
+/// All zero if it cannot be had.
+fn usage(pid: i32) -> libc::rusage_info_v4 {
+    // SAFETY: the structure is all integers, and is the one for this version.
+    unsafe {
+        let mut usage: libc::rusage_info_v4 = mem::zeroed();
+        libc::proc_pid_rusage(pid, libc::RUSAGE_INFO_V4, (&raw mut usage).cast());
         usage
-    };
+    }
+}
+
+pub fn status(pid: i32) -> Option<Status> {
+    let (bsd, usage) = (bsd(pid)?, usage(pid));
     Some(Status {
         identity: Identity { pid, started: bsd.pbi_start_tvsec * 1_000_000 + bsd.pbi_start_tvusec },
         parent: bsd.pbi_ppid as i32,
@@ -78,7 +88,11 @@ pub fn status(pid: i32) -> Option<Status> {
 }
 
 pub fn demand(pid: i32) -> Demand {
-    Demand { runnable: task(pid).is_some_and(|task| task.pti_numrunning > 0), queued_us: Vec::new() }
+    // The system counts the time for which threads were runnable, which includes that for which they ran.
+    let usage = Some(usage(pid)).filter(|usage| usage.ri_runnable_time > 0);
+    let queued = usage.map(|usage| usage.ri_runnable_time.saturating_sub(usage.ri_user_time + usage.ri_system_time));
+    let queued_us = queued.map(|ticks| (pid, micros(ticks))).into_iter().collect();
+    Demand { runnable: task(pid).is_some_and(|task| task.pti_numrunning > 0), queued_us }
 }
 
 pub fn descriptors(pid: i32) -> Option<Descriptors> {
@@ -125,6 +139,16 @@ pub fn executable(pid: i32) -> Option<PathBuf> {
     let length = unsafe { libc::proc_pidpath(pid, path.as_mut_ptr().cast(), path.len() as u32) };
     path.truncate(usize::try_from(length).ok().filter(|length| *length > 0)?);
     Some(OsString::from_vec(path).into())
+}
+
+/// The user that it runs as.
+pub fn user(pid: i32) -> Option<u32> {
+    bsd(pid).map(|bsd| bsd.pbi_uid)
+}
+
+/// The system does not tell.
+pub fn traffic(_port: u16) -> Option<Traffic> {
+    None
 }
 
 /// Its working directory.

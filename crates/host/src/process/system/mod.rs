@@ -3,12 +3,16 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
+#[cfg(target_os = "linux")]
+mod traffic;
 
 use nix::sys::{
     resource::{Usage, UsageWho, getrusage},
     time::TimeValLike,
 };
 pub use os::*;
+#[cfg(target_os = "linux")]
+pub use traffic::traffic;
 
 use model::Micros;
 
@@ -39,7 +43,7 @@ pub struct Status {
 #[derive(Debug, Default)]
 pub struct Demand {
     pub runnable: bool,
-    /// Each thread's time on the run queue, where the system counts it.
+    /// Each thread's time on the run queue, or the whole process's where the system counts only that.
     pub queued_us: Vec<(i32, Micros)>,
 }
 
@@ -47,6 +51,26 @@ pub struct Demand {
 pub struct Descriptors {
     pub all: u32,
     pub sockets: u32,
+}
+
+/// What has gone over some connections.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    /// In both directions.
+    pub bytes: u64,
+    /// Since the last of them. None without a connection.
+    pub silent_us: Option<Micros>,
+}
+
+/// Its parent, that one's parent, and so on.
+pub fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
+    let parent = |pid: &i32| status(*pid).map(|status| status.parent).filter(|parent| *parent > 0);
+    std::iter::successors(parent(&pid), parent)
+}
+
+/// Every process of the machine.
+pub fn all() -> Vec<i32> {
+    Births::after(None).candidates()
 }
 
 /// The harness's own CPU time and peak memory.

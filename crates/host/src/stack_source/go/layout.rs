@@ -1,7 +1,5 @@
 //! Where each version of Go's runtime keeps what we read. The offsets are the same on x86_64 and aarch64.
 
-use crate::stack_source::remote::Image;
-
 /// Offsets that no supported version has moved: of `runtime.g`, in bytes.
 pub const STACK_LOW: usize = 0;
 pub const STACK_HIGH: usize = 8;
@@ -46,16 +44,6 @@ impl Layout {
         };
         Some(Self { saved_lr, syscall_sp, status, creator, thread_id, function_data, has_start_lines: minor >= 20 })
     }
-}
-
-/// Such as `go1.24.1`, from the build information that stripping leaves.
-pub fn version(image: &Image) -> Option<String> {
-    const HEADER_BYTES: usize = 32;
-    const HAS_INLINE_STRINGS: u8 = 2;
-    let info = image.at(image.section(&[".go.buildinfo", "__go_buildinfo"])?.start)?;
-    let [8, flags, ..] = *info.strip_prefix(b"\xff Go buildinf:")? else { return None };
-    let (length, rest) = info.get(HEADER_BYTES..).filter(|_| flags & HAS_INLINE_STRINGS != 0)?.split_first()?;
-    Some(String::from_utf8_lossy(rest.get(..usize::from(*length))?).into_owned())
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! A goroutine that waits has saved its position, so it is read while the process runs on. For one that is running,
 //! its thread alone is paused, for as long as it takes to copy its stack.
 
+mod build_info;
 mod layout;
 mod runtime;
 mod table;
@@ -13,6 +14,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use stacks::{Dump, Frame, Group, Language, Stack, Unreadable};
 
+pub use self::build_info::BuildInfo;
 use self::{
     runtime::{Goroutine, Position, Runtime, Status},
     unwind::Unwinder,
@@ -157,11 +159,9 @@ impl Goroutines {
             });
             let waiting = goroutines.iter().filter(|_| matches!(status, Status::Waiting(_) | Status::Syscall));
             let since = waiting.map(|goroutine| goroutine.waiting_since_ns).filter(|since| *since > 0).min();
-            Group {
-                ids: goroutines.iter().map(|goroutine| goroutine.id).collect(),
-                waited_seconds: now.zip(since).and_then(|(now, ns)| Some(now.checked_sub(ns)? / 1_000_000_000)),
-                ..Group::goroutine(0, self.runtime.state(status), stack, creator)
-            }
+            let waited_seconds = now.zip(since).and_then(|(now, since)| Some(now.checked_sub(since)? / 1_000_000_000));
+            let group = Group { waited_seconds, ..Group::goroutine(0, self.runtime.state(status), stack, creator) };
+            group.shared_by(goroutines.iter().map(|goroutine| goroutine.id).collect())
         });
         Dump::new(Language::Go, groups)
     }

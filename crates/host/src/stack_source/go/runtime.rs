@@ -5,7 +5,8 @@ use std::ops::Range;
 use stacks::Unreadable;
 
 use super::{
-    layout::{self, GOROUTINE_BYTES, Layout, SAVED_PC, SAVED_SP, SELF, STACK_HIGH, STACK_LOW, THREAD},
+    BuildInfo,
+    layout::{GOROUTINE_BYTES, Layout, SAVED_PC, SAVED_SP, SELF, STACK_HIGH, STACK_LOW, THREAD},
     table::Table,
 };
 use crate::stack_source::{
@@ -76,7 +77,7 @@ impl Runtime {
         let memory = Memory::open(subject.member.pid)?;
         let image = Image::open(&subject.file());
         let image = image.map_err(|error| Unreadable::Failed(format!("its executable cannot be read ({error})")))?;
-        let version = layout::version(&image).unwrap_or_else(|| "this version of Go".into());
+        let version = BuildInfo::read(&image).map_or_else(|| "this version of Go".into(), |build| build.go);
         let layout = Layout::of(&version).ok_or_else(|| Unreadable::UnknownGo(version.clone()))?;
         Self::locate(subject, memory, image, layout).ok_or_else(|| match subject.member.is_alive() {
             true => Unreadable::Failed(format!("its memory is not laid out as {version} does once it has started")),
