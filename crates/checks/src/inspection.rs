@@ -1,7 +1,9 @@
 //! Judges what `inspect` saw of a running command. There is no log, so calls are known only from stacks and traffic.
 
+use std::collections::HashSet;
+
 use model::{
-    Finding, Job, Kind, Method, Severity,
+    Finding, Job, Kind, Method, Micros, Severity,
     timeline::{History, Inspected, Inspection, ProcessRecord, StackReading},
     units,
 };
@@ -171,7 +173,12 @@ impl<'a> Tree<'a> {
         }
         let plugins =
             || [Job::Provider, Job::Analyzer, Job::Other].into_iter().flat_map(move |job| self.principals(job));
-        let opaque: Vec<_> = plugins().filter(|it| it.job != Job::Other && !self.shows_its_calls(it)).collect();
+        let mut opaque: Vec<_> = plugins().filter(|it| it.job != Job::Other && !self.shows_its_calls(it)).collect();
+        // Of a package's launches, the one in a call is likeliest the last that was sent anything. A language host may
+        // have another, only for its schema.
+        opaque.sort_by_key(|plugin| plugin.silent_for.unwrap_or(Micros::MAX));
+        let mut names = HashSet::new();
+        opaque.retain(|plugin| names.insert(&self.record(plugin).name));
         let mut in_calls: Vec<_> = plugins().filter_map(|it| Some((it, innermost(&it.serving)?, &[][..]))).collect();
         if let (Some(method), [first, others @ ..]) = (self.unexplained_method(), &opaque[..]) {
             in_calls.push((first, method, others));

@@ -10,6 +10,7 @@ mod findings;
 mod formats;
 mod fuzz;
 mod hunt;
+mod inspect;
 mod library;
 mod load;
 mod logs;

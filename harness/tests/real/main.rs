@@ -8,6 +8,7 @@ mod downloads;
 mod fidelity;
 mod html;
 mod hunt;
+mod inspect;
 mod kubernetes;
 mod load;
 mod manifests;

@@ -2,6 +2,8 @@
 // Each test crate uses its own part of this.
 #![allow(dead_code)]
 
+pub mod beside;
+
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
