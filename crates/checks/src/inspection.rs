@@ -24,10 +24,12 @@ struct Tree<'a> {
 pub fn findings(history: &History) -> Vec<Finding> {
     let Some(tree) = Tree::of(history) else { return Vec::new() };
     let spinners = tree.lasting().filter(|it| is_busy(tree.record(it)) && !tree.parts_of(it).any(has_moved));
-    let spins: Vec<_> = spinners.map(|spinner| tree.spin(spinner)).collect();
     if tree.has_progress() {
-        return spins.into_iter().map(|spin| spin.with_severity(Severity::Warning)).collect();
+        // Whether a process with no port of its own had a share in that progress is not known.
+        let apart = spinners.filter(|it| tree.parts_of(it).any(|part| !part.ports.is_empty()));
+        return apart.map(|spinner| tree.spin(spinner).with_severity(Severity::Warning)).collect();
     }
+    let spins: Vec<_> = spinners.map(|spinner| tree.spin(spinner)).collect();
     if spins.is_empty() { tree.waits() } else { spins }
 }
 

@@ -45,6 +45,9 @@ fn the_demo_passes_a_crd_set_and_catches_two_faults() {
     assert_eq!(create["max_depth"], 38);
     assert!((230_000..250_000).contains(&(create["request_bytes"]["total"].as_u64().unwrap() / 2)), "{create}");
     assert_eq!([&runs[1]["findings"][0]["kind"], &runs[2]["findings"][0]["kind"]], ["spin", "keep-alive"]);
+    if cfg!(target_os = "linux") && !crate::support::EMULATED {
+        assert_has(&runs[1]["findings"][0]["message"], "hangs::spin in ");
+    }
     let provider = &runs[0]["processes"][0];
     assert!(provider["cpu_seconds"].as_f64().unwrap() > 0.0 && provider["peak_rss_bytes"].as_u64().unwrap() > 0);
 }

@@ -38,11 +38,15 @@ fn leaks_in_a_node_provider_are_found_and_a_healthy_one_is_quiet() {
 }
 
 #[test]
-fn a_healthy_go_provider_ends_with_a_dump_that_is_no_crash() {
+fn a_healthy_go_providers_goroutines_are_counted_and_saved_without_a_kill() {
     let bench = Bench::new();
     let ran = on_sdk(&bench, "gomemory", "", "load: {method: cycle, calls: 600}").quiet();
     let dump = ran.events().into_iter().find(|event| event["phase"] == "goroutines").unwrap();
     assert!(ran.folder().join(dump["file"].as_str().unwrap()).is_file());
+    if cfg!(target_os = "linux") {
+        assert!(ran.events().iter().all(|event| event["event"] != "process-killed"));
+        assert_has(&ran.first()["loads"].to_string(), r#""measure":"goroutines""#);
+    }
 }
 
 #[test]
@@ -79,4 +83,7 @@ fn the_soak_names_the_line_that_leaks_in_each_delete() {
     command.args(["run", BINARY]);
     let found = shipped(&Bench::new(), command, "cluster/delete-soak.yaml", 600).exits(0).only("growth");
     assert_has(&found["site"], "await/informers/factory.go:");
+    if cfg!(target_os = "linux") {
+        assert_has(&found["message"], "goroutines: +");
+    }
 }

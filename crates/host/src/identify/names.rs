@@ -92,13 +92,39 @@ pub fn guess(seen: &Seen) -> String {
 pub fn script(seen: &Seen) -> Option<&str> {
     let interpreter = file_name(&seen.executable).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     INTERPRETERS.contains(&interpreter.trim_end_matches("js")).then_some(())?;
-    let words = seen.arguments.iter().skip(1).take_while(|word| !["-c", "-e", "--eval"].contains(&word.as_str()));
-    words.map(String::as_str).find(|word| !word.starts_with('-'))
+    let takes_text = |flag: &str| match flag.strip_prefix('-') {
+        Some(letters) if !letters.starts_with('-') => {
+            letters.contains(['c', 'p', 's']) || flag == "-e" && !interpreter.ends_with("sh")
+        }
+        _ => flag == "--eval" || flag == "--print",
+    };
+    seen.arguments
+        .iter()
+        .skip(1)
+        .map(String::as_str)
+        .take_while(|word| !takes_text(word))
+        .find(|word| !word.starts_with('-'))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_command_line_is_no_script_and_so_never_becomes_a_name() {
+        let name = |line: &str| {
+            let arguments = shlex::split(line).unwrap();
+            guess(&Seen { executable: arguments[0].clone().into(), arguments, ..Seen::default() })
+        };
+        let lines = [
+            "sh -ec 'login hunter'",
+            "node -e hunter",
+            "bash -s hunter",
+            "sh -e run.sh",
+            "python3.12 -u a/__main__.py",
+        ];
+        assert_eq!(lines.map(name), ["sh", "node", "bash", "run", "a"]);
+    }
 
     #[test]
     fn a_provider_is_named_for_the_script_that_ran_exec() {

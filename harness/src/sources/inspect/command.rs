@@ -34,7 +34,7 @@ fn redact(arguments: &[String], is_cli: bool) -> String {
             at == 1 && Path::new(word).extension().is_some_and(|it| SCRIPTS.iter().any(|known| it == *known));
         match word.split_once('=') {
             // A process may have put anything after its name.
-            _ if at == 0 => file_name(word).split(' ').next().unwrap_or_default().into(),
+            _ if at == 0 => file_name(word.split(' ').next().unwrap_or_default()),
             None if is_script => file_name(word),
             None if is_cli && at == 1 && is_command(word) => word.clone(),
             None if word.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback()) => word.clone(),
@@ -66,6 +66,6 @@ mod tests {
         assert_eq!(redacted("pulumi config set --secret key up"), "pulumi config … --secret …");
         assert_eq!(redacted("node /home/me/p.js 127.0.0.1:4000"), "node p.js 127.0.0.1:4000");
         assert_eq!(redacted("mysql -phunter https://me:hunter@host/x.js"), "mysql …");
-        assert_eq!(redacted("'psql: me hunter'"), "psql:");
+        assert_eq!(redacted("'psql: me/hunter'"), "psql:");
     }
 }

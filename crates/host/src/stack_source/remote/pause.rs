@@ -16,8 +16,8 @@ const POLL: Duration = Duration::from_micros(20);
 
 /// Calls `copy` while one thread is paused. None if the thread has ended, or did not stop in time.
 pub fn pause<T: Send>(pid: i32, id: i32, copy: impl FnOnce(&Registers) -> T + Send) -> Result<Option<T>, Unreadable> {
-    // The kernel releases a traced thread when its tracer ends, whatever state it is in. So the tracer is a thread of
-    // its own. It never calls `wait`, which could take an exit status from whoever started the process.
+    // The kernel releases a traced thread when its tracer ends, even one that has not stopped. So the tracer is a
+    // thread of its own. It never calls `wait`, which could take an exit status from the process's parent.
     let trace = || {
         let traced = Pid::from_raw(id);
         match ptrace::seize(traced, ptrace::Options::empty()).and_then(|()| ptrace::interrupt(traced)) {
@@ -29,14 +29,24 @@ pub fn pause<T: Send>(pid: i32, id: i32, copy: impl FnOnce(&Registers) -> T + Se
         let began = Instant::now();
         while began.elapsed() < TIMEOUT {
             if let Ok(registers) = ptrace::getregs(traced) {
-                // If it stopped to take a signal, ending without PTRACE_DETACH lets it have that signal.
-                return Ok(Some(copy(&numbered(registers))));
+                let copied = copy(&numbered(registers));
+                release(traced);
+                return Ok(Some(copied));
             }
             thread::sleep(POLL);
         }
         Ok(None)
     };
     thread::scope(|scope| scope.spawn(trace).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// If the thread stopped because a signal arrived just then, it gets that signal.
+fn release(traced: Pid) {
+    let arrived =
+        ptrace::getsiginfo(traced).ok().filter(|info| info.si_code >> 8 != ptrace::Event::PTRACE_EVENT_STOP as i32);
+    let signal = arrived.map_or(0, |info| info.si_signo as usize);
+    // SAFETY: the call reads through no pointer. The nix crate has no type for real-time signals.
+    unsafe { libc::ptrace(libc::PTRACE_DETACH, traced.as_raw(), 0_usize, signal) };
 }
 
 /// The little that the kernel tells of a thread in a system call, if pausing it could make that call fail with EINTR.
