@@ -60,7 +60,11 @@ struct State {
 impl Recorder {
     /// Starts the clock and the event log in `folder`, which must exist.
     pub fn start(folder: &Path, info: RunInfo) -> io::Result<Self> {
-        let secrets = Secrets::default();
+        Self::start_knowing(folder, info, Secrets::default())
+    }
+
+    /// The same, for a run of which some secrets are known already.
+    pub fn start_knowing(folder: &Path, info: RunInfo, secrets: Secrets) -> io::Result<Self> {
         let state = State {
             history: History::default(),
             log: Writer::create(folder.join(EVENTS_FILE), secrets.clone())?,
@@ -227,7 +231,9 @@ impl Recorder {
     }
 
     pub fn mask_tree(&self, tree: &mut Value) {
-        self.0.secrets.masker().mask_tree(tree);
+        let mut masker = self.0.secrets.masker();
+        masker.add_from(tree);
+        masker.mask_tree(tree);
     }
 
     /// Saves `text`, masked, as a new file of evidence. Gives its path within the run's folder.

@@ -26,9 +26,16 @@ impl Scenario {
         if is_declared { mark(value.clone()) } else { value.clone() }
     }
 
-    /// Whether this value of a variable must not be printed or stored.
+    /// The values that a variable is given in turn, as they may be printed or stored. A secret is known by its place.
     #[doc(hidden)]
-    pub fn hides(&self, name: &str, value: &Value) -> bool {
+    pub fn labels<'a>(&self, name: &str, values: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
+        let label = |(value, place): (&Value, u32)| {
+            if self.hides(name, value) { format!("{MASK} #{place}").into() } else { value.clone() }
+        };
+        values.into_iter().zip(1..).map(label).collect()
+    }
+
+    fn hides(&self, name: &str, value: &Value) -> bool {
         self.is_secret(name) || find::has_secret(value)
     }
 
@@ -38,9 +45,9 @@ impl Scenario {
         variables.iter().map(|(name, value)| (name.clone(), shown(name, value))).collect()
     }
 
-    /// Lets `visit` change each value that a scenario's document gives to one of this scenario's secret variables.
+    /// Marks each value that this scenario's document gives to a secret variable: in its matrix and its steps too.
     #[doc(hidden)]
-    pub fn each_secret_value(&self, document: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+    pub fn mark_secret_values(&self, document: &mut Value) {
         let sections = document.as_object_mut().into_iter().flatten();
         let mut pending = Vec::from_iter(sections.filter_map(|(key, section)| match key.as_str() {
             "variables" | "matrix" => Some((section, true)),
@@ -53,7 +60,7 @@ impl Scenario {
                 Value::Object(fields) => {
                     for (key, field) in fields {
                         match key.as_str() {
-                            name if names_variables && self.is_secret(name) => visit(field),
+                            name if names_variables && self.is_secret(name) => *field = mark(field.take()),
                             "include" | "exclude" => pending.push((field, names_variables)),
                             _ if !names_variables => pending.push((field, SETTERS.contains(&key.as_str()))),
                             _ => {}
@@ -77,11 +84,11 @@ impl Scenario {
         for (key, entry) in settings.filter_map(|provider| provider.value.get("config")?.entries()).flatten() {
             entry.value.text().into_iter().filter(|text| find::is_unmarked_secret(key, text)).for_each(&mut *add);
         }
-        if self.source.text.contains(FUNCTION) {
+        if [FUNCTION, "Secret"].iter().any(|mark| self.source.text.contains(mark)) {
             large_stack::run(|| {
                 let mut document = self.document();
+                self.mark_secret_values(&mut document);
                 find::secrets(&document, add);
-                self.each_secret_value(&mut document, &mut |value| find::texts(value, add));
             });
         }
         found

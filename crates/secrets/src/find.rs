@@ -4,6 +4,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use pulumi_stress_proto::{Bag, Node, special};
 use serde_json::{Map, Value};
 
+use crate::quoted;
+
 /// The key with which a scenario marks a secret.
 pub const FUNCTION: &str = "fn::secret";
 /// Its data is secret even where nothing marks it.
@@ -49,6 +51,8 @@ pub fn secrets(tree: &Value, visit: &mut dyn FnMut(&str)) {
             (_, Value::String(text)) if text.contains(special::SIGNATURE) => {
                 structured(text).iter().for_each(|inner| secrets(inner, visit));
             }
+            // A chart or a group of objects takes a manifest as text.
+            (_, Value::String(text)) if text.contains("Secret") => quoted::values_in_yaml(text).for_each(&mut *visit),
             (_, Value::Array(items)) => pending.extend(items.iter().rev()),
             (_, Value::Object(fields)) => pending.extend(fields.values().rev()),
             _ => {}
@@ -99,12 +103,18 @@ pub fn texts(value: &Value, visit: &mut dyn FnMut(&str)) {
             }
             Value::Array(items) => pending.extend(items.iter().rev()),
             Value::Object(fields) => {
+                fields.keys().filter(|key| is_secret_key(key)).for_each(|key| visit(key));
                 let own = fields.iter().rev().filter(|(key, _)| !is_syntax(fields, key));
                 pending.extend(own.map(|(_, field)| field));
             }
             _ => {}
         }
     }
+}
+
+/// Most keys within a secret are words such as `password`, but a map may also be keyed by tokens.
+fn is_secret_key(key: &str) -> bool {
+    key.len() >= 12 && key.matches(char::is_numeric).count() >= 3 && is_token(key) && key != special::SIGNATURE
 }
 
 /// Whether a member of an object within a secret belongs to the protocol or to the scenario's language, not to the user.
@@ -155,7 +165,7 @@ pub fn is_unmarked_secret(name: &str, value: &str) -> bool {
 pub fn is_token(value: &str) -> bool {
     let is_one_word =
         !value.starts_with('/') && value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=_-".contains(c));
-    is_one_word && is_distinctive(value) || crate::quoted::in_urls(value).next().is_some()
+    is_one_word && is_distinctive(value) || quoted::in_urls(value).next().is_some()
 }
 
 /// A secret as it is, escaped as in JSON, and in base64.

@@ -17,8 +17,21 @@ pub mod quoted;
 pub mod redact;
 mod shared;
 
+use std::ops::Range;
+
 pub use mask::Masker;
 pub use shared::Secrets;
 
 /// What is shown in place of a secret.
 pub const MASK: &str = "[secret]";
+
+/// In order, with those that overlap or touch made one.
+fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        last.end = if touches { last.end.max(next.end) } else { last.end };
+        touches
+    });
+    ranges
+}

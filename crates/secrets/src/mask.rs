@@ -12,7 +12,7 @@ use crate::{
     decode::{Base64, Unescaped},
     find,
     fingerprints::Fingerprints,
-    quoted, redact,
+    merged, quoted, redact,
 };
 
 /// A JSON log line may hold an error that quotes JSON with a URL in it.
@@ -62,26 +62,35 @@ impl Masker {
 
     /// Masking a text twice gives the same as masking it once.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut found = Vec::from_iter(quoted::in_program(text).chain(quoted::in_urls(text)));
-        if self.revision() > 0 {
-            self.find(text.as_bytes(), MOST_ESCAPINGS, &mut |range| match found.last_mut() {
-                Some(last) if (last.start..=last.end).contains(&range.start) => last.end = last.end.max(range.end),
-                _ => found.push(range),
-            });
-        }
+        let mut found = self.ranges(text);
         if found.is_empty() {
             return text.into();
         }
         found.extend(text.match_indices(MASK).map(|(start, _)| start..start + MASK.len()));
-        found.sort_unstable_by_key(|range| range.start);
         let (mut masked, mut done) = (String::new(), 0);
-        for range in found {
-            masked += text.get(done..text.floor_char_boundary(range.start)).unwrap_or_default();
-            masked += if masked.ends_with(MASK) { "" } else { MASK };
-            done = done.max(text.ceil_char_boundary(range.end));
+        for range in merged(found) {
+            masked += &text[done..range.start];
+            masked += MASK;
+            done = range.end;
         }
         masked += &text[done..];
         if masked == text { text.into() } else { masked.into() }
+    }
+
+    /// Where the secrets in a text are, in order and apart from each other.
+    pub fn ranges(&self, text: &str) -> Vec<Range<usize>> {
+        let mut found = Vec::from_iter(quoted::in_program(text).chain(quoted::in_urls(text)));
+        if self.revision() > 0 {
+            self.find(text.as_bytes(), MOST_ESCAPINGS, &mut |range| {
+                let range = text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end);
+                // A secret that repeats itself is found at every byte.
+                match found.last_mut() {
+                    Some(last) if last.contains(&range.start) => last.end = last.end.max(range.end),
+                    _ => found.push(range),
+                }
+            });
+        }
+        merged(found)
     }
 
     fn find(&self, text: &[u8], escapings: u8, found: &mut dyn FnMut(Range<usize>)) {
@@ -104,19 +113,14 @@ impl Masker {
     /// Masks a tree of properties: secrets whole, and their text wherever it reappears unmarked, in keys too.
     pub fn mask_tree(&self, tree: &mut Value) {
         redact::whole_secrets(tree, &mut |secret| *secret = MASK.into());
+        redact::keys(tree, &|key| self.mask(key).into_owned());
         let mut pending = vec![tree];
         while let Some(value) = pending.pop() {
             match value {
                 Value::Number(number) if self.mask(&number.to_string()) == MASK => *value = MASK.into(),
                 Value::String(text) => _ = self.mask_in_place(text),
                 Value::Array(items) => pending.extend(items),
-                Value::Object(fields) => {
-                    if fields.keys().any(|key| self.finds_any(key)) {
-                        let masked = |(key, field): (String, Value)| (self.mask(&key).into_owned(), field);
-                        *fields = std::mem::take(fields).into_iter().map(masked).collect();
-                    }
-                    pending.extend(fields.values_mut());
-                }
+                Value::Object(fields) => pending.extend(fields.values_mut()),
                 _ => {}
             }
         }

@@ -54,13 +54,18 @@ pub fn in_yaml(text: &str) -> Vec<Range<usize>> {
         found.extend(values.map(|value| start + value.start..start + value.end));
         start += document.len();
     }
-    found.sort_by_key(|range| range.start);
-    found.dedup_by(|inner, outer| {
-        let overlaps = inner.start < outer.end;
-        outer.end = if overlaps { outer.end.max(inner.end) } else { outer.end };
-        overlaps
+    crate::merged(found)
+}
+
+/// The single values within what [`in_yaml`] finds.
+pub(crate) fn values_in_yaml(text: &str) -> impl Iterator<Item = &str> {
+    let entries = in_yaml(text).into_iter().flat_map(|range| {
+        let is_flow = text[range.clone()].starts_with('{');
+        text[range].split(move |c| c == '\n' || is_flow && c == ',')
     });
-    found
+    let values =
+        entries.map(|entry| entry.split_once(": ").or(entry.split_once("\":")).map_or(entry, |(_, value)| value));
+    values.map(|value| value.trim_matches([' ', '"', '\'', '{', '}']))
 }
 
 /// Whether a value only says where the secret comes from.

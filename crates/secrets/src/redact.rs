@@ -45,6 +45,21 @@ pub fn leaves(tree: &mut Value, replace: &mut dyn FnMut(&mut Value)) {
     }
 }
 
+/// Gives each key in a tree the name that `rename` makes of it.
+pub fn keys(tree: &mut Value, rename: &dyn Fn(&str) -> String) {
+    let mut pending = vec![tree];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => {
+                *fields = std::mem::take(fields).into_iter().map(|(key, field)| (rename(&key), field)).collect();
+                pending.extend(fields.values_mut());
+            }
+            _ => {}
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use pulumi_stress_proto::special::secret;

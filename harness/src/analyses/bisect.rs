@@ -55,7 +55,7 @@ pub fn bisect(
 ) -> Result<Boundary, Error> {
     let mut runs = Runs { runner, request, made: HashMap::new() };
     let goal = runs.goal()?;
-    let mut earliest_bad = None;
+    let (labels, mut earliest_bad) = (request.scenario.labels(request.variable, request.values), None);
     let boundary = search(request.values.len(), |index| {
         for round in 0..request.repeat {
             let Some(run) = runs.get(index, round)? else { break };
@@ -64,13 +64,13 @@ pub fn bisect(
             runs.runner.folder.store(&run)?;
             earliest_bad = earliest_bad.or((mark == Mark::Bad).then_some(index));
             if mark != Mark::Good || round + 1 == request.repeat {
-                return each(&request.values[index], mark, &run).map(|()| mark);
+                return each(&labels[index], mark, &run).map(|()| mark);
             }
         }
         Ok(Mark::Skipped)
     })?;
     if !runner.interrupts.happened() {
-        let value = |index: usize| request.values[index].clone();
+        let value = |index: usize| labels[index].clone();
         let (first_bad, first_fixed) = match boundary {
             Boundary::Change { after, fixed: false, .. } => (Some(value(after)), None),
             Boundary::Change { after, fixed: true, .. } => (earliest_bad.map(value), Some(value(after))),

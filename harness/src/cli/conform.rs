@@ -57,8 +57,7 @@ pub fn run(Args { provider, safety, time, out }: Args) -> Result<Status, Error> 
         print(&printable(&format!("Testing {count} of {all}; --type chooses others:\n  {}\n", chosen.join("\n  "))))?;
     }
     let scenario = provider_args::parse(&document)?;
-    let file =
-        provider_args::save(runner.path(), "scenario", &yaml::to_string(&provider_args::publishable(&document)))?;
+    let file = provider_args::save(runner.path(), "scenario", &yaml::to_string(&known.publishable(&document)))?;
     run_all(
         &mut runner,
         &[Cell { scenario: &scenario, variables: Default::default() }],

@@ -83,7 +83,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, out }: Args) -> Res
     let mut totals = fuzz::fuzz(&runner, &request, &|line| _ = print(&format!("{}\n", printable(line))))?;
     let (faults, mut unrepeated) = (totals.faults.len() as u64, Vec::new());
     for (number, fault) in std::mem::take(&mut totals.faults).into_iter().enumerate() {
-        unrepeated.extend(show(&mut runner, &request, fault, number + 1)?);
+        unrepeated.extend(show(&mut runner, &known, &request, fault, number + 1)?);
     }
     events(totals, &request, faults, unrepeated).into_iter().for_each(|what| recorder.record(what));
     if runner.interrupts.happened() {
@@ -106,12 +106,18 @@ pub fn run(Args { provider, safety, time, cases, keep_going, out }: Args) -> Res
 }
 
 /// Saves a fault's scenario and runs it. Gives the fault back if that run does not show it.
-fn show(runner: &mut Runner, request: &Request, fault: Fault, number: usize) -> Result<Option<UnrepeatedFault>, Error> {
+fn show(
+    runner: &mut Runner,
+    known: &provider_args::KnownProvider,
+    request: &Request,
+    fault: Fault,
+    number: usize,
+) -> Result<Option<UnrepeatedFault>, Error> {
     let Fault { finding, mut document, times } = fault;
     let name = format!("{}-{number}", finding.rule.map_or(finding.kind.to_string(), |rule| rule.to_string()));
     document["name"] = format!("{}-{name}", request.base_scenario["name"].as_str().unwrap_or_default()).into();
     let stem = if number == 1 { "scenario" } else { &name };
-    let file = provider_args::save(runner.path(), stem, &yaml::to_string(&provider_args::publishable(&document)))?;
+    let file = provider_args::save(runner.path(), stem, &yaml::to_string(&known.publishable(&document)))?;
     let mut shown = None;
     if !runner.interrupts.happened() {
         let run = runner.run(&provider_args::parse(&document)?, &Variables::new(), request.seed)?;

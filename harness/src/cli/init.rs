@@ -63,7 +63,7 @@ fn scenario(known: &KnownProvider, seed: Seed) -> String {
         "variables:\n  # Try --set copies=1000. An input that must be unique then needs ${{index}} in it.\n  copies: 1\n  {REVISION}: 1\n"
     );
 
-    let mut keys = provider_args::publishable(&json!({"providers": {name: known.keys}}))["providers"][name].take();
+    let mut keys = known.publishable(&json!({"providers": {name: known.keys}}))["providers"][name].take();
     let config = keys.as_object_mut().and_then(|keys| keys.shift_remove("config")).unwrap_or_else(|| json!({}));
     text += &format!("providers:\n{}", heading(name, 2));
     text += &entries(&keys, 4);
@@ -79,7 +79,7 @@ fn scenario(known: &KnownProvider, seed: Seed) -> String {
     for token in known.chosen(MOST_TYPES) {
         let (resource, name) = (&package.resources[token], KnownProvider::resource_name(token, &names));
         let mut inputs = package.sample(resource, Fill::Typical, seed.with(&name));
-        provider_schema::merge(&mut inputs, &known.inputs);
+        provider_schema::merge(&mut inputs, &known.publishable(&json!({"properties": known.inputs}))["properties"]);
         text += &comment(&resource.description, 2);
         text += &heading(&name, 2);
         text += &entries(&json!({"type": token, "count": "${copies}"}), 4);

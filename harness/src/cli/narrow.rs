@@ -128,16 +128,17 @@ impl ScenarioArgs {
 }
 
 pub fn sweep(SweepArgs { common, var }: SweepArgs) -> Result<Status, Error> {
-    let sized = |value: &Value| {
+    let labels = common.load()?.0.labels(&var.name, &var.values);
+    let sized = |(value, label): (&Value, &Value)| {
         let size = value
             .as_f64()
             .or_else(|| Some(scenario::parse_bytes(value.as_str()?).ok()? as f64))
             .filter(|size| *size >= 0.0);
         size.map(|size| (value.clone(), size)).ok_or_else(|| {
-            Error::BadInput(format!("--var {}: {value} is neither a number from 0 up nor a size", var.name))
+            Error::BadInput(format!("--var {}: {label} is neither a number from 0 up nor a size", var.name))
         })
     };
-    let mut values = var.values.iter().map(sized).collect::<Result<Vec<_>, _>>()?;
+    let mut values = var.values.iter().zip(&labels).map(sized).collect::<Result<Vec<_>, _>>()?;
     values.sort_by(|a, b| a.1.total_cmp(&b.1));
     values.dedup_by_key(|value| value.1);
     let (scenario, variables) = common.along(&var)?;
@@ -223,7 +224,8 @@ pub fn bisect(BisectArgs { common, var, repeat }: BisectArgs) -> Result<Status, 
             printable(&why.unwrap_or_default())
         ))
     })?;
-    let at = |index: usize| named(&var.values[index]);
+    let labels = scenario.labels(&var.name, &var.values);
+    let at = |index: usize| named(&labels[index]);
     let (status, verdict) = match boundary {
         _ if runner.interrupts.happened() => (Status::Interrupted, "Interrupted.".into()),
         Boundary::Change { before, after, fixed } => {

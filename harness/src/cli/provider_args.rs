@@ -12,6 +12,7 @@ use anyhow::Context;
 use host::plugin::locate;
 use model::{Error, Rule, spec::ProviderSpec};
 use scenario::{Action, Plan, Scenario, Variables};
+use secrets::{find, redact};
 use serde_json::{Map, Value, json};
 
 use super::{print, shared::LimitArgs};
@@ -83,9 +84,11 @@ pub struct KnownProvider {
     pub keys: Value,
     /// For every resource.
     pub inputs: Value,
+    /// The secrets among the values of the flags, as a scenario spells them.
+    secrets: Vec<String>,
 }
 
-/// Stands for a secret of the configuration in the files that we write.
+/// Stands for one of the user's secrets in the files that we write.
 const WITHHELD: &str = "put the secret here";
 
 fn package_name(text: &str) -> Result<String, &'static str> {
@@ -133,6 +136,9 @@ impl ProviderArgs {
             let path = std::path::absolute(word).ok().filter(|_| is_path);
             path.map_or(word.clone(), |path| path.to_string_lossy().into())
         };
+        let variable = |(name, value): &(String, String)| {
+            (name.clone(), if find::is_token(value) { json!({find::FUNCTION: value}) } else { value.as_str().into() })
+        };
         let is_builtin = self.command.is_empty() && self.provider == "reference";
         let keys = [
             ("builtin", if is_builtin { "reference".into() } else { Value::Null }),
@@ -140,7 +146,7 @@ impl ProviderArgs {
             ("version", self.provider_version.clone().into()),
             ("parameters", provider_schema::literal(&self.parameter.clone().into())),
             ("config", self.config.iter().cloned().collect()),
-            ("env", provider_schema::literal(&self.env.iter().cloned().collect())),
+            ("env", provider_schema::literal(&self.env.iter().map(variable).collect())),
             ("inherit_env", self.inherit_env.clone().into()),
         ];
         keys.into_iter().filter(|(_, value)| ![Value::Null, json!([]), json!({})].contains(value)).collect()
@@ -178,7 +184,35 @@ impl ProviderArgs {
             *value = json!({"fn::secret": value.get("fn::secret").unwrap_or(value)});
         }
         let (are_types_named, inputs) = (!self.types.is_empty(), self.input.iter().cloned().collect());
-        Ok(Some(KnownProvider { package: Arc::new(package), types, are_types_named, name: served, keys, inputs }))
+        let secrets = self.secrets(&package, &types, &keys);
+        Ok(Some(KnownProvider {
+            package: Arc::new(package),
+            types,
+            are_types_named,
+            name: served,
+            keys,
+            inputs,
+            secrets,
+        }))
+    }
+
+    /// The values of `--config`, `--env` and `--input` that are marked, secret by the schema, or look like credentials.
+    fn secrets(&self, package: &Package, types: &[String], keys: &Value) -> Vec<String> {
+        let mut found = Vec::new();
+        let add = &mut |text: &str| found.push(text.to_owned());
+        find::secrets(keys, add);
+        let texts = |section: &str| {
+            keys[section].as_object().into_iter().flatten().filter_map(|(name, value)| Some((name, value.as_str()?)))
+        };
+        let config = texts("config").filter(|(name, text)| find::is_unmarked_secret(name, text));
+        let env = texts("env").filter(|(name, text)| find::is_unmarked_credential(name, text));
+        config.chain(env).for_each(|(_, text)| add(text));
+        for (key, value) in &self.input {
+            let is_secret =
+                |token: &String| package.resources[token].input_properties.get(key).is_some_and(|input| input.secret);
+            if types.iter().any(is_secret) { find::texts(value, add) } else { find::secrets(value, add) }
+        }
+        found
     }
 }
 
@@ -215,6 +249,23 @@ impl KnownProvider {
         &self.types[..if self.are_types_named { self.types.len() } else { self.types.len().min(most) }]
     }
 
+    /// A part of a scenario without the user's secrets, since results get published. Generated secrets stay.
+    pub fn publishable(&self, part: &Value) -> Value {
+        let mut part = part.clone();
+        let is_secret = |value: &Value| self.secrets.contains(&model::text::plain(value));
+        let mut withhold = |value: &mut Value| *value = if is_secret(value) { WITHHELD.into() } else { value.take() };
+        let mut pending = vec![&mut part];
+        while let Some(value) = pending.pop() {
+            for (key, field) in value.as_object_mut().into_iter().flatten() {
+                match key.as_str() {
+                    "config" | "env" | "properties" | "variables" | "steps" => redact::leaves(field, &mut withhold),
+                    _ => pending.push(field),
+                }
+            }
+        }
+        part
+    }
+
     /// A name for a resource of this type, which `taken` does not have.
     pub fn resource_name(token: &str, taken: &Map<String, Value>) -> String {
         let name = token.rsplit(':').next().unwrap_or_default().to_lowercase();
@@ -227,22 +278,6 @@ impl KnownProvider {
 
 pub fn parse(document: &Value) -> Result<Scenario, Error> {
     Scenario::parse("the scenario made from your flags", &yaml::to_string(document), Path::new("."))
-}
-
-/// A scenario's document without the secrets of its providers' configuration, since results get published.
-pub fn publishable(document: &Value) -> Value {
-    let mut document = document.clone();
-    let providers = document["providers"].as_object_mut().into_iter().flat_map(Map::values_mut);
-    let mut pending: Vec<_> = providers.filter_map(|keys| keys.get_mut("config")).collect();
-    while let Some(value) = pending.pop() {
-        match value {
-            _ if value.get("fn::secret").is_some() => *value = json!({"fn::secret": WITHHELD}),
-            Value::Array(items) => pending.extend(items),
-            Value::Object(fields) => pending.extend(fields.values_mut()),
-            _ => {}
-        }
-    }
-    document
 }
 
 /// Writes `STEM.yaml` in `folder`, or `STEM-2.yaml` and so on if that exists: it may have been edited.

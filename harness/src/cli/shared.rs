@@ -4,7 +4,7 @@ use std::{
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use model::{Error, Verdict};
@@ -32,7 +32,7 @@ impl Out {
 
     pub fn folder(&self) -> Result<ResultsFolder, Error> {
         let fresh = || {
-            let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+            let time = format!("{:.0}", jiff::Timestamp::now()).replace(':', "");
             let names = (1..).map(|attempt| if attempt == 1 { time.clone() } else { format!("{time}-{attempt}") });
             // Making the folder claims its name, against a command that starts in the same second.
             let parent = Path::new("pulumi-stress-results");

@@ -15,6 +15,7 @@ use model::{
     timeline::{EventKind, RunInfo},
 };
 use recorder::Recorder;
+use secrets::Secrets;
 
 use super::{Conclusion, RESULT_FILE, Results, results::RECENT_FILE};
 
@@ -34,6 +35,8 @@ pub struct ResultsFolder {
     recent: Option<File>,
     /// Of the run that was begun last, until its result is stored.
     recorder: Option<Recorder>,
+    /// If there are any, all runs share them. Otherwise each run has its own.
+    pub secrets: Option<Secrets>,
 }
 
 /// A run that has begun.
@@ -59,6 +62,7 @@ impl ResultsFolder {
             saved_runs: 0,
             recent: None,
             recorder: None,
+            secrets: None,
         };
         if path.join(RESULT_FILE).exists() {
             let foreign =
@@ -101,7 +105,9 @@ impl ResultsFolder {
     pub fn begin(&mut self, info: RunInfo) -> Result<Recording, Error> {
         let folder = self.make_run_folder(&info.scenario)?;
         let unwritable = || format!("cannot write to {}", self.path.display());
-        let recorder = Recorder::start(&self.path.join(&folder), info).with_context(unwritable)?;
+        let recorder =
+            Recorder::start_knowing(&self.path.join(&folder), info, self.secrets.clone().unwrap_or_default())
+                .with_context(unwritable)?;
         recorder.flush()?;
         self.recorder = Some(recorder.clone());
         let recording = Recording { recorder, folder };

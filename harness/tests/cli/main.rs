@@ -22,6 +22,7 @@ mod report;
 mod rough;
 mod rules;
 mod running;
+mod secrets;
 mod shard;
 mod state;
 #[path = "../support/mod.rs"]

@@ -83,24 +83,31 @@ impl Bundle {
         self.copies.keys().chain(self.links.keys()).map(String::as_str).chain([SCENARIO_FILE])
     }
 
-    /// Puts what never changes into `folder`.
-    pub fn unpack(&self, folder: &Path) -> anyhow::Result<()> {
+    /// Puts what never changes into `folder`, each text file as `edit` makes it. Tells whether that changed any.
+    pub fn unpack(&self, folder: &Path, edit: &dyn Fn(&str) -> String) -> anyhow::Result<bool> {
+        let mut has_edited = false;
         for (name, source) in self.copies.iter().chain(&self.links) {
             let target = folder.join(name);
-            let place = || -> std::io::Result<()> {
+            let mut place = || -> std::io::Result<()> {
                 fs::create_dir_all(target.parent().unwrap_or(folder))?;
                 if target.symlink_metadata().is_ok() {
                     fs::remove_file(&target)?;
                 }
                 if self.links.contains_key(name) {
-                    std::os::unix::fs::symlink(source, &target)
-                } else {
-                    fs::copy(source, &target).map(drop)
+                    return std::os::unix::fs::symlink(source, &target);
+                } else if self.manifests.contains_key(name) {
+                    return Ok(());
                 }
+                let text = fs::read_to_string(source).ok();
+                let Some(edited) = text.and_then(|text| Some(edit(&text)).filter(|edited| *edited != text)) else {
+                    return fs::copy(source, &target).map(drop);
+                };
+                has_edited = true;
+                fs::write(&target, edited).and_then(|()| fs::set_permissions(&target, source.metadata()?.permissions()))
             };
             place().with_context(|| format!("cannot write {}", target.display()))?;
         }
-        Ok(())
+        Ok(has_edited)
     }
 
     /// Writes the scenario and its manifests as `tree` has them, each whole or not at all. Gives their total size.

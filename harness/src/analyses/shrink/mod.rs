@@ -2,12 +2,14 @@
 
 mod bundle;
 mod reduce;
+mod stand_ins;
 mod summary;
 
 use std::{
     cell::OnceCell,
     collections::HashSet,
     fs,
+    os::unix::fs::PermissionsExt,
     path::Path,
     time::{Duration, Instant},
 };
@@ -26,6 +28,7 @@ use checks::{
 };
 use model::{Error, Finding, Kind, result::RunResult, units};
 use scenario::{Scenario, Variables};
+use secrets::Secrets;
 
 use crate::{
     sources::run::{Interrupts, Runner},
@@ -78,6 +81,9 @@ struct Shrinker<'a> {
     out: &'a mut ResultsFolder,
     say: &'a dyn Fn(&str),
     bundle: Bundle,
+    secrets: Secrets,
+    /// The copies in the results folder have stand-ins, which those that are run have not.
+    files_had_secrets: bool,
     sought: Finding,
     best: Shrunk,
     tries: u32,
@@ -89,7 +95,11 @@ struct Shrinker<'a> {
 /// Leaves the best reproduction in the runner's folder, at every moment. None if the scenario shows no finding; its
 /// runs are then in the runner's results.
 pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Result<Option<Shrunk>, Error> {
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    // The candidates in it have the real secrets.
+    let scratch = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir();
+    let scratch = scratch.context("cannot make a temporary folder")?;
+    // An edit may remove the mark that made a value a secret, so what one run has learnt holds for all.
+    let secrets = runner.folder.secrets.insert(Secrets::default()).clone();
     let scratch_copy = scratch.path().join("copy");
     let interrupts = Interrupts { first: runner.interrupts.first.child_token(), ..runner.interrupts.clone() };
     let (timer, budget) = (interrupts.first.clone(), request.budget);
@@ -99,7 +109,8 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
     let sought = main_finding(&run).cloned().expect("it failed");
     let (bundle, tree) = Bundle::pack(request.scenario, pinned(request.scenario, cell), true)?;
     refuse_to_overwrite(&bundle, request.scenario, runner.path())?;
-    let folder = ResultsFolder::open(&scratch.path().join("trials"))?;
+    let mut folder = ResultsFolder::open(&scratch.path().join("trials"))?;
+    folder.secrets = Some(secrets.clone());
     let trials = Runner {
         folder,
         interrupts,
@@ -114,6 +125,8 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
         out: &mut runner.folder,
         say,
         bundle,
+        secrets,
+        files_had_secrets: false,
         sought,
         best,
         tries: 1,
@@ -160,6 +173,7 @@ fn first_failure<'a>(
 fn pinned(scenario: &Scenario, cell: &Variables) -> Value {
     let mut document = scenario.document();
     cell.iter().for_each(|(name, value)| document["variables"][name] = scenario.spelt(name, value));
+    scenario.mark_secret_values(&mut document);
     document["name"] = scenario.name().into();
     if let Some(keys) = document.as_object_mut() {
         keys.shift_remove("matrix");
@@ -198,7 +212,8 @@ impl Shrinker<'_> {
                 return Err(Error::Inconclusive(problem.into()).into());
             }
         }
-        reduce::Judge::attempt(self, without_secrets(self.best.tree.clone()), false)?;
+        let without_secrets = stand_ins::tree(self.best.tree.clone(), &self.secrets.masker());
+        reduce::Judge::attempt(self, without_secrets, false)?;
         loop {
             let before = self.best.tree.clone();
             reduce::round(self)?;
@@ -210,8 +225,9 @@ impl Shrinker<'_> {
 
     fn unpack(&mut self) -> Result<(), Error> {
         fs::create_dir_all(self.scratch_copy).context("cannot make a temporary folder")?;
-        self.bundle.unpack(self.scratch_copy)?;
-        self.bundle.unpack(self.out.path())?;
+        self.bundle.unpack(self.scratch_copy, &|text| text.to_owned())?;
+        let without_secrets = |text: &str| stand_ins::text(text, &self.secrets.masker());
+        self.files_had_secrets = self.bundle.unpack(self.out.path(), &without_secrets)?;
         self.best.bytes_before = self.bundle.write(&self.best.tree, self.scratch_copy)?;
         self.save()
     }
@@ -276,11 +292,13 @@ impl Shrinker<'_> {
 
     fn save(&mut self) -> Result<(), Error> {
         let out = self.out.path().to_owned();
-        self.best.bytes = self.bundle.write(&self.best.tree, &out)?;
+        let without_secrets = stand_ins::tree(self.best.tree.clone(), &self.secrets.masker());
+        let is_untested = self.files_had_secrets || without_secrets != self.best.tree;
+        self.best.bytes = self.bundle.write(&without_secrets, &out)?;
         self.best.run = search::judge(self.best.run.clone(), |finding| is_same_fault(&self.sought, finding));
         crate::store::replace_file(
             &out.join(SUMMARY_FILE),
-            summary::render(&self.best, &self.sought, &self.bundle, &out).as_bytes(),
+            summary::render(&self.best, &self.sought, &self.bundle, &out, is_untested).as_bytes(),
         )?;
         self.out.replace(Results { runs: vec![self.best.run.clone()], ..Results::new() })
     }
@@ -328,24 +346,4 @@ impl reduce::Judge for Shrinker<'_> {
         }
         Ok(false)
     }
-}
-
-/// Each secret that the scenario spells out, replaced by as many letters.
-fn without_secrets(mut tree: Value) -> Value {
-    let mut pending = vec![(&mut tree["scenario"], false)];
-    while let Some((value, is_secret)) = pending.pop() {
-        match value {
-            Value::String(text) if is_secret && !text.contains("${") => *text = "x".repeat(text.len()),
-            Value::Array(items) => pending.extend(items.iter_mut().map(|item| (item, is_secret))),
-            Value::Object(fields) => {
-                pending.extend(
-                    fields
-                        .iter_mut()
-                        .map(|(key, field)| (field, key == "fn::secret" || is_secret && !key.starts_with("fn::"))),
-                );
-            }
-            _ => {}
-        }
-    }
-    tree
 }

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use model::{Finding, text::printable, units};
 
-use super::{Bundle, SCENARIO_FILE, Shrunk, is_same_fault, without_secrets};
+use super::{Bundle, SCENARIO_FILE, Shrunk, is_same_fault};
 
 pub const SUMMARY_FILE: &str = "summary.md";
 /// A longer file is named, but not shown.
@@ -23,7 +23,8 @@ pub fn lists(summary: &str, name: &str) -> bool {
     summary.rsplit_once(FILES_TITLE).is_some_and(|(_, files)| files.lines().any(|line| line == name))
 }
 
-pub fn render(best: &Shrunk, sought: &Finding, bundle: &Bundle, folder: &Path) -> String {
+/// `is_untested` says that the files differ from those that were run, since secrets were taken out of them.
+pub fn render(best: &Shrunk, sought: &Finding, bundle: &Bundle, folder: &Path, is_untested: bool) -> String {
     let Shrunk { run, reproduced: (runs, hits), .. } = best;
     let finding = run.findings.iter().find(|finding| is_same_fault(sought, finding)).unwrap_or(sought);
     let mut parts = vec![format!("# A small reproduction of `{}`\n", finding.kind), fenced("text", &finding.message)];
@@ -39,9 +40,10 @@ pub fn render(best: &Shrunk, sought: &Finding, bundle: &Bundle, folder: &Path) -
         "The original showed this in {hits} of {runs} runs. Its scenario and manifests went from {before} to {after} in {} runs. {ending}.\n",
         best.runs
     ));
-    let has_secrets = without_secrets(best.tree.clone()) != best.tree;
-    if has_secrets {
-        parts.push("**The scenario still spells out a secret. Look at it before you share this folder.**\n".into());
+    if is_untested {
+        let warning = "**Secrets were replaced by `xxxx`, and the finding has not been confirmed with these stand-ins.** \
+                       If it does not show, put the real values back.\n";
+        parts.push(warning.into());
     }
     if !bundle.outside.is_empty() {
         parts.extend([
@@ -56,7 +58,7 @@ pub fn render(best: &Shrunk, sought: &Finding, bundle: &Bundle, folder: &Path) -
     }
     parts.extend(["## Versions\n".into(), fenced("text", &versions.join("\n")), "## What is left\n".into()]);
     let manifests = best.tree["manifests"].as_object().into_iter().flat_map(|files| files.keys().map(String::as_str));
-    for name in [SCENARIO_FILE].into_iter().filter(|_| !has_secrets).chain(manifests) {
+    for name in [SCENARIO_FILE].into_iter().chain(manifests) {
         let text = fs::read_to_string(folder.join(name)).ok().filter(|text| (1..=LONGEST_SHOWN).contains(&text.len()));
         parts.extend(text.map(|text| fenced("yaml", &format!("# {name}\n{text}"))));
     }

@@ -9,6 +9,7 @@ use model::{
     result::{RunResult, Series, Sweep},
 };
 use scenario::{Scenario, Variables};
+use secrets::Masker;
 use serde_json::Value;
 
 use self::repeats::{Certainty, Reading};
@@ -24,6 +25,12 @@ pub struct Request<'a> {
     /// Ascending, each with its size.
     pub values: Vec<(Value, f64)>,
     pub seed: u64,
+}
+
+impl Request<'_> {
+    fn labels(&self) -> Vec<Value> {
+        self.scenario.labels(&self.variable, self.values.iter().map(|(value, _)| value))
+    }
 }
 
 /// Adds the runs, `growth` and `sweep` to the runner's results. `each` hears of every run.
@@ -56,13 +63,13 @@ pub fn sweep(
             each(&run)?;
             highest = highest.filter(|(higher, _)| *higher > at).or_else(|| Some((at, run.clone())));
             if run.reason.is_some() || run.steps.iter().any(|step| step.failed) {
-                stopped_at = Some(value.clone());
+                stopped_at = Some(request.labels()[at].clone());
                 measured.truncate(at);
                 break;
             }
             runs.push(run.clone());
             if run.findings.iter().any(|finding| finding.severity == Severity::Error) && at + 1 < measured.len() {
-                stopped_at = Some(value.clone());
+                stopped_at = Some(request.labels()[at].clone());
                 measured.truncate(at + 1);
             }
         }
@@ -90,13 +97,16 @@ fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], reading
         let usage = run.processes.iter().find(|usage| usage.name == process)?;
         Some((usage.cpu_seconds? - usage.startup_cpu_seconds.unwrap_or(0.0)).max(0.0))
     };
-    let costs = |((value, x), runs): (&(Value, f64), &Vec<RunResult>)| {
+    let costs = |(((_, x), label), runs): ((&(Value, f64), Value), &Vec<RunResult>)| {
         let costs: Vec<_> = runs.iter().filter_map(cost).collect();
-        (!costs.is_empty()).then(|| (value.clone(), (*x, costs)))
+        (!costs.is_empty()).then(|| (label, (*x, costs)))
     };
-    let (values, costs): (Vec<_>, Vec<_>) = request.values.iter().zip(measured).filter_map(costs).unzip();
+    let (values, costs): (Vec<_>, Vec<_>) =
+        request.values.iter().zip(request.labels()).zip(measured).filter_map(costs).unzip();
     let fitted = repeats::points(&costs, reading);
     let fit::Fitted { growth, at_most, evidence } = fit::judge(&fitted, &request.variable);
+    let hidden = request.values.iter().zip(request.labels()).filter(|((value, _), label)| value != label);
+    let evidence = Masker::from_iter(hidden.map(|((_, size), _)| size.to_string())).mask(&evidence).into_owned();
     let points = values.into_iter().zip(fitted.iter().map(|point| point.y)).collect();
     Series { process: process.to_owned(), growth, at_most, evidence, points }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, value::RawValue};
 use super::Entry;
 
 /// A message without any of these has no secret, and need not be parsed.
-const MARKS: [&str; 4] = [special::SIGNATURE, "onfigSecretKeys", "v1:Secret", "\"Secret\""];
+const MARKS: [&str; 2] = [special::SIGNATURE, "Secret"];
 
 /// The text of each secret in an entry.
 pub fn secrets_in(entry: &Entry) -> Vec<String> {

@@ -7,7 +7,6 @@ mod watchdog;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
 };
 
 use anyhow::Context;
@@ -97,6 +96,7 @@ impl Runner {
 
         let recording = self.folder.begin(info)?;
         let recorder = &recording.recorder;
+        scenario.secrets(variables).iter().for_each(|secret| recorder.add_secret(secret));
         match ready {
             Ok(ready) => {
                 let project = ready
@@ -139,7 +139,7 @@ pub fn run_info(scenario: &str) -> RunInfo {
         target: target.to_string(),
         emulated,
         machine: Some(host::machine::own()),
-        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        started: format!("{:.0}", jiff::Timestamp::now()),
         ..RunInfo::default()
     }
 }
