@@ -13,8 +13,8 @@ use crate::{analyses::import, report::summary, sources::run::Runner};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress import grpc.log --anonymize --out report")]
 pub struct Args {
-    /// What Pulumi wrote to the file that PULUMI_DEBUG_GRPC names
-    log: PathBuf,
+    /// What Pulumi wrote to the file that PULUMI_DEBUG_GRPC names, or a `pulumi stack export`
+    file: PathBuf,
     /// Also replace names and all other free text, keeping shape and length
     #[arg(long)]
     anonymize: bool,
@@ -28,17 +28,22 @@ pub struct Args {
     out: Out,
 }
 
-pub fn run(Args { log, anonymize, keep_config, apply, out }: Args) -> Result<Status, Error> {
-    let imported = import::import(&log, import::Options { anonymize, keep_config, apply }, || out.folder())?;
+pub fn run(Args { file, anonymize, keep_config, apply, out }: Args) -> Result<Status, Error> {
+    let imported = import::import(&file, import::Options { anonymize, keep_config, apply }, || out.folder())?;
     let path = imported.scenario.to_string_lossy();
     let word = shlex::try_quote(&path).unwrap_or_default();
     let notes: String = imported.notes.iter().map(|note| format!("  note: {note}\n")).collect();
-    print(&printable(&format!(
-        "Wrote {path}: {}; steps: {}\n{notes}\nRun it:                         pulumi-stress run {word}\n\
-         Compare with the log's answers: pulumi-stress replay {word}\n",
-        units::counted(imported.resources as u64, "resource"),
-        imported.steps.join(", "),
-    )))?;
+    let flag = if imported.changes_state { " --allow-changes" } else { "" };
+    let (resources, steps) = (units::counted(imported.resources as u64, "resource"), imported.steps.join(", "));
+    let mut text = format!("Wrote {path}: {resources}; steps: {steps}\n{notes}\n");
+    if imported.changes_state {
+        text += "Its state has the IDs of real resources. With real credentials, these steps change those.\n";
+    }
+    text += &format!("Run it:                           pulumi-stress run {word}{flag}\n");
+    if imported.can_be_replayed {
+        text += &format!("Compare with the log's responses: pulumi-stress replay {word}{flag}\n");
+    }
+    print(&printable(&text))?;
     Ok(Status::Pass)
 }
 

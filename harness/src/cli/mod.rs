@@ -71,7 +71,7 @@ enum Command {
     Inspect(inspect::Args),
     /// Explain a PULUMI_DEBUG_GRPC log
     Diagnose(diagnose::Args),
-    /// Turn a PULUMI_DEBUG_GRPC log into a redacted scenario
+    /// Turn a PULUMI_DEBUG_GRPC log or a stack export into a redacted scenario
     Import(import::Args),
     /// Run an imported scenario, and compare the provider's responses with the recorded ones
     Replay(import::ReplayArgs),

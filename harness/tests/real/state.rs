@@ -86,3 +86,31 @@ limits: {spin: 2s}";
     assert_has(&found["site"], "provider.js:");
     assert_has(&found["message"], "migrate");
 }
+
+#[test]
+fn the_same_spin_is_found_from_the_imported_log_and_the_imported_export_of_the_real_cli() {
+    let (project, pulumi) = (Project::new(), tools::find("pulumi"));
+    let bench = &project.0;
+    let sdk_provider = tools::find("pulumi-resource-memory").canonicalize().unwrap();
+    std::os::unix::fs::symlink(sdk_provider.with_file_name("node_modules"), bench.path("node_modules")).unwrap();
+    let schema =
+        json!({"name": "mine", "resources": {"mine:index:Box": {"inputProperties": {"size": {"type": "number"}}}}});
+    let provider = PROVIDER.replace("main({", &format!("main({{ schema: {:?},", schema.to_string()));
+    let (script, node) = (bench.path("provider.js"), tools::find("node"));
+    bench.write_executable("bin/pulumi-resource-mine", format!("#!/bin/sh\nexec {node:?} {script:?} \"$@\"\n"));
+    project.program("resources: {database: {type: 'mine:index:Box', properties: {size: 1}}}");
+    bench.write("provider.js", provider.replace("outs: inputs", "outs: { ...inputs, legacy: true }"));
+    project.run(&pulumi, &["up", "--yes", "--skip-preview"]).exits(0);
+    project.run(&pulumi, &["stack", "export", "--file", "export.json"]).exits(0);
+
+    bench.write("provider.js", provider);
+    let stress = |line: &str| project.run(Path::new(BINARY), &Vec::from_iter(line.split(' ')));
+    let found = stress("watch --stall 8s --kill --keep-log --out out -- pulumi up --yes").exits(1).only("spin");
+    assert_eq!(found["method"], "Diff");
+    for (file, folder) in [("out/grpc.log", "from-log"), ("export.json", "from-export")] {
+        stress(&format!("import {file} --anonymize --out {folder}")).exits(0);
+        let found = stress(&format!("run {folder}/scenario.yaml --limit spin=2s --out out")).exits(1).only("spin");
+        assert_eq!([&found["process"], &found["method"]], ["mine", "Diff"]);
+        assert_has(&found["message"], "migrate");
+    }
+}

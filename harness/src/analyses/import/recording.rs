@@ -11,7 +11,7 @@ use pulumi_stress_proto::special;
 use scenario::Action;
 use serde_json::{Map, Value};
 
-use super::unfinished::Unfinished;
+use super::{existing::StateChanges, unfinished::Unfinished};
 use crate::sources::grpc_log::{self, Damage, Entry, Operation, Operations, Phase, Service};
 
 /// A URN without its stack and project.
@@ -45,6 +45,7 @@ pub struct Resource {
 pub struct Step {
     pub resources: IndexMap<Identity, Resource>,
     pub deleted: HashSet<Identity>,
+    pub state: StateChanges,
     pub unfinished: Unfinished,
     /// A resource whose registration has no end. In a log from before Pulumi 3.207, a hang leaves no other sign.
     pub unsettled: Option<Identity>,
@@ -150,6 +151,7 @@ impl Recording {
         let package = self.packages.get(&plugin).map_or(&*plugin, |last| named.unwrap_or(last)).to_owned();
         let identity = request["urn"].as_str().map(identity);
         self.step.unfinished.add(entry, &request);
+        self.step.state.add(entry, &request);
         let mut first_of = |keys: &[&str]| {
             let filled = |key: &&&str| request[**key].as_object().is_some_and(|bag| !bag.is_empty());
             keys.iter().find(filled).copied().map(|key| request[key].take()).unwrap_or_default()

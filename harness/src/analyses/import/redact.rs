@@ -39,29 +39,48 @@ pub struct Redactor {
     /// Each has a stand-in with its number.
     secrets: IndexSet<String>,
     anonymizer: Option<Anonymizer>,
+    keep_config: bool,
     /// The parts of type tokens, which an object's `apiVersion` and `kind` repeat.
     public_words: HashSet<String>,
     /// The scenario's key for each imported resource.
     pub keys: HashMap<Identity, String>,
     /// An asset's contents were not in the log.
-    pub lacks_files: bool,
+    lacks_files: bool,
 }
 
 impl Redactor {
-    pub fn new(recording: &Recording, options: Options) -> Self {
+    pub fn for_log(recording: &Recording, options: Options) -> Self {
         let mut secrets = recording.secrets.clone();
         let explicit = recording.steps.iter().flat_map(|(_, step)| &step.resources);
         let explicit = explicit.filter(|(identity, _)| urn::is_provider(identity)).map(|(_, one)| &one.inputs);
         let settings = recording.settings.iter().filter_map(Value::as_object).chain(explicit);
         settings.for_each(|settings| find::credentials(settings, &mut |secret| _ = secrets.insert(secret.into())));
 
-        let masker =
-            secrets.iter().cloned().chain(secrets.iter().filter_map(|secret| find::from_base64(secret))).collect();
         let all = recording.steps.iter().flat_map(|(_, step)| step.resources.keys()).chain(recording.before.keys());
-        let parts = all.flat_map(|identity| urn::type_of(identity).split(':'));
-        let public_words = parts.map(|part| part.trim_start_matches("core/").to_owned()).collect();
-        let anonymizer = options.anonymize.then(Anonymizer::new);
-        Self { masker, secrets, anonymizer, public_words, keys: HashMap::new(), lacks_files: false }
+        Self::new(secrets, all.map(|identity| urn::type_of(identity)), options)
+    }
+
+    pub fn new<'a>(secrets: IndexSet<String>, types: impl Iterator<Item = &'a str>, options: Options) -> Self {
+        let decoded = secrets.iter().filter_map(|secret| find::from_base64(secret));
+        let masker = secrets.iter().cloned().chain(decoded).collect();
+        let public_words =
+            types.flat_map(|token| token.split(':')).map(|part| part.trim_start_matches("core/").to_owned()).collect();
+        let (anonymizer, keep_config) = (options.anonymize.then(Anonymizer::new), options.keep_config);
+        Self { masker, secrets, anonymizer, keep_config, public_words, keys: HashMap::new(), lacks_files: false }
+    }
+
+    /// What the reader should know of all that has been redacted so far.
+    pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
+        let notes = [
+            (self.lacks_files, "the contents of some assets and archives are not recorded, so they are empty"),
+            (self.anonymizer.is_some(), "type tokens, property names, numbers and versions are not anonymized"),
+        ];
+        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned())
+    }
+
+    pub fn has_secret(&self, value: &Value) -> bool {
+        find::has_secret(value)
+            || special::descendants(value).filter_map(Value::as_str).any(|text| self.masker.finds_any(text))
     }
 
     pub fn text(&mut self, text: &str) -> String {
@@ -115,16 +134,17 @@ impl Redactor {
         self.fields(fields, Place::default())
     }
 
-    /// A provider's settings, less those that are or hold a secret.
-    pub fn harmless(&mut self, settings: &Map<String, Value>) -> Map<String, Value> {
-        let mut kept = settings.clone();
-        kept.retain(|key, value| {
-            let is_clean = |value: &Value| {
-                !special::is_secret(value) && value.as_str().is_none_or(|text| self.masker.mask(text) == text)
-            };
-            !find::is_credential(key) && special::descendants(value).all(is_clean)
-        });
-        self.bag(&kept)
+    /// The settings of a provider that may be passed on, and a note that names the others. A made-up setting would only
+    /// be refused, so those are left out.
+    pub fn settings(&mut self, whose: &str, settings: &Map<String, Value>) -> (Map<String, Value>, Option<String>) {
+        let settings =
+            settings.clone().into_iter().filter(|(key, _)| !matches!(key.as_str(), "version" | "__internal"));
+        let (kept, left_out): (Vec<_>, Vec<_>) =
+            settings.partition(|(key, value)| self.keep_config && !find::is_credential(key) && !self.has_secret(value));
+        let names = Vec::from_iter(left_out.iter().map(|(key, _)| self.key(key, false)));
+        let note =
+            (!names.is_empty()).then(|| format!("the configuration of {whose} is redacted: {}", names.join(", ")));
+        (self.bag(&Map::from_iter(kept)), note)
     }
 
     fn fields(&mut self, fields: &Map<String, Value>, place: Place) -> Map<String, Value> {

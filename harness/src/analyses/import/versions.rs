@@ -6,7 +6,11 @@ use pulumi_stress_proto::special;
 use scenario::Action;
 use serde_json::{Map, Value};
 
-use super::recording::{Identity, Recording, Resource};
+use super::{
+    Options,
+    existing::{State, state_before},
+    recording::{Identity, Recording, Resource},
+};
 
 pub type Version<'a> = IndexMap<&'a Identity, &'a Resource>;
 
@@ -15,17 +19,26 @@ pub struct Versions<'a> {
     pub resources: IndexSet<&'a Identity>,
     /// A refresh or a destroy has no version of its own.
     pub steps: Vec<(Action, Option<Version<'a>>)>,
+    /// What exists before the first step.
+    pub state: State,
 }
 
 impl<'a> Versions<'a> {
-    pub fn of(recording: &'a Recording) -> Self {
+    pub fn of(recording: &'a Recording, options: Options) -> Self {
         let registered = recording.steps.iter().flat_map(|(_, step)| step.resources.keys());
-        let resources: IndexSet<_> =
+        let mut resources: IndexSet<_> =
             registered.chain(recording.before.keys()).filter(|identity| is_imported(recording, identity)).collect();
+
+        let (first, existing) = starting_point(recording, &resources, options);
 
         let mut state: Version = recording.before.iter().collect();
         let mut steps = Vec::from_iter((!state.is_empty()).then(|| (Action::Up, Some(state.clone()))));
-        for (action, step) in &recording.steps {
+        for (index, (action, step)) in recording.steps.iter().enumerate() {
+            if index == first && !existing.is_empty() {
+                // The state takes the place of the earlier steps. A refresh or a destroy still needs resources to declare.
+                let declares = matches!(action, Action::Preview | Action::Up);
+                steps = Vec::from_iter((!declares).then(|| (Action::Preview, Some(state.clone()))));
+            }
             // What an operation did not get to is still there.
             let mut version = state.clone();
             version.retain(|identity, _| !step.deleted.contains(*identity));
@@ -48,12 +61,32 @@ impl<'a> Versions<'a> {
             }
             later = version.clone();
         }
-        Self { resources, steps }
+        if !existing.is_empty() {
+            let is_declared =
+                |identity| steps.iter().flat_map(|(_, version)| version).any(|version| version.contains_key(identity));
+            resources.retain(|identity| is_declared(*identity) || existing.contains_key(*identity));
+        }
+        Self { resources, steps, state: existing }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Version<'a>> {
         self.steps.iter().filter_map(|(_, version)| version.as_ref())
     }
+}
+
+/// The operation that the scenario starts with, and the state that this needs.
+///
+/// Previews cannot make what an earlier operation made, so they start at the one with the fault. The recorded steps make
+/// their own resources, unless a fault may depend on the old ones.
+fn starting_point(recording: &Recording, imported: &IndexSet<&Identity>, options: Options) -> (usize, State) {
+    let first = match (recording.faulty_step(), options.apply) {
+        (None, true) => return (0, State::new()),
+        (Some(faulty), false) => faulty,
+        _ => 0,
+    };
+    let mut state = state_before(recording, first);
+    state.retain(|identity, _| imported.contains(identity));
+    (first, state)
 }
 
 /// A component that was built stands for nothing but its children. If Construct failed or hung, it is the other way

@@ -53,12 +53,26 @@ pub fn read(path: &Path, mut visit: impl FnMut(Entry)) -> Result<Damage, Error> 
     let damage = damage.map_err(|error| Error::BadInput(format!("cannot read {}: {error}", path.display())))?;
     let cause = match &damage.first {
         _ if entries > 0 => return Ok(damage),
+        _ if path.is_file() && is_stack_export(path) => {
+            let advice = "To start from it, use `state` in a scenario. `pulumi-stress import` writes one";
+            return Err(Error::BadInput(format!("{} is a stack export, not a gRPC log. {advice}", path.display())));
+        }
         Some((line, cause)) => format!("line {line}: {cause}"),
         None if damage.cut_off => "its only entry is cut off".into(),
         None => "it has no entries".into(),
     };
     let (path, variable) = (path.display(), rpc::log::VARIABLE);
     Err(Error::BadInput(format!("{path} is no gRPC log: {cause}\nMake one with `{variable}=grpc.log pulumi up`")))
+}
+
+/// Judges by the keys that a state has at its start.
+pub fn is_stack_export(path: &Path) -> bool {
+    let mut head = Vec::new();
+    _ = File::open(path).and_then(|file| file.take(512).read_to_end(&mut head));
+    // PowerShell saves a command's output as UTF-16.
+    let head = String::from_utf8_lossy(&head).replace('\0', "");
+    !head.contains("\"method\"")
+        && ["\"deployment\"", "\"checkpoint\"", "\"manifest\""].iter().any(|key| head.contains(key))
 }
 
 fn read_from(source: impl Read, visit: &mut dyn FnMut(Entry)) -> io::Result<Damage> {

@@ -134,6 +134,86 @@ fn a_parameterized_package_is_made_again_as_it_was_and_keeps_its_settings() {
     }
 }
 
+/// An operation that gets as far as Diff of `old`, whose outputs have a key that nothing makes any more.
+fn until_diff(log: &mut Log) -> Value {
+    let (inputs, outputs) =
+        (json!({"value": 1}), json!({"value": 1, "legacy": [true], "password": secret("canary-old")}));
+    log.begin(false).check("old", &json!({"value": 2}), Value::Null);
+    let diff = json!({"urn": urn("old"), "id": "old-id", "oldInputs": inputs, "olds": outputs, "news": {"value": 2}});
+    log.start("Diff", &diff);
+    diff
+}
+
+#[test]
+fn old_inputs_and_outputs_become_a_state_whether_or_not_the_log_made_the_resource() {
+    for is_made_in_the_log in [false, true] {
+        let (bench, mut log) = (Bench::new(), Log::new());
+        if is_made_in_the_log {
+            log.begin(false).create("old", json!({"value": 1}), Value::Null).create("other", json!({}), Value::Null);
+            log.finish(false);
+        }
+        until_diff(&mut log);
+        assert_has(&import(&bench, &log.text(), &[]), "state: state.json");
+        let diffs = sent(&bench, "/Diff");
+        let (_, diff) = diffs.iter().find(|(name, _)| name == "old").unwrap();
+        assert_eq!([&diff["id"], &diff["olds"]["legacy"]], [&json!("old-id"), &json!([true])]);
+        assert_eq!([&diff["oldInputs"]["value"], &diff["news"]["value"]], [1, 2]);
+        assert_eq!(diff["olds"]["password"], secret("redacted0000"));
+        assert_eq!(diffs.len(), 1 + usize::from(is_made_in_the_log));
+        assert!(sent(&bench, "/Create").is_empty() && !everything_in(&bench.path("imported")).contains("canary"));
+    }
+}
+
+#[test]
+fn recorded_steps_change_the_old_resources_only_for_a_fault_and_when_allowed() {
+    let (bench, mut log) = (Bench::new(), Log::new());
+    let diff = until_diff(&mut log);
+    log.end("Diff", &diff, json!({"changes": "DIFF_SOME"})).start("Update", &diff);
+    import(&bench, &log.text(), &["--apply"]);
+    let run = ["run", "imported/scenario.yaml", "--allow-changes"];
+    assert_has(&with_provider(&bench, &run[..2]).exits(2).stderr, "--allow-changes");
+    assert_eq!(with_provider(&bench, &run).exits(0).first()["methods"]["Update"]["calls"], 1);
+
+    let bench = Bench::new();
+    log.end("Update", &diff, json!({})).end(
+        "RegisterResource",
+        &json!({"type": THING, "name": "old", "parent": STACK, "custom": true}),
+        json!({}),
+    );
+    import(&bench, &log.finish(false).text(), &["--apply"]);
+    assert_eq!((sent(&bench, "/Create").len(), bench.path("imported/state.json").exists()), (1, false));
+}
+
+#[test]
+fn a_stack_export_is_copied_without_its_secrets_and_previewed() {
+    use pulumi_stress_proto::special::{SECRET, SIGNATURE, reference};
+    let provider = "urn:pulumi:dev::shop::pulumi:providers:reference::default";
+    let password = json!({SIGNATURE: SECRET, "plaintext": "\"canary-pass\""});
+    let thing = |name: &str, inputs: Value, dependencies: &[String]| {
+        json!({
+            "urn": urn(name), "custom": true, "id": format!("id-{name}"), "type": THING, "parent": STACK, "protect": true,
+            "provider": format!("{provider}::p-1"), "inputs": inputs, "outputs": inputs, "dependencies": dependencies,
+        })
+    };
+    let resources = json!([
+        {"urn": STACK, "custom": false, "outputs": {"url": "acme.example/canary-pass"}},
+        {"urn": provider, "custom": true, "id": "p-1", "inputs": {"token": "canary-token"}},
+        thing("acme-db", json!({"name": "db", "password": password}), &[]),
+        thing("acme-app", json!({"name": "app", "value": reference(&urn("acme-db"), Some("id-acme-db"))}), &[urn("acme-db")]),
+    ]);
+    let export = format!("{:#}", json!({"version": 3, "deployment": {"resources": resources}}));
+    for (flags, has_names) in [(&[][..], true), (&["--anonymize"], false)] {
+        let bench = Bench::new();
+        assert_has(&import(&bench, &export, flags), "the configuration of reference is redacted: token");
+        let written = everything_in(&bench.path("imported"));
+        assert!(!written.contains("canary") && written.contains("\"protect\": true"), "{written}");
+        assert_eq!(["acme", "shop"].map(|word| written.contains(word)), [has_names; 2]);
+        let ran = with_provider(&bench, &["run", "imported/scenario.yaml"]).quiet();
+        assert_eq!(ran.first()["steps"][0]["changes"], json!({"same": 2}));
+        assert_has(&bench.cli(&["diagnose", "grpc.log"]).exits(2).stderr, "is a stack export, not a gRPC log");
+    }
+}
+
 fn confidential() -> Log {
     let mut log = Log::old();
     let config = json!({"region": "moon-1", "apiToken": "canary-token"});

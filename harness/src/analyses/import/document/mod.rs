@@ -1,18 +1,21 @@
 //! Writes the scenario. What differs between operations becomes a variable, which the steps set.
 
+mod providers;
+mod state;
+
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use model::{text::clipped, urn};
-use pulumi_stress_proto::special;
 use scenario::Action;
 use secrets::MASK;
 use serde_json::{Map, Value, json};
 
 use super::{
     Options,
-    recording::{Identity, Provider, Recording, Resource, identity},
+    recording::{Identity, Recording, Resource, identity},
     redact::Redactor,
+    state_file::{STATE_FILE, StateFile},
     syntax::{FN_VARIABLE, Formatter, escaped},
     versions::Versions,
 };
@@ -21,6 +24,9 @@ const KEY_CHARS: usize = 60;
 
 pub struct Document {
     pub text: String,
+    /// The contents of its state's file.
+    pub state: Option<String>,
+    pub resources: usize,
     /// Each resource's name in the scenario.
     pub names: HashMap<Identity, String>,
     pub steps: Vec<&'static str>,
@@ -40,7 +46,8 @@ struct Builder<'a> {
     changing: IndexMap<String, Vec<Value>>,
     /// The resources that are written, and whether each is in every version.
     written: HashMap<&'a Identity, bool>,
-    notes: Vec<String>,
+    state: StateFile,
+    notes: IndexSet<String>,
 }
 
 impl Document {
@@ -54,7 +61,8 @@ impl Document {
             constants: Map::new(),
             changing: IndexMap::new(),
             written: HashMap::new(),
-            notes: Vec::new(),
+            state: StateFile::default(),
+            notes: IndexSet::new(),
         };
         let names = builder.name_resources();
         let tokens = versions.resources.iter().map(|identity| urn::type_of(identity));
@@ -64,8 +72,11 @@ impl Document {
         let providers: Map<_, _> = providers
             .map(|(package, provider)| (package.clone(), builder.provider(package, provider, recording)))
             .collect();
-        let resources: Map<_, _> =
-            versions.resources.iter().map(|identity| builder.resource(identity, &names[*identity])).collect();
+        let mut resources = Map::new();
+        for identity in &versions.resources {
+            builder.add_to_state(identity, &names[*identity], recording);
+            resources.extend(builder.resource(identity, &names[*identity]));
+        }
         recording.invokes.iter().for_each(|(token, arguments)| builder.invoke(token, arguments));
 
         let (recorded, previews) = (builder.steps(false), builder.steps(true));
@@ -74,9 +85,11 @@ impl Document {
         variables.extend(builder.changing.iter().map(|(name, values)| (name.clone(), values[0].clone())));
         variables.extend(builder.formatter.uses_fn_variable.then(|| (FN_VARIABLE.into(), "fn".into())));
         let left_out = fault_left_out(recording, &names).filter(|_| !options.apply);
+        let state = (!versions.state.is_empty()).then(|| std::mem::take(&mut builder.state).text());
         let notes = Vec::from_iter(left_out.into_iter().chain(builder.finish()));
 
-        let mut text = format!("{}version: 1\nname: imported\n", commented(&header(&notes)));
+        let mut text = header("a gRPC log", &notes);
+        text.extend(state.as_ref().map(|_| format!("state: {STATE_FILE}\n")));
         for (key, section) in [("variables", variables), ("providers", providers), ("resources", resources)] {
             if !section.is_empty() {
                 text += &format!("\n{}", yaml::to_string(&Value::from_iter([(key, section)])));
@@ -90,7 +103,14 @@ impl Document {
             let warning = "The recorded steps. With real credentials they create and delete real things.";
             text += &format!("\n{}", commented(&format!("{warning}\n{}", written(&recorded))));
         }
-        Self { text, names, steps: chosen.iter().map(|(name, _)| *name).collect(), notes }
+        Self {
+            text,
+            state,
+            resources: versions.resources.len(),
+            names,
+            steps: chosen.iter().map(|(name, _)| *name).collect(),
+            notes,
+        }
     }
 }
 
@@ -109,9 +129,11 @@ fn fault_left_out(recording: &Recording, names: &HashMap<Identity, String>) -> O
     Some(format!("in the log, {fault} during `{}`. {advice}", action.name()))
 }
 
-fn header(notes: &[String]) -> String {
-    let first = "Imported from a gRPC log. Secrets are redacted; read it over before you pass it on.";
-    notes.iter().fold(first.to_owned(), |text, note| format!("{text}\nNote: {note}."))
+/// The start of a scenario that is made from `source`.
+pub fn header(source: &str, notes: &[String]) -> String {
+    let first = format!("Imported from {source}. Secrets are redacted; read it over before you pass it on.");
+    let comment = notes.iter().fold(first, |text, note| format!("{text}\nNote: {note}."));
+    format!("{}version: 1\nname: imported\n", commented(&comment))
 }
 
 fn commented(text: &str) -> String {
@@ -143,60 +165,14 @@ impl<'a> Builder<'a> {
         names
     }
 
-    fn provider(&mut self, package: &str, provider: &Provider, recording: &Recording) -> Value {
-        let mut keys = provider.made_from.as_ref().map_or_else(Map::new, |made| self.parameters(package, made));
-        // The version of a parameterized package's entry is that of its plugin.
-        let plugin = provider.made_from.as_ref().map_or(Some(provider), |(name, _)| recording.providers.get(name));
-        let version = plugin.and_then(Provider::version);
-        if let Some(version) = version.filter(|version| semver::Version::parse(version.trim_start_matches('v')).is_ok())
-        {
-            let variable = self.claim(&format!("{package}_version"));
-            keys.insert("version".into(), format!("${{{variable}}}").into());
-            self.constants.insert(variable, version.into());
-        }
-        let config = self.settings(package, &provider.config.clone().unwrap_or_default());
-        self.formatter.refers = false;
-        keys.extend((!config.is_empty()).then(|| ("config".into(), self.formatter.bag(&config).into())));
-        keys.into()
-    }
-
-    /// The keys that make `package` as the log did. The parameters can be neither scrambled nor masked and still work.
-    fn parameters(&mut self, package: &str, (plugin, request): &(String, Value)) -> Map<String, Value> {
-        let (key, parameters) = match &request["value"] {
-            Value::Object(made) => {
-                ("parameterization", json!({"version": made.get("version"), "value": made.get("value")}))
-            }
-            _ => ("parameters", request["args"]["args"].clone()),
-        };
-        let has_secret =
-            special::descendants(&parameters).filter_map(Value::as_str).any(|text| self.redactor.text(text) != text);
-        if self.options.anonymize || parameters.is_null() || has_secret {
-            self.notes
-                .push(format!("{package} is made from the plugin {plugin}: give it its `plugin` and `parameters`"));
-            return Map::new();
-        }
-        self.formatter.refers = false;
-        self.formatter.bag(&Map::from_iter([("plugin".into(), plugin.as_str().into()), (key.into(), parameters)]))
-    }
-
-    /// A made-up setting would only be refused, so a redacted one is left out and named.
-    fn settings(&mut self, whose: &str, settings: &Map<String, Value>) -> Map<String, Value> {
-        let mut settings = settings.clone();
-        settings.retain(|key, _| !matches!(key.as_str(), "version" | "__internal"));
-        let kept = if self.options.keep_config { self.redactor.harmless(&settings) } else { Map::new() };
-        let left_out: Vec<_> =
-            settings.keys().filter(|key| !kept.contains_key(*key)).map(|key| self.redactor.key(key, false)).collect();
-        let note = format!("the configuration of {whose} is redacted: {}", left_out.join(", "));
-        if !left_out.is_empty() && !self.notes.contains(&note) {
-            self.notes.push(note);
-        }
-        kept
-    }
-
-    fn resource(&mut self, identity: &'a Identity, name: &str) -> (String, Value) {
+    /// None for one that is only in the state.
+    fn resource(&mut self, identity: &'a Identity, name: &str) -> Option<(String, Value)> {
         let key = self.redactor.keys[identity].clone();
         let history: Vec<Option<&Resource>> =
             self.versions.all().map(|version| version.get(identity).copied()).collect();
+        if history.iter().all(Option::is_none) && !self.versions.state.is_empty() {
+            return None;
+        }
         let is_constant = history.iter().all(Option::is_some);
         let mut keys = Map::from_iter([("type".into(), escaped(urn::type_of(identity)).into())]);
         if !is_constant {
@@ -226,7 +202,7 @@ impl<'a> Builder<'a> {
             self.formatter.resources.insert(key.clone(), format!("${{{key}}}"));
         }
         self.written.insert(identity, is_constant);
-        (key, keys.into())
+        Some((key, keys.into()))
     }
 
     fn properties(&mut self, identity: &Identity, key: &str, history: &[&Resource]) -> Value {
@@ -330,17 +306,11 @@ impl<'a> Builder<'a> {
         if steps.is_empty() { vec![(Action::Preview.name(), Action::Preview.name().into())] } else { steps }
     }
 
-    fn finish(mut self) -> Vec<String> {
-        let remarks = [
-            (self.redactor.lacks_files, "the log lacks the contents of some assets and archives, so they are empty"),
-            (
-                self.formatter.has_unknowns,
-                "some inputs were only previewed, and stand as Pulumi's ID for an unknown value",
-            ),
-            (self.options.anonymize, "type tokens, property names, numbers and versions are not anonymized"),
-        ];
-        self.notes.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()));
-        self.notes
+    fn finish(mut self) -> impl Iterator<Item = String> {
+        if self.formatter.has_unknowns {
+            self.notes.insert("some inputs were only previewed, and stand as Pulumi's ID for an unknown value".into());
+        }
+        self.notes.into_iter().chain(self.redactor.notes())
     }
 }
 
