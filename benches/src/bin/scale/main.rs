@@ -4,6 +4,7 @@
 
 mod engine;
 mod runs;
+mod secrets;
 
 use pulumi_stress_benches::table::{self, Part};
 
@@ -13,6 +14,9 @@ const PARTS: &[(&str, Part)] = &[
     ("replacements", engine::replacements),
     ("providers", engine::providers),
     ("repeats", runs::repeats),
+    ("many-secrets", secrets::many),
+    ("secret-keys", secrets::keys),
+    ("large-secret", secrets::large),
 ];
 
 fn main() -> anyhow::Result<()> {
