@@ -4,6 +4,7 @@ mod causes;
 mod go;
 mod node;
 mod python;
+mod secrets;
 
 use serde_json::Value;
 
