@@ -7,7 +7,7 @@ use std::{fs, path::Path, thread};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use crate::support::{Bench, Ran, assert_has};
+use crate::support::{Bench, Ran, assert_has, beside::Beside};
 
 /// In every canary, so that a part of one is found too.
 const MARK: &str = "Zq7xK4wJ";
@@ -253,8 +253,65 @@ fn logs() {
     assert_all_clean(&inputs.0.path("out"));
 }
 
+/// A state from `--show-secrets`, which also has each secret unmarked somewhere.
+fn saved_state() {
+    use pulumi_stress_proto::special::{SECRET, SIGNATURE};
+    let secret = |text: &str| json!({SIGNATURE: SECRET, "plaintext": json!(text).to_string()});
+    let urn = |rest: &str| format!("urn:pulumi:dev::shop::{rest}");
+    let (provider, thing) = (urn("pulumi:providers:reference::default"), urn("reference:index:Thing::a-@input@"));
+    let faults = json!([{"fault": "error", "method": "Diff", "message": "no @input@, @output@ or @setting@"}]);
+    let resources = json!([
+        {"urn": provider, "custom": true, "id": "p", "inputs": {"token": secret("@setting@"), "faults": faults.to_string()}},
+        {
+            "urn": thing, "custom": true, "id": "id-@output@", "provider": format!("{provider}::p"),
+            "inputs": {"password": secret("@input@")}, "outputs": {"key": secret("@output@"), "copy": "@output@"},
+            "initErrors": ["cannot use @input@"],
+        },
+    ]);
+    let pending = json!([{"type": "updating", "resource": {"urn": thing}}]);
+    let state = json!({"version": 3, "deployment": {"resources": resources, "pending_operations": pending}});
+    let scenario = "version: 1\nstate: ${dir}/state.json\nproviders: {reference: {builtin: reference}}";
+    let inputs = Inputs::new(&[("state.json", &state.to_string()), ("s.yaml", scenario)]);
+    assert_has(&inputs.check(1, "run s.yaml --out out/run"), "no [secret], [secret] or [secret]");
+    inputs.check(0, "import state.json --keep-config --out out/import");
+    inputs.check(0, "shrink s.yaml --out out/shrink");
+}
+
+fn running_processes() {
+    let inputs =
+        Inputs::new(&[("up.sh", "TOKEN=@env@ sh -c ': > began; sleep 600; exit' --token=@flag@ @argument@\nexit")]);
+    let mut beside = Beside::start(&inputs.0, inputs.0.shell(), "sh up.sh");
+    beside.wait_for("the child", || inputs.0.path("began").exists().then_some(()));
+    let pid = beside.pid_of("up.sh");
+    beside.await_rest();
+    let Ran { stdout, stderr, .. } = beside.inspect(&format!("{pid} --for 300ms")).exits(1);
+    assert_clean("the output of `inspect`", &(stdout + &stderr));
+    assert_all_clean(&inputs.0.path("out"));
+}
+
+/// After a stall, `watch` also saves the log as scenarios.
+fn stalled_watch() {
+    let inputs = Inputs::new(&[("cli.sh", "cat grpc.log >> $PULUMI_DEBUG_GRPC; sh -c 'sleep 600; exit' @argument@")]);
+    let request =
+        json!({"urn": "urn:pulumi:dev::shop::reference:index:Thing::b-@marked@", "properties": {"value": "@old@"}});
+    let stuck =
+        json!({"method": "/pulumirpc.ResourceProvider/Create", "progress": "request_started", "request": request});
+    inputs.0.write("grpc.log", log() + &planted(&format!("{stuck}\n")));
+    assert_has(&inputs.check(1, "watch --stall 1s --kill --out out/watch -- sh cli.sh"), "b-[secret]");
+}
+
 #[test]
 fn no_secret_is_in_anything_that_any_command_prints_or_writes() {
-    let parts = [runs_and_reports, mistakes, bisect_and_sweep, unfinished_shrink, provider_flags, logs];
+    let parts = [
+        runs_and_reports,
+        mistakes,
+        bisect_and_sweep,
+        unfinished_shrink,
+        provider_flags,
+        logs,
+        saved_state,
+        running_processes,
+        stalled_watch,
+    ];
     thread::scope(|scope| parts.into_iter().for_each(|part| _ = scope.spawn(part)));
 }
