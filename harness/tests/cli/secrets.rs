@@ -270,7 +270,7 @@ fn saved_state() {
     ]);
     let pending = json!([{"type": "updating", "resource": {"urn": thing}}]);
     let state = json!({"version": 3, "deployment": {"resources": resources, "pending_operations": pending}});
-    let scenario = "version: 1\nstate: ${dir}/state.json\nproviders: {reference: {builtin: reference}}";
+    let scenario = "version: 1\nstate: state.json\nproviders: {reference: {builtin: reference}}";
     let inputs = Inputs::new(&[("state.json", &state.to_string()), ("s.yaml", scenario)]);
     assert_has(&inputs.check(1, "run s.yaml --out out/run"), "no [secret], [secret] or [secret]");
     inputs.check(0, "import state.json --keep-config --out out/import");

@@ -173,7 +173,7 @@ impl Packer<'_> {
                 } else if is_carried || place.is_file() && key != "command" && manifest(&place).is_some() {
                     let name = self.carry(&place, if key == "path" { "manifests" } else { "files" })?;
                     *text = if key == "path" { name } else { format!("${{dir}}/{name}") };
-                } else if is_relative_to_us || key == "command" || text.starts_with('.') {
+                } else if is_relative_to_us || matches!(key, "command" | "state") || text.starts_with('.') {
                     *text = place.display().to_string();
                     self.bundle.outside.push(text.clone());
                 }
