@@ -7,7 +7,7 @@ use model::{
     timeline::{History, Inspected, Inspection, ProcessRecord, StackReading},
     units,
 };
-use stacks::{Group, Language};
+use stacks::{Group, Language, Unreadable};
 
 use crate::stuck;
 
@@ -40,7 +40,7 @@ pub fn notes(history: &History) -> Vec<String> {
         return vec!["the process ended while it was being inspected".into()];
     }
     if !tree.has_progress() {
-        let is_idle = findings(history).is_empty();
+        let is_idle = findings(history).is_empty() && tree.denial().is_none();
         return Vec::from_iter(is_idle.then(|| format!("it had no call to serve in these {span}")));
     }
     let held = tree.lasting().filter(|it| it.job == Job::Provider).filter_map(|provider| {
@@ -50,6 +50,13 @@ pub fn notes(history: &History) -> Vec<String> {
         Some(format!("{} was in one {method} for all of that time{site}", tree.record(provider).name))
     });
     [format!("there was progress in these {span}")].into_iter().chain(held).collect()
+}
+
+/// With neither stacks nor traffic to go by, a deployment that makes progress would look blocked.
+pub fn why_inconclusive(history: &History) -> Option<String> {
+    let tree = Tree::of(history).filter(|tree| !tree.has_progress())?;
+    let (denied, why) = tree.denial().filter(|_| findings(history).is_empty())?;
+    Some(format!("no process spins, and nothing more could be seen: {}", why.advice(denied.pid, denied.language)))
 }
 
 /// Whether it wanted the CPU for all the time that it was observed.
@@ -115,6 +122,16 @@ impl<'a> Tree<'a> {
         self.all().any(has_moved)
     }
 
+    /// The first refusal, if the system has shown no stack and no traffic at all.
+    fn denial(self) -> Option<(&'a StackReading, &'a Unreadable)> {
+        let mut readings = self.lasting().flat_map(|process| &self.record(process).stacks);
+        let has_seen =
+            self.lasting().any(|it| it.bytes_moved.is_some()) || readings.clone().any(|it| it.dump.is_some());
+        let denied = |reading: &'a StackReading| Some(reading).zip(reading.unreadable.as_ref());
+        readings
+            .find_map(|reading| denied(reading).filter(|(_, why)| matches!(why, Unreadable::Denied(_)) && !has_seen))
+    }
+
     /// Only Go has a stack for every call that it is serving. In the others a call may be a task that has none.
     fn shows_its_calls(self, process: &Inspected) -> bool {
         process.language == Language::Go && self.readings(process).any(|reading| reading.dump.is_some())
@@ -163,6 +180,9 @@ impl<'a> Tree<'a> {
         if let Some(stopped) = self.lasting().find(is_stopped) {
             let advice = format!("`kill -CONT {}` lets it go on, or `fg` in its shell", stopped.pid);
             return vec![self.finding(Kind::Blocked, stopped, None, "is stopped by a signal", &advice)];
+        }
+        if self.denial().is_some() {
+            return Vec::new();
         }
         if let Some(cli) = self.principals(Job::Cli).find(|cli| self.groups(cli).any(Group::is_prompting)) {
             return vec![self.finding(

@@ -36,7 +36,7 @@ impl Project {
     /// With none of the user's environment, so that neither an account nor a cluster can be reached.
     pub fn command(&self, program: &Path) -> Command {
         let (mut command, home) = (Command::new(program), self.0.path(""));
-        command.current_dir(&home).env_clear().env("HOME", &home);
+        command.current_dir(&home).env_clear().env("HOME", &home).env("PULUMI_HOME", home.join(".pulumi"));
         command.env("PATH", format!("{}:{}", self.0.path("bin").display(), tools::path().display()));
         command.env("PULUMI_BACKEND_URL", format!("file://{}", self.0.path("state").display()));
         command.env("PULUMI_CONFIG_PASSPHRASE", "not-a-real-passphrase");

@@ -2,7 +2,7 @@ use model::{
     Micros, Verdict,
     timeline::{Event, EventKind, ProcessId, Sample},
 };
-use stacks::{Dump, Frame, Restriction, Stack, Unreadable};
+use stacks::{Dump, Frame, Restriction, Stack};
 
 use super::*;
 
@@ -41,6 +41,12 @@ impl Invented {
 
     fn record(&mut self, at: Micros, what: EventKind) {
         self.0.apply(Event { at, what });
+    }
+
+    fn deny(&mut self) {
+        for reading in self.0.processes.values_mut().flat_map(|process| &mut process.stacks) {
+            (reading.dump, reading.unreadable) = (None, Some(Unreadable::Denied(Restriction::Yama(1))));
+        }
     }
 
     fn judge(mut self) -> (Verdict, Vec<Finding>) {
@@ -135,11 +141,20 @@ fn a_provider_that_polls_with_a_command_is_still_blocked() {
 fn where_the_system_refuses_no_process_is_singled_out_and_the_finding_says_what_to_run() {
     let mut tree = Invented::new();
     tree.add("aws", Job::Provider, 0.0);
-    for reading in tree.0.processes.values_mut().flat_map(|process| &mut process.stacks) {
-        (reading.dump, reading.unreadable) = (None, Some(Unreadable::Denied(Restriction::Yama(1))));
-    }
+    tree.deny();
     let message = &tree.judge().1[0].message;
     for part in ["pulumi or another process is blocked", "aws (pid 102)", "`sudo pulumi-stress inspect 100`"] {
         assert!(message.contains(part), "{message}");
+    }
+}
+
+#[test]
+fn without_stacks_or_traffic_only_a_spin_can_be_told() {
+    for (cores, verdict) in [(0.0, Verdict::Inconclusive), (1.0, Verdict::Fail)] {
+        let mut tree = Invented::new();
+        tree.add("aws", Job::Provider, cores);
+        tree.1.processes.iter_mut().for_each(|process| process.bytes_moved = None);
+        tree.deny();
+        assert_eq!(tree.judge().0, verdict);
     }
 }

@@ -20,7 +20,8 @@ impl Subject {
     pub(crate) fn new(member: &Member, started: Option<&Process>) -> Self {
         let (pid, arguments) = (member.pid, member.arguments());
         // Another user's executable cannot be seen, but its command line can.
-        let own = system::executable(pid).or_else(|| which::which(arguments.first()?).ok()).unwrap_or_default();
+        let named = || arguments.first().map(|first| which::which(first).unwrap_or_else(|_| first.into()));
+        let own = system::executable(pid).or_else(named).unwrap_or_default();
         let is_emulated = file_name(&own).starts_with("qemu-");
         let guest = || {
             let mut files = arguments.iter().filter_map(|word| system::folder(pid)?.join(word).canonicalize().ok());
