@@ -17,6 +17,7 @@ endif
 
 .PHONY: help demo test test-aarch64 test-emulated check-macos test-real test-install fuzz reproduce
 .PHONY: nightly nightly-report dist baselines sensitivity soak tools lint bench bench-scale bench-peers
+.PHONY: test-go-versions bench-goroutines
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,6 +34,9 @@ test-aarch64: ## Run those tests for aarch64 Linux: natively on Arm, and elsewhe
 test-emulated: ## Take the real Kubernetes provider's arm64 build through cert-manager (needs Go and qemu-user)
 	GOARCH=arm64 tools/build.sh pulumi-resource-kubernetes
 	$(CARGO) test --locked $(PRODUCT) --test real -- --ignored arm64_build
+
+test-go-versions: ## Compare the goroutines that we read with Go's own dump, for each version (needs Go and qemu-user)
+	tools/go-versions.sh
 
 check-macos: ## Check that everything compiles for Apple silicon
 	tools/cross.sh check-macos
@@ -80,6 +84,9 @@ bench: ## Measure property bags, manifests, the engine and a round trip; BENCH=T
 bench-scale: ## Measure how our cost grows with the work; BEFORE=OLDER_BINARY, ROUNDS=N, PARTS=NAMES
 	$(CARGO) build --locked --release --workspace --bins
 	PULUMI_STRESS_BEFORE="$(BEFORE)" $(CARGO) run --locked --quiet --release --package pulumi-stress-benches --bin scale -- $(or $(ROUNDS),3) $(PARTS)
+
+bench-goroutines: ## Measure reading 10,000 goroutines from a process's memory (needs Go)
+	$(CARGO) run --locked --quiet --release --package pulumi-stress-benches --bin goroutines
 
 bench-peers: tools ## Compare our cost with ghz, bare tonic and the Pulumi CLI; ROUNDS=N, PARTS=NAMES
 	$(CARGO) build --locked --release --workspace --bins
