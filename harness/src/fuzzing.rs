@@ -72,7 +72,7 @@ pub fn log(bytes: &[u8]) {
     large_stack::run(|| {
         if grpc_log::diagnose(&log, Limits::default(), || folder("diagnosed")).is_ok() {
             let options = import::Options { anonymize: bytes.len().is_multiple_of(2), keep_config: false, apply: true };
-            _ = import::import(&log, options, || folder("imported"));
+            _ = import::import(&log, options, || Ok(folder("imported")?.path().to_owned()));
         }
     });
 }

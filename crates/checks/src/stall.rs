@@ -6,7 +6,7 @@ use model::{
     units,
 };
 
-use crate::{halt, stuck};
+use crate::{halt, readings, stuck};
 
 /// As [`stuck::find`], but here the engine is a process too, and may be the one that everybody waits for.
 pub fn find(history: &History, now: Micros) -> Option<Stuck> {
@@ -44,7 +44,7 @@ pub(crate) fn findings(history: &History) -> Vec<Finding> {
 }
 
 pub fn finding(history: &History, stall: &Stall) -> Finding {
-    let Stall { halt: halt @ Halt { stuck, open, .. }, pids, logs_starts, ended } = stall;
+    let Stall { halt: halt @ Halt { stuck, open, .. }, pids, logs_starts, stacks, ended } = stall;
     let mut finding = halt::explain_in(history, halt, halt::Setting::Watch { logs_starts: *logs_starts });
     let is_engine = stuck.process.and_then(|id| history.processes.get(&id)).is_some_and(|it| it.role == Role::Engine);
     let innermost = awaited(open.iter())
@@ -52,6 +52,7 @@ pub fn finding(history: &History, stall: &Stall) -> Finding {
     if let Some(call) = innermost.filter(|_| is_engine && finding.method.is_none()) {
         finding = finding.during(call);
     }
+    finding = readings::add(finding, stacks);
     if !pids.is_empty() {
         finding.add_line(format!("pid: {}", Vec::from_iter(pids.iter().map(i32::to_string)).join(", ")));
     }
@@ -74,7 +75,12 @@ mod tests {
         run.wait_until_stuck(&[]);
         let stuck = find(&run.history, run.history.now).unwrap();
         assert!(is_news(&run.history, &stuck));
-        run.record(EventKind::Cli(CliEvent::Stalled { stuck: stuck.clone(), pids: vec![41, 42], logs_starts }));
+        run.record(EventKind::Cli(CliEvent::Stalled {
+            stuck: stuck.clone(),
+            pids: vec![41, 42],
+            logs_starts,
+            stacks: Vec::new(),
+        }));
         assert!(!is_news(&run.history, &stuck) && is_news(&run.history, &Stuck { kind: Kind::Spin, ..stuck }));
     }
 

@@ -29,7 +29,10 @@ pub struct Args {
 }
 
 pub fn run(Args { file, anonymize, keep_config, apply, out }: Args) -> Result<Status, Error> {
-    let imported = import::import(&file, import::Options { anonymize, keep_config, apply }, || out.folder())?;
+    let mut folder = None;
+    let open = || Ok(folder.insert(out.folder()?).path().to_owned());
+    let imported = import::import(&file, import::Options { anonymize, keep_config, apply }, open)?;
+    folder.iter_mut().try_for_each(|folder| folder.save())?;
     let path = imported.scenario.to_string_lossy();
     let word = shlex::try_quote(&path).unwrap_or_default();
     let notes: String = imported.notes.iter().map(|note| format!("  note: {note}\n")).collect();

@@ -1,5 +1,6 @@
 //! Results and progress, for people and for other tools.
 
+pub mod alert;
 pub mod comparison;
 pub mod html;
 pub mod inspection;

@@ -183,6 +183,11 @@ impl Drop for ResultsFolder {
 }
 
 impl Recording {
+    /// Relative to the results folder.
+    pub fn folder(&self) -> &str {
+        &self.folder
+    }
+
     /// Ends the run, and judges it.
     pub fn end(self) -> RunResult {
         let now = self.recorder.now();

@@ -21,3 +21,4 @@ mod state;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;
+mod watch;

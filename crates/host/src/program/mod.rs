@@ -26,6 +26,7 @@ use model::{
 };
 use recorder::Recorder;
 
+pub use self::probe::InjectedProbes;
 use self::{probe::Probe, project::Project};
 use crate::process::{Launch, Process, Supervisor};
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallStart, Halt, History, Stuck};
+use super::{CallStart, Halt, History, StackReading, Stuck};
 use crate::Micros;
 
 /// The names of the CLI and of the user's program among the processes.
@@ -19,6 +19,8 @@ pub enum CliEvent {
         pids: Vec<i32>,
         /// Whether the log shows calls in flight, as it does since Pulumi 3.207.
         logs_starts: bool,
+        #[serde(default)]
+        stacks: Vec<StackReading>,
     },
     /// The stall has ended.
     Resumed,
@@ -71,6 +73,7 @@ pub struct Stall {
     pub halt: Halt,
     pub pids: Vec<i32>,
     pub logs_starts: bool,
+    pub stacks: Vec<StackReading>,
     pub ended: Option<Micros>,
 }
 
@@ -85,9 +88,15 @@ impl History {
     pub(super) fn add_cli_event(&mut self, at: Micros, event: CliEvent) {
         match event {
             _ if self.judged_until.is_some() => {}
-            CliEvent::Stalled { stuck, pids, logs_starts } => {
+            CliEvent::Stalled { stuck, pids, logs_starts, stacks } => {
                 self.cli.stalls.pop_if(|stall| stall.ended.is_none());
-                self.cli.stalls.push(Stall { halt: Halt::new(self, at, stuck), pids, logs_starts, ended: None });
+                self.cli.stalls.push(Stall {
+                    halt: Halt::new(self, at, stuck),
+                    pids,
+                    logs_starts,
+                    stacks,
+                    ended: None,
+                });
             }
             CliEvent::Resumed => self.cli.stalls.last_mut().into_iter().for_each(|stall| stall.ended = Some(at)),
             CliEvent::CommandFailed { code, signal } => self.cli.failure = Some((code, signal)),

@@ -26,7 +26,7 @@ use model::Error;
 use scenario::{SavedStack, Scenario};
 
 use self::{document::Document, recording::Recording, redact::Redactor, state_file::STATE_FILE, versions::Versions};
-use crate::{sources::grpc_log, store::ResultsFolder};
+use crate::sources::grpc_log;
 
 const SCENARIO_FILE: &str = "scenario.yaml";
 /// The providers' responses, redacted as the scenario is. It lies beside that.
@@ -52,11 +52,11 @@ pub struct Imported {
     pub changes_state: bool,
 }
 
-/// `folder` is opened only once there is something to put in it.
+/// `folder` is asked for only once there is something to put in it.
 pub fn import(
     file: &Path,
     options: Options,
-    folder: impl FnOnce() -> Result<ResultsFolder, Error>,
+    folder: impl FnOnce() -> Result<PathBuf, Error>,
 ) -> Result<Imported, Error> {
     let bad = |problem: &str| Error::BadInput(format!("{} {problem}", file.display()));
     if file.exists() && !file.is_file() {
@@ -86,8 +86,8 @@ pub fn import(
 }
 
 /// `log` is where the recorded responses come from.
-fn write(document: Document, mut folder: ResultsFolder, log: Option<(&Path, Redactor)>) -> Result<Imported, Error> {
-    let [scenario, recorded, state] = [SCENARIO_FILE, RECORDED_FILE, STATE_FILE].map(|name| folder.path().join(name));
+fn write(document: Document, folder: PathBuf, log: Option<(&Path, Redactor)>) -> Result<Imported, Error> {
+    let [scenario, recorded, state] = [SCENARIO_FILE, RECORDED_FILE, STATE_FILE].map(|name| folder.join(name));
     let texts = [Some((&scenario, &document.text)), document.state.as_ref().map(|text| (&state, text))];
     let is_repeated =
         |(path, text): (&PathBuf, &String)| fs::read(path).is_ok_and(|earlier| earlier == text.as_bytes());
@@ -112,7 +112,6 @@ fn write(document: Document, mut folder: ResultsFolder, log: Option<(&Path, Reda
         })?;
         written.and_then(|()| file.flush()).with_context(|| unwritable(&recorded))?;
     }
-    folder.save()?;
 
     let checked = Scenario::load(&scenario).and_then(|scenario| scenario.check(&Default::default()));
     checked.map_err(|error| Error::Inconclusive(format!("the scenario is written, but needs fixing:\n{error}")))?;

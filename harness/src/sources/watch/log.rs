@@ -18,6 +18,8 @@ pub struct RawLog {
     pub reader: BufReader<File>,
     /// None if the log is to be kept.
     folder: Option<TempDir>,
+    /// The command goes on without us.
+    pub is_still_written: bool,
 }
 
 impl RawLog {
@@ -39,12 +41,14 @@ impl RawLog {
             std::io::Result::Ok((std::path::absolute(&path)?, BufReader::new(file)))
         };
         let (path, reader) = open().with_context(|| format!("cannot write the gRPC log {}", path.display()))?;
-        Ok(Self { path, reader, folder })
+        Ok(Self { path, reader, folder, is_still_written: false })
     }
+}
 
-    /// For a CLI that outlives us. It fails every call that it cannot log, so the path must go on working.
-    pub fn discard_from_now_on(self) {
-        if let Some(folder) = self.folder {
+impl Drop for RawLog {
+    /// The CLI fails every call that it cannot log, so for one that outlives us the path must go on working.
+    fn drop(&mut self) {
+        if let Some(folder) = self.folder.take_if(|_| self.is_still_written) {
             let link = folder.keep().join("discard");
             _ = symlink("/dev/null", &link).and_then(|()| fs::rename(link, &self.path));
         }

@@ -1,8 +1,9 @@
 //! Observes a real `pulumi` command, which may be deploying to production.
 //!
 //! The command is an ordinary child: it shares our terminal and process group, has no keeper, and outlives us if we
-//! die. Only [`Watcher::kill`] signals anything.
+//! die. Nothing is signalled unless [`Watch::kill`] or [`Watch::signal_node`] allows it.
 
+mod evidence;
 mod log;
 mod process_set;
 
@@ -16,20 +17,17 @@ use std::{
 
 use anyhow::Context;
 use checks::stall;
-use host::process;
+use host::{process, program::InjectedProbes, stack_source::Effect};
 use model::{
-    Error, Finding, Kind, Limits, Role,
+    Error, Finding, Job, Kind, Limits, Role,
     result::RunResult,
-    timeline::{CliEvent, ENGINE, EventKind, RunInfo},
+    timeline::{CliEvent, ENGINE, EventKind, ProgramEvent, RunInfo, Stuck},
 };
 use nix::sys::signal::Signal;
 use recorder::Recorder;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::{
-    log::RawLog,
-    process_set::{Identity, ProcessSet},
-};
+use self::{evidence::StallEvidence, log::RawLog, process_set::ProcessSet};
 use crate::{
     rpc,
     sources::{
@@ -52,6 +50,10 @@ pub struct Watch {
     /// Those on the whole run and on a start do not apply.
     pub limits: Limits,
     pub kill: bool,
+    /// Put the probes into Python and Node programs.
+    pub probe: bool,
+    /// A busy Node process may get SIGUSR1, for its stack.
+    pub signal_node: bool,
     /// Where the raw log is to stay.
     pub keep_log: Option<PathBuf>,
 }
@@ -59,25 +61,43 @@ pub struct Watch {
 pub struct Watched {
     pub result: RunResult,
     pub interrupted: bool,
+    /// There is a file at its path for as long as this lives.
+    log: RawLog,
+    pub has_stalled: bool,
+}
+
+impl Watched {
+    /// It holds secrets in clear.
+    pub fn log(&self) -> &Path {
+        &self.log.path
+    }
+}
+
+/// A stall that has just begun.
+pub struct Alert<'a> {
+    pub finding: Finding,
+    pub pid: Option<i32>,
+    /// The finding's evidence is below this.
+    pub folder: &'a Path,
 }
 
 impl Watch {
     /// `alert` hears of each stall when it begins.
-    pub fn run(&self, folder: &mut ResultsFolder, alert: &(dyn Fn(&Finding) + Sync)) -> Result<Watched, Error> {
+    pub fn run(&self, folder: &mut ResultsFolder, alert: &(dyn Fn(Alert) + Sync)) -> Result<Watched, Error> {
         let (cpu_before, _) = process::own_usage();
-        let log = RawLog::open(self.keep_log.as_deref())?;
+        let mut log = RawLog::open(self.keep_log.as_deref())?;
+        let probes = self.probe.then(InjectedProbes::install).transpose()?;
         let limits = Limits { deadline: NEVER, start: NEVER, ..self.limits.clone() };
         let recording = folder.begin(RunInfo { limits, ..run::run_info(&self.name()) })?;
-        let recorder = recording.recorder.clone();
-        let interrupted = match host::open_files::restore_for(&mut Command::new(&self.command[0]))
-            .args(&self.command[1..])
-            .env(rpc::log::VARIABLE, &log.path)
-            .spawn()
-        {
+        let (recorder, path) = (recording.recorder.clone(), folder.path().join(recording.folder()));
+
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).env(rpc::log::VARIABLE, &log.path);
+        let interrupted = match command.envs(probes.iter().flat_map(InjectedProbes::environment)).spawn() {
             Ok(child) => {
-                let mut watcher = Watcher::new(child, log, &recorder);
-                let followed = run::block_on(|| watcher.follow(self.kill, alert)).flatten();
-                if let Err(error) = followed {
+                let mut watcher = Watcher::new(self, child, &mut log, probes, &recorder);
+                let alert = |finding, pid| alert(Alert { finding, pid, folder: &path });
+                if let Err(error) = run::block_on(|| watcher.follow(&alert)).flatten() {
                     recorder.record(EventKind::Inconclusive { reason: format!("{error:#}") });
                 }
                 watcher.finish()
@@ -89,11 +109,12 @@ impl Watch {
             }
         };
         run::record_own_usage(&recorder, cpu_before);
-        Ok(Watched { result: recording.end(), interrupted })
+        let has_stalled = recorder.with_history(|history| !history.cli.stalls.is_empty());
+        Ok(Watched { result: recording.end(), interrupted, log, has_stalled })
     }
 
     /// Such as "pulumi up". Further arguments may hold secrets.
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         let program = Path::new(&self.command[0]).file_name().unwrap_or_default().to_string_lossy();
         let verb = self.command.get(1).and_then(|word| word.to_str());
         match verb.filter(|verb| program == ENGINE && verb.chars().all(|c| c.is_ascii_lowercase())) {
@@ -103,11 +124,13 @@ impl Watch {
     }
 }
 
-struct Watcher {
+struct Watcher<'a> {
+    watch: &'a Watch,
     child: Child,
     status: Option<ExitStatus>,
-    log: RawLog,
+    log: &'a mut RawLog,
     lines: Lines,
+    probes: Option<InjectedProbes>,
     recorder: Recorder,
     transcriber: Transcriber,
     processes: ProcessSet,
@@ -115,17 +138,24 @@ struct Watcher {
     interrupted: bool,
 }
 
-impl Watcher {
-    fn new(child: Child, log: RawLog, recorder: &Recorder) -> Self {
+impl<'a> Watcher<'a> {
+    fn new(
+        watch: &'a Watch,
+        child: Child,
+        log: &'a mut RawLog,
+        probes: Option<InjectedProbes>,
+        recorder: &Recorder,
+    ) -> Self {
         let (processes, mut transcriber) = (ProcessSet::of(child.id() as i32), Transcriber::new(recorder));
         transcriber.process(ENGINE, Role::Engine);
-        let (lines, recorder) = (Lines::default(), recorder.clone());
         Self {
+            watch,
             child,
             status: None,
             log,
-            lines,
-            recorder,
+            lines: Lines::default(),
+            probes,
+            recorder: recorder.clone(),
             transcriber,
             processes,
             suspicion: Suspicion::default(),
@@ -134,7 +164,7 @@ impl Watcher {
     }
 
     /// Until the command ends, or we are told to leave it.
-    async fn follow(&mut self, kill: bool, alert: &(dyn Fn(&Finding) + Sync)) -> anyhow::Result<()> {
+    async fn follow(&mut self, alert: &(dyn Fn(Finding, Option<i32>) + Sync)) -> anyhow::Result<()> {
         let listen = |kind| signal(kind).context("cannot listen for signals");
         let (mut interrupt, mut child) = (listen(SignalKind::interrupt())?, listen(SignalKind::child())?);
         let (mut terminate, mut hangup, mut quit) =
@@ -161,9 +191,10 @@ impl Watcher {
             }
             // One more turn follows the end, for the signal that may have caused it.
             has_ended = self.look();
-            if !has_ended && let Some(finding) = self.record_stall() {
-                alert(&finding);
-                if kill {
+            if !has_ended && let Some(stuck) = self.new_stall() {
+                let (finding, pid) = self.record_stall(stuck).await;
+                finding.into_iter().for_each(|finding| alert(finding, pid));
+                if self.watch.kill {
                     self.kill();
                     return Ok(());
                 }
@@ -181,12 +212,12 @@ impl Watcher {
         if has_moved {
             // Every call passes through these, and so is their progress.
             let engine = self.transcriber.process(ENGINE, Role::Engine);
-            let hosts = self
-                .processes
-                .identities()
-                .filter(|(identity, _)| Identity::is_language_host(identity))
-                .map(|(_, process)| process);
+            let hosts = self.processes.doing(&[Job::LanguageHost]).map(|(_, process)| process);
             hosts.chain([engine]).for_each(|process| self.recorder.record(EventKind::ProcessReady { process }));
+        }
+        if let Some(probes) = &self.probes {
+            let probed = self.processes.doing(&[Job::Program, Job::Provider]);
+            probes.record_progress(&self.recorder, &probed.map(|(member, process)| (member.pid, process)).collect());
         }
         // Our own trouble is no reason to abandon a deployment.
         if let Err(error) = read.context("cannot read the gRPC log").and_then(|()| self.recorder.flush()) {
@@ -199,8 +230,8 @@ impl Watcher {
         self.recorder.with_history(|history| history.cli.current_stall().is_some())
     }
 
-    /// Records the start or the end of a stall. Gives the finding of one that has just begun.
-    fn record_stall(&mut self) -> Option<Finding> {
+    /// Records the end of a stall, and gives one that has just begun.
+    fn new_stall(&mut self) -> Option<Stuck> {
         let (recorder, log, now) = (&self.recorder, &self.transcriber, self.recorder.now());
         if self.interrupted || log.is_cancelling() && self.is_stalled() {
             return None;
@@ -208,16 +239,32 @@ impl Watcher {
         if recorder.with_history(|history| history.cli.current_stall().is_some_and(|it| stall::is_over(history, it))) {
             recorder.record(EventKind::Cli(CliEvent::Resumed));
         }
-        // Outside an operation the CLI may wait for its user, and a script around it may do anything.
-        let is_at_work = log.is_at_work() || !log.has_starts() && self.processes.has_plugins();
+        // Outside an operation the CLI may wait for its user, and an inline program's host may do anything.
+        let has = |jobs| self.processes.doing(jobs).next().is_some();
+        let is_at_work =
+            log.is_at_work() || !log.has_starts() && has(&[Job::Cli]) && has(&[Job::Provider, Job::Program]);
+        let may_be_busy = !log.is_empty() && has(&[Job::Cli]);
         let found = recorder.with_history(|history| stall::find(history, now));
-        let found = found.filter(|stuck| is_at_work || stuck.kind != Kind::Blocked && !log.is_empty());
-        let stuck = self.suspicion.confirm(found, now)?;
-        recorder.with_history(|history| stall::is_news(history, &stuck)).then_some(())?;
-        let pids = recorder.with_history(|history| Some(self.processes.pids(history.name_of(stuck.process?))))?;
-        recorder.record(EventKind::Cli(CliEvent::Stalled { stuck, pids, logs_starts: log.has_starts() }));
-        let finding = recorder.with_history(|history| Some(stall::finding(history, history.cli.current_stall()?)))?;
-        Some(recorder.secrets().masker().mask_fields(&finding).unwrap_or(finding))
+        let found = found.filter(|stuck| is_at_work || stuck.kind != Kind::Blocked && may_be_busy);
+        self.suspicion
+            .confirm(found, now)
+            .filter(|stuck| recorder.with_history(|history| stall::is_news(history, stuck)))
+    }
+
+    /// Takes a stall's evidence. Gives its finding, and the pid that matters.
+    async fn record_stall(&mut self, stuck: Stuck) -> (Option<Finding>, Option<i32>) {
+        let (recorder, Some(process)) = (&self.recorder, stuck.process) else { return (None, None) };
+        let allowed = if self.watch.kill || self.watch.signal_node { Effect::Signal } else { Effect::None };
+        let members = self.processes.named(process);
+        let StallEvidence { pid, stacks, report } =
+            evidence::collect(recorder, (process, stuck.kind), &members, self.probes.as_ref(), allowed).await;
+        let logs_starts = self.transcriber.has_starts();
+        recorder.record(EventKind::Cli(CliEvent::Stalled { stuck, pids: Vec::from_iter(pid), logs_starts, stacks }));
+        if let Some(report) = report {
+            recorder.record(EventKind::Program(ProgramEvent::Snapshot { process, report: Box::new(report) }));
+        }
+        let finding = recorder.with_history(|history| Some(stall::finding(history, history.cli.current_stall()?)));
+        (finding.map(|finding| recorder.secrets().masker().mask_fields(&finding).unwrap_or(finding)), pid)
     }
 
     /// If the command did not get past its stall, the calls that it leaves unfinished are no other finding.
@@ -227,15 +274,17 @@ impl Watcher {
 
     /// Ends the command in the order that gives the CLI the best chance to leave its stack in good order.
     fn kill(&mut self) {
-        let culprit = self
-            .recorder
-            .with_history(|history| Some(history.name_of(history.cli.current_stall()?.halt.stuck.process?).to_owned()));
+        let culprit = self.recorder.with_history(|history| history.cli.current_stall()?.halt.stuck.process);
         self.blame_stall();
         self.recorder.record(EventKind::CleanupStarted);
-        self.processes.signal(ENGINE, Signal::SIGINT);
+        self.processes.clis_and_scripts().iter().for_each(|member| member.signal(Signal::SIGINT));
         self.wait(GRACE);
-        culprit.inspect(|name| self.processes.signal(name, Signal::SIGKILL));
-        self.wait(WINDING_DOWN);
+        culprit.into_iter().flat_map(|it| self.processes.named(it)).for_each(|member| member.signal(Signal::SIGKILL));
+        // An inline program's host is the CLI's parent, so the command may end while the CLI still saves its state.
+        let began = Instant::now();
+        while !(self.look() && self.processes.doing(&[Job::Cli]).next().is_none()) && began.elapsed() < WINDING_DOWN {
+            std::thread::sleep(TICK / 2);
+        }
         let began = Instant::now();
         while let (members @ [_, ..], true) = (&self.processes.members()[..], began.elapsed() < WINDING_DOWN) {
             members.iter().for_each(|member| member.signal(Signal::SIGKILL));
@@ -275,9 +324,7 @@ impl Watcher {
                 recorder.record(EventKind::Note { text: format!("the command still runs, as pid {}", self.child.id()) })
             }
         }
-        if !self.processes.members().is_empty() {
-            self.log.discard_from_now_on();
-        }
+        self.log.is_still_written = !self.processes.members().is_empty();
         self.interrupted
     }
 }

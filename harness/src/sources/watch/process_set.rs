@@ -1,99 +1,79 @@
-//! Which of the watched command's processes is the CLI, a provider or the program, and what each uses.
+//! The watched command's processes under the names that its log uses, and what each name's processes use.
 
 use std::collections::{BTreeMap, HashMap};
 
-use host::process::{Member, Tree};
-use model::{
-    Micros, Role,
-    timeline::{ENGINE, EventKind, PROGRAM, ProcessId, Sample},
+use host::{
+    identify::{Component, Identified, Identifier},
+    process::{Member, Tree},
 };
-use nix::sys::signal::Signal;
+use model::{
+    Job, Micros,
+    timeline::{Direction, ENGINE, EventKind, ProcessId, Sample},
+};
 use recorder::Recorder;
 
 use crate::sources::grpc_log::Transcriber;
 
-const HOST_PREFIX: &str = "pulumi-language-";
-
-/// A name and role on the timeline. Several processes may share it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Identity {
-    pub name: String,
-    pub role: Role,
-}
-
-impl Identity {
-    pub fn engine() -> Self {
-        Self { name: ENGINE.into(), role: Role::Engine }
-    }
-
-    pub fn is_language_host(&self) -> bool {
-        self.name.starts_with(HOST_PREFIX)
-    }
-
-    /// A plugin is known by its file or folder, also behind an interpreter. Anything else works for its parent.
-    fn of(arguments: &[String], parent: Option<&Identity>) -> Self {
-        let named = arguments.iter().filter(|word| !word.starts_with('-')).take(2).find_map(|word| {
-            let file = word.rsplit('/').next().unwrap_or_default();
-            let in_folder =
-                || word.split('/').find_map(|folder| Some(folder.strip_prefix("resource-")?.rsplit_once("-v")?.0));
-            match file.strip_prefix("pulumi-resource-").or_else(in_folder) {
-                _ if word.contains(char::is_whitespace) && !word.starts_with('/') => None,
-                Some(package) => Some((package.split('.').next().unwrap_or(package), Role::Provider)),
-                None if file.starts_with(HOST_PREFIX) && !file.ends_with("-exec") => Some((file, Role::Program)),
-                None => (file == ENGINE).then_some((ENGINE, Role::Engine)),
-            }
-        });
-        match (named, parent) {
-            (Some((name, role)), _) => Self { name: name.into(), role },
-            (None, Some(parent)) if parent.is_language_host() => Self { name: PROGRAM.into(), role: Role::Program },
-            (None, parent) => parent.cloned().unwrap_or_else(Self::engine),
-        }
-    }
-}
-
 struct Tracked {
-    member: Member,
-    identity: Identity,
-    /// It alone: a child may have another identity.
+    identified: Identified,
+    process: ProcessId,
+    /// It alone: a child may have another name.
     meter: Option<Tree>,
     queued_us: Micros,
 }
 
 pub struct ProcessSet {
     tree: Option<Tree>,
-    tracked: HashMap<i32, Tracked>,
-    /// The latest sample of each identity.
-    identities: BTreeMap<Identity, Sample>,
+    identifier: Identifier,
+    /// The oldest first.
+    tracked: Vec<Tracked>,
+    /// The latest sample of each name. The log tells no launch of a provider from another.
+    totals: BTreeMap<ProcessId, Sample>,
+    /// By their outermost pid, the providers whose name only the log has told.
+    named_by_log: HashMap<i32, String>,
+    has_seen_cli: bool,
 }
 
 impl ProcessSet {
     pub fn of(pid: i32) -> Self {
-        Self { tree: Tree::of(pid), tracked: HashMap::new(), identities: BTreeMap::new() }
+        Self {
+            tree: Tree::of(pid),
+            identifier: Identifier::default(),
+            tracked: Vec::new(),
+            totals: BTreeMap::new(),
+            named_by_log: HashMap::new(),
+            has_seen_cli: false,
+        }
     }
 
-    /// Records a sample for each identity.
+    /// Records a sample for each name.
     pub fn sample(&mut self, transcriber: &mut Transcriber, recorder: &Recorder) {
-        for sample in self.identities.values_mut() {
+        for sample in self.totals.values_mut() {
             *sample = Sample { cpu_us: sample.cpu_us, queued_us: sample.queued_us, ..idle(sample.process) };
         }
-        let mut earlier = std::mem::take(&mut self.tracked);
-        for member in self.members() {
-            let (before, arguments) = (earlier.remove(&member.pid), member.arguments());
-            // The command line is read anew each time, since a process may exec. An orphan keeps its identity.
-            let identity = match (self.tracked.get(&member.parent), &before) {
-                (None, Some(before)) if before.identity.role != Role::Engine => before.identity.clone(),
-                (_, Some(before)) if arguments.is_empty() => before.identity.clone(),
-                (parent, _) => Identity::of(&arguments, parent.map(|parent| &parent.identity)),
-            };
-            let process = transcriber.process(&identity.name, identity.role);
-            let total = self.identities.entry(identity.clone()).or_insert_with(|| idle(process));
-            let (cpu_before, mut queued_us, mut meter) = match before {
-                Some(before) => (before.member.cpu_us, before.queued_us, before.meter),
+        let members = self.members();
+        let all = self.identifier.identify(&members);
+        self.has_seen_cli |= all.iter().any(|one| one.component.job == Job::Cli);
+        self.name_by_log(&all, recorder);
+        let mut earlier: HashMap<_, _> = self.tracked.drain(..).map(|one| (one.identified.member.pid, one)).collect();
+        for mut identified in all {
+            let Identified { member, component, .. } = &mut identified;
+            match component.job {
+                // Whatever writes the log is the CLI, even if nothing else says so.
+                Job::Other if !self.has_seen_cli && !transcriber.is_empty() => {
+                    (component.job, component.name) = (Job::Cli, ENGINE.into());
+                }
+                // A script around the CLI may do anything.
+                Job::Other => continue,
+                _ => {}
+            }
+            let name = self.named_by_log.get(&component.root).unwrap_or(&component.name);
+            let process = transcriber.process(name, component.job.role());
+            let total = self.totals.entry(process).or_insert_with(|| idle(process));
+            let (cpu_before, mut queued_us, mut meter) = match earlier.remove(&member.pid) {
+                Some(before) => (before.identified.member.cpu_us, before.queued_us, before.meter),
                 None => (0, 0, Tree::single(member.pid)),
             };
-            if total.process != process {
-                *total = idle(process);
-            }
             total.cpu_us += member.cpu_us.saturating_sub(cpu_before);
             if let Some(own) = meter.as_mut().and_then(|meter| meter.sample(process)) {
                 if let Some(queued) = own.queued_us {
@@ -102,9 +82,27 @@ impl ProcessSet {
                 }
                 add_gauges(total, &own);
             }
-            self.tracked.insert(member.pid, Tracked { member, identity, meter, queued_us });
+            self.tracked.push(Tracked { identified, process, meter, queued_us });
         }
-        self.identities.values().for_each(|sample| recorder.record(EventKind::Sample(*sample)));
+        self.totals.values().for_each(|sample| recorder.record(EventKind::Sample(*sample)));
+    }
+
+    /// If one provider has no name, and one name in the calls in flight has no process, they belong together.
+    fn name_by_log(&mut self, all: &[Identified], recorder: &Recorder) {
+        let providers = all.iter().filter(|one| one.is_principal && one.component.job == Job::Provider);
+        let is_nameless = |one: &&Component| one.is_name_a_guess && !self.named_by_log.contains_key(&one.root);
+        let (nameless, named): (Vec<_>, Vec<_>) = providers.map(|one| &one.component).partition(is_nameless);
+        let [nameless] = nameless[..] else { return };
+        let is_taken =
+            |name: &str| named.iter().any(|one| self.named_by_log.get(&one.root).unwrap_or(&one.name) == name);
+        let unclaimed = recorder.with_history(|history| {
+            let calls = history.open.values().map(|(_, call)| call).filter(|call| call.direction == Direction::To);
+            let providers = calls.filter_map(|call| history.processes.get(&call.process));
+            let providers = providers.filter(|it| it.role == Job::Provider.role() && !is_taken(&it.name));
+            let mut names = providers.map(|provider| &provider.name);
+            names.next().filter(|first| names.all(|name| name == *first)).cloned()
+        });
+        self.named_by_log.extend(unclaimed.map(|name| (nameless.root, name)));
     }
 
     /// Those alive now, the oldest first.
@@ -112,29 +110,27 @@ impl ProcessSet {
         self.tree.as_mut().map(Tree::members).unwrap_or_default()
     }
 
-    pub fn identities(&self) -> impl Iterator<Item = (&Identity, ProcessId)> {
-        self.identities.iter().map(|(identity, sample)| (identity, sample.process))
+    /// Those of the last sample that do one of these jobs, each with its name on the timeline.
+    pub fn doing(&self, jobs: &[Job]) -> impl Iterator<Item = (&Member, ProcessId)> {
+        let doing = self.tracked.iter().filter(|one| jobs.contains(&one.identified.component.job));
+        doing.map(|one| (&one.identified.member, one.process))
     }
 
-    /// Whether a provider or a program was alive at the last sample.
-    pub fn has_plugins(&self) -> bool {
-        self.tracked
-            .values()
-            .any(|tracked| tracked.identity.role != Role::Engine && !tracked.identity.is_language_host())
+    /// The CLI, and whatever is around it and might start it again.
+    pub fn clis_and_scripts(&mut self) -> Vec<Member> {
+        let mut members = self.members();
+        let others = self.tracked.iter().map(|one| &one.identified).filter(|one| one.component.job != Job::Cli);
+        let others: Vec<_> = others.map(|one| one.member.pid).collect();
+        members.retain(|member| !others.contains(&member.pid));
+        members
     }
 
-    pub fn pids(&self, name: &str) -> Vec<i32> {
-        let mut pids: Vec<_> = self.named(name).map(|member| member.pid).collect();
-        pids.sort_unstable();
-        pids
-    }
-
-    pub fn signal(&self, name: &str, signal: Signal) {
-        self.named(name).for_each(|member| member.signal(signal));
-    }
-
-    fn named(&self, name: &str) -> impl Iterator<Item = &Member> {
-        self.tracked.values().filter(move |tracked| tracked.identity.name == name).map(|tracked| &tracked.member)
+    /// Those of the last sample that have one name. Wrappers and children come after the processes that do the work.
+    pub fn named(&self, process: ProcessId) -> Vec<Member> {
+        let mut named: Vec<_> =
+            self.tracked.iter().filter(|one| one.process == process).map(|one| &one.identified).collect();
+        named.sort_by_key(|one| !one.is_principal);
+        named.into_iter().map(|one| one.member.clone()).collect()
     }
 }
 
@@ -160,23 +156,4 @@ fn add_gauges(total: &mut Sample, own: &Sample) {
     total.rss_bytes += own.rss_bytes;
     total.threads += own.threads;
     (total.descriptors, total.sockets) = (sum(total.descriptors, own.descriptors), sum(total.sockets, own.sockets));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_process_is_known_by_its_command_line_or_else_its_parent() {
-        let identity = |line: &str, parent: Option<&Identity>| Identity::of(&shlex::split(line).unwrap(), parent);
-        let (cli, host) = (Identity::engine(), identity("/bin/pulumi-language-python 127.0.0.1:1", None));
-        let names = [
-            identity("/p/resource-aws-v6.0.0/pulumi-resource-aws 127.0.0.1:1", Some(&cli)),
-            identity("node --inspect /p/resource-azure-native-v2.1.0/index.js", Some(&host)),
-            identity("python -u /bin/pulumi-language-python-exec --monitor x", Some(&host)),
-            identity("git status", Some(&cli)),
-            identity("sh -c 'ls bin/pulumi-resource-aws'", None),
-        ];
-        assert_eq!(names.map(|identity| identity.name), ["aws", "azure-native", "program", "pulumi", "pulumi"]);
-    }
 }

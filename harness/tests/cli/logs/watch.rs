@@ -79,6 +79,8 @@ fn reports_a_wait_at_once_sends_no_signal_and_only_warns_if_it_ends() {
     let ran = finish(&bench, &mut child).exits(0);
     let found = ran.only("blocked");
     assert_eq!((&found["severity"], &found["urn"], &*ran.stdout), (&json!("warning"), &json!(urn("stuck")), ""));
+    assert_has(&fs::read_to_string(ran.folder().join("scenario.yaml")).unwrap(), "stuck");
+    assert_has(&ran.stderr, "pulumi-stress run out/runs/");
     assert_eq!(read(&bench, "out/grpc.log"), read(&bench, "first") + &read(&bench, "rest"));
 }
 
@@ -131,4 +133,20 @@ fn a_command_that_fails_is_an_error_and_one_that_is_missing_inconclusive() {
     if !EMULATED {
         assert_has(&bench.cli(&["watch", "--out", "out", "--", "./absent"]).exits(3).stderr, "cannot start ./absent");
     }
+}
+
+#[test]
+fn the_probes_come_before_the_users_own_settings_and_their_files_outlast_the_command() {
+    let bench = Bench::new();
+    let script = "echo \"$NODE_OPTIONS\"; echo \"$PYTHONPATH\"; echo \"$PULUMI_STRESS_PROBE\"";
+    let mut command = bench.command(&["watch", "--probe", "--out", "out", "--", "sh", "-c", script]);
+    command
+        .env("PULUMI_STRESS_CACHE", bench.path("cache"))
+        .env("NODE_OPTIONS", "--no-warnings")
+        .env("PYTHONPATH", "lib");
+    let ran = bench.finish(command.output().unwrap()).exits(0);
+    let [node, python, reports] = ran.stdout.lines().collect::<Vec<_>>()[..] else { panic!("{}", ran.stdout) };
+    let files = python.strip_suffix(":lib").unwrap();
+    assert_eq!(node, format!("--require \"{files}/preload.cjs\" --no-warnings"));
+    assert!(fs::exists(format!("{files}/preload.cjs")).unwrap() && !fs::exists(reports).unwrap());
 }

@@ -108,7 +108,7 @@ fn listing(bench: &Bench, folder: &str) -> Vec<String> {
 }
 
 /// The cached environment that holds `file`, after a run on `sdk` has made sure that there is one.
-fn installed(sdk: &Sdk, kind: &str, file: &str) -> std::path::PathBuf {
+pub fn installed(sdk: &Sdk, kind: &str, file: &str) -> std::path::PathBuf {
     sdk.run_in(&Bench::new(), "", "").quiet();
     let mut folders =
         std::fs::read_dir(crate::tools::folder().with_file_name(kind)).unwrap().map(|entry| entry.unwrap().path());

@@ -15,8 +15,6 @@ use crate::process::Member;
 /// Long enough for a hundred samples on a busy machine.
 const SAMPLING: Duration = Duration::from_millis(1200);
 const SAMPLE_GAP: Duration = Duration::from_millis(7);
-/// Within the 3 s that an inspector has.
-const TIMEOUT: Duration = Duration::from_millis(2300);
 
 pub struct Folder {
     pub pid: i32,
@@ -49,7 +47,7 @@ impl Folder {
     }
 
     /// Asks for a snapshot, and gives the probe time to take samples. `python` takes one for each signal.
-    pub async fn ask(&self, kind: Kind, python: Option<&Member>, takes_samples: bool) {
+    pub async fn ask(&self, kind: Kind, python: Option<&Member>, takes_samples: bool, timeout: Duration) {
         _ = fs::write(self.path.join("question"), "");
         let began = Instant::now();
         let wait_until = async |limit| {
@@ -65,7 +63,7 @@ impl Folder {
         if kind != Kind::Spin && !self.has("snapshot.json") {
             python.inspect(|python| python.signal(Signal::SIGURG));
         }
-        wait_until(TIMEOUT).await;
+        wait_until(timeout).await;
         self.take("question");
     }
 }

@@ -17,6 +17,7 @@
 //! | `exit.json` | A report of the exception, or of what is unsettled, as the program ends |
 
 mod folder;
+mod injected;
 mod logged;
 mod report;
 
@@ -34,12 +35,15 @@ use recorder::Recorder;
 use stacks::Sources;
 use tokio::time::timeout;
 
+pub use self::injected::InjectedProbes;
 use self::{folder::Folder, logged::Printed, report::Reader};
 use super::Hosting;
 use crate::process::{Inspector, LineListener, Process, Stream};
 
 const VARIABLE: &str = "PULUMI_STRESS_PROBE";
 const POLL: Duration = Duration::from_millis(100);
+/// Within the 3 s that an inspector has.
+const TIMEOUT: Duration = Duration::from_millis(2300);
 /// By now, a `finished` from before the program's last call has been taken back.
 const QUIET_BEFORE_FINISHED: Micros = 500_000;
 
@@ -106,7 +110,7 @@ impl Probe {
         let is_quick_enough = kind != Kind::Memory || self.runtime == Runtime::Nodejs;
         let Some(folder) = self.folder().filter(|_| is_quick_enough) else { return false };
         let python = process.members().into_iter().find(|one| one.pid == folder.pid && self.runtime == Runtime::Python);
-        folder.ask(kind, python.as_ref(), self.runtime != Runtime::Go).await;
+        folder.ask(kind, python.as_ref(), self.runtime != Runtime::Go, TIMEOUT).await;
         let Some(report) = self.reader.snapshot(&folder, kind, python.is_some()) else { return false };
         // If a spin gave no samples, something else in the program's tree is spinning.
         let has_stacks = self.runtime != Runtime::Go && (kind != Kind::Spin || !report.samples.is_empty());
