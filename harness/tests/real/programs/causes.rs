@@ -47,6 +47,22 @@ name.set_result({}['name'])
 }
 
 #[test]
+fn a_bare_exit_code_of_python_leads_with_the_exception_that_came_first() {
+    let source = "
+import asyncio, pulumi, sys
+async def look_up():
+    return {}['zone']
+async def give_up():
+    await asyncio.sleep(0.1)
+    sys.exit(3)
+lookup = asyncio.ensure_future(look_up())
+pulumi.export('zone', give_up())
+";
+    let finding = PYTHON.finds(source, "", "error", &["nothing has awaited", "exited with code 3"]);
+    assert_eq!(first_line(&finding), "the program already raised KeyError: 'zone' at __main__.py:3");
+}
+
+#[test]
 fn an_exception_that_a_python_program_dealt_with_is_no_cause() {
     let source = "
 import asyncio, pulumi

@@ -16,7 +16,11 @@ function note(thrown, holder, promise) {
     if (!raised.has(thrown) && raised.size < MOST_KEPT) {
         raised.set(thrown, { holder, promises: new Set() });
     }
-    raised.get(thrown)?.promises.add(promise);
+    const known = raised.get(thrown);
+    known?.promises.add(promise);
+    if (known && holder === "nobody") {
+        known.holder = holder;
+    }
 }
 
 function noteHandled(promise) {

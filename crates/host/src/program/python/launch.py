@@ -50,6 +50,10 @@ def main() -> int:
 
     try:
         loop.run_until_complete(pulumi.runtime.run_in_stack(run))
+    except SystemExit:
+        if probe:
+            probe.report_held()
+        raise
     except Exception as error:
         if probe:
             probe.report_failure(error)

@@ -94,6 +94,10 @@ class Probe:
         self.failures = [{**self.exceptions.get(error).describe(), "holder": None}]
         self.write("exit.json", {"failure": self.failures[0]})
 
+    def report_held(self) -> None:
+        held = self.exceptions.held(task for task, _ in self.origins.pending())
+        self.write("exit.json", {"raised": [raised.describe() for raised in held]})
+
     def report_finished(self) -> None:
         self.is_finished = True
         self.write("finished", True)
