@@ -2,6 +2,7 @@
 
 use std::{io::BufRead, mem};
 
+use memchr::memmem::find;
 use stacks::parse::go::DEATHS as GO_DEATHS;
 
 use super::Stream;
@@ -119,11 +120,4 @@ impl Lines {
 
 fn extend_up_to(kept: &mut Vec<u8>, bytes: &[u8], most: usize) {
     kept.extend_from_slice(&bytes[..bytes.len().min(most.saturating_sub(kept.len()))]);
-}
-
-/// Where `needle` first is in `bytes`.
-pub fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
-    // SAFETY: both slices have the lengths given.
-    let found = unsafe { libc::memmem(bytes.as_ptr().cast(), bytes.len(), needle.as_ptr().cast(), needle.len()) };
-    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
 }
