@@ -16,6 +16,9 @@ inputs:
   baseline:
     description: A results folder to judge against, in place of the last pass
     default: ""
+  profile:
+    description: Whether to take CPU profiles, by which a regression names its functions
+    default: "true"
   shard:
     description: I/N, to run one of N parts. The reports are then left to a job that has all the parts
     default: ""
@@ -47,6 +50,7 @@ runs:
       env:
         SCENARIOS: ${{ inputs.scenarios }}
         REPEAT: ${{ inputs.repeat }}
+        PROFILE: ${{ inputs.profile }}
         SET: ${{ inputs.set }}
         AGAINST: ${{ inputs.against }}
         BASELINE: ${{ inputs.baseline }}

@@ -56,5 +56,8 @@ fn write_carrier(code: &mut String, message: &DescriptorProto) -> std::fmt::Resu
         }
         writeln!(code, "}}")?;
     }
+    if message.field.iter().any(|field| field.name() == "source_position") {
+        writeln!(code, "fn declaration(&self) -> Option<crate::Declaration<'_>> {{ Some(self.into()) }}")?;
+    }
     writeln!(code, "}}")
 }

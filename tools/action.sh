@@ -8,7 +8,7 @@ binary=$home/bin/pulumi-stress results=$home/results
 # A branch may move, so the built binary is cached by what it was built from.
 identify() {
   cd "$source"
-  echo "digest=$(find Cargo.* harness proto -type f -exec cksum {} + | sort | cksum | tr ' ' -)" >> "$GITHUB_OUTPUT"
+  echo "digest=$(find Cargo.* crates harness proto -type f -exec cksum {} + | sort | cksum | tr ' ' -)" >> "$GITHUB_OUTPUT"
 }
 
 # add PREFIX TEXT adds an argument for each line that is not empty.
@@ -26,6 +26,7 @@ run() {
   if [[ -z $AGAINST$BASELINE && -f $home/last-pass/result.json ]]; then
     BASELINE=$home/last-pass
   fi
+  [[ ${PROFILE:-true} != true ]] || arguments+=(--profile)
   add --repeat= "$REPEAT"
   add --set= "$SET"
   add --against= "$AGAINST"
@@ -41,8 +42,9 @@ run() {
   fi
   # An empty shard has nothing to keep.
   if [[ $status == 0 && -d $results/runs ]]; then
+    rm -rf "$home/last-pass"
     mkdir -p "$home/last-pass"
-    cp "$results/result.json" "$home/last-pass/"
+    (cd "$results" && find . -path ./result.json -o -path './runs/*.pb.gz' | tar -cf - -T -) | tar -xf - -C "$home/last-pass"
   fi
   return "$status"
 }

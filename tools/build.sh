@@ -28,7 +28,7 @@ describe() {
       sources=("${cli[@]}")
       ;;
     pulumi-descriptors) recipe=(from_go pulumi-cli ./descriptors) sources=("${cli[@]}" pulumi-cli/descriptors/main.go) ;;
-    pulumi-resource-gomemory) recipe=(from_go pulumi-cli ./sdk-provider) sources=("${cli[@]}" pulumi-cli/sdk-provider/main.go) ;;
+    pulumi-resource-gomemory) recipe=(from_go pulumi-cli ./sdk-provider) sources=("${cli[@]}" pulumi-cli/sdk-provider/{main,work}.go) ;;
     pulumi-language-yaml) recipe=(from_go yaml-host "github.com/pulumi/pulumi-yaml/cmd/$1") sources=(yaml-host/go.{mod,sum}) ;;
     pulumi-resource-terraform-provider)
       recipe=(from_go terraform-bridge github.com/pulumi/pulumi-terraform-bridge/v3/dynamic)

@@ -80,6 +80,7 @@ impl Run {
                 observer: Box::new(()),
                 executable: self.executable,
                 allows_changes: self.allows_changes,
+                profile: false,
             };
             for (variables, _) in cells {
                 let run = runner.run(&scenario, &variables, self.seed)?;

@@ -6,10 +6,12 @@
 //! This crate serves `pulumi-stress`, and changes with it.
 
 mod bag;
+mod declaration;
 pub mod special;
 mod status;
 
 pub use bag::{Bag, MAX_TREE_DEPTH, Malformed, Marks, Node, Scan, extend_path};
+pub use declaration::Declaration;
 pub use status::{detail, with_detail};
 
 /// The services and messages of package `pulumirpc`.
@@ -35,6 +37,11 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 pub trait Carrier: prost::Message {
     /// Visits each bag that is present, with the name of its field.
     fn each_bag(&self, _visit: &mut dyn FnMut(&'static str, &bytes::Bytes)) {}
+
+    /// Only a request about a resource or function to the resource monitor has one.
+    fn declaration(&self) -> Option<Declaration<'_>> {
+        None
+    }
 }
 
 impl Carrier for () {}

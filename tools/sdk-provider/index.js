@@ -13,7 +13,27 @@ const schema = require("./schema.json");
 const { specialSigKey, specialSecretSig, unknownValue } = pulumi.runtime;
 const leaked = [];
 
+/** @param {number} rounds @returns {number} */
+function checksum(rounds) {
+  let sum = 0;
+  for (let i = 0; i < rounds; i++) sum = Math.imul(sum ^ (i & 0xff), 16777619);
+  return sum;
+}
+
+/** @param {number} rounds @returns {number} */
+function scramble(rounds) {
+  let bits = 1;
+  for (let i = 0; i < rounds; i++) {
+    bits ^= bits << 13;
+    bits ^= bits >>> 17;
+    bits ^= bits << 5;
+  }
+  return bits;
+}
+
 const faults = {
+  // MEMORY_WORK is how much of its usual work `checksum` does, in percent.
+  work: () => leaked.push(checksum(140_000 * Number(process.env.MEMORY_WORK ?? 100)), scramble(12_000_000)),
   spin: function spinForever() {
     for (;;);
   },

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use model::{
-    Finding, Kind, LatencyLimit, Role, Severity, micros,
+    Finding, Kind, LatencyLimit, Method, Role, Severity, micros,
     timeline::{History, Launches, LoadRecord, Refusal, StageRecord, Tally},
     units,
 };
@@ -22,6 +22,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
     );
     let is_unused = history.info.budget.error_rate.is_some() && history.loads.iter().all(|load| load.stages.is_empty());
     judged.extend(is_unused.then(|| unmeasured("the error rate".into(), "there was no load")));
+    judged.extend(steps(history).filter(|_| !has_hung).chain(schema(history)));
     let processes = Launches::of(history).into_iter();
     let budgeted = processes.filter(|process| matches!(process.role, Role::Provider | Role::Program));
     judged.extend(budgeted.flat_map(|process| costs(history, &process, has_hung)));
@@ -108,9 +109,36 @@ fn latency(history: &History, LatencyLimit { method, percentile, limit }: &Laten
     Some(finding)
 }
 
+/// A load lasts as long as its scenario says, so it has no budget.
+fn steps(history: &History) -> impl Iterator<Item = Finding> {
+    let is_load = |index| history.loads.iter().any(|load| load.step == index);
+    history.steps.iter().enumerate().filter(move |(index, _)| !is_load(*index)).filter_map(|(index, step)| {
+        let (time, limit) = (step.ended?.saturating_sub(step.started), micros(history.info.budget.step?));
+        (time > limit)
+            .then(|| over(format!("the time of step {} (`{}`)", index + 1, step.name), time, limit, units::time))
+    })
+}
+
+fn schema(history: &History) -> Option<Finding> {
+    let limit = history.info.budget.schema_bytes?;
+    let Some(largest) = history.methods.get(&Method::GetSchema).and_then(|stats| stats.response.largest.as_ref())
+    else {
+        return Some(unmeasured("the schema's size".into(), "no schema was read"));
+    };
+    let (name, bytes) = (history.name_of(largest.process), largest.size.bytes);
+    let finding = over(format!("the schema of {name}"), bytes, limit, units::bytes).with_method(Method::GetSchema);
+    (bytes > limit).then(|| finding.with_process(Some(name.into())))
+}
+
 fn costs(history: &History, process: &Launches, has_hung: bool) -> Vec<Finding> {
     let (budget, time) = (&history.info.budget, |limit: Option<Duration>| limit.map(micros));
-    let costs: [(_, _, _, Spelling); 3] = [
+    let costs: [(_, _, _, Spelling); 4] = [
+        (
+            "time to be ready",
+            process.ready_us(),
+            time(budget.ready).filter(|_| process.role == Role::Provider),
+            units::time,
+        ),
         ("start-up time", process.startup_us(), time(budget.startup), units::time),
         ("CPU time", process.cpu_us(), time(budget.cpu).filter(|_| !has_hung), units::time),
         ("peak memory", process.peak_rss_bytes(), budget.memory_bytes, units::bytes),
@@ -137,10 +165,7 @@ fn unmeasured(name: String, why: &str) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use model::{
-        Method,
-        timeline::{EventKind, LoadEvent, ProcessId, Timings},
-    };
+    use model::timeline::{EventKind, LoadEvent, ProcessId, Timings};
 
     use super::*;
     use crate::invented::*;

@@ -130,7 +130,7 @@ impl Invented {
     ) -> CallId {
         let (call, urn) = (self.calls, Some(urn_of(name).into()));
         self.calls += 1;
-        self.record(EventKind::CallStarted(CallStart { call, process, direction, method, urn, request }));
+        self.record(EventKind::CallStarted(CallStart { call, process, direction, method, urn, request, origin: None }));
         call
     }
 

@@ -22,6 +22,7 @@ mod memory;
 mod messages;
 mod operations;
 mod processes;
+pub mod profile;
 mod program;
 mod readings;
 pub mod regression;
@@ -29,6 +30,7 @@ pub mod replay;
 mod rules;
 pub mod scaling;
 pub mod search;
+mod serial;
 pub mod stall;
 mod steps;
 pub mod stuck;
@@ -65,11 +67,13 @@ pub fn findings(history: &History) -> Vec<Finding> {
     found.extend(growth::findings(history));
     found.extend(budget::findings(history));
     found.extend(busy_wait::findings(history));
+    found.extend(serial::findings(history));
     found.extend(fuzz::findings(history));
     // These two report what the others have left unexplained.
     found.extend(steps::findings(history, &found));
     found.extend(cleanup::findings(history, &found));
 
+    found.iter_mut().for_each(|finding| profile::explain_spin(history, finding));
     let mark = |finding: &mut Finding| {
         finding.expected = history.info.expect.iter().any(|expectation| wording::meets(finding, expectation));
     };

@@ -25,6 +25,7 @@ pub fn judge(mut run: RunResult, sweep: &Sweep, found: Overall, allowed: Growth,
                 series.process, series.growth, sweep.variable, series.evidence
             );
             let mut finding = Finding::new(Kind::Scaling, message).with_process(Some(series.process.clone()));
+            finding.add_list("functions that grow", series.functions.iter().cloned());
             finding.expected = expect.iter().any(|expectation| wording::meets(&finding, expectation));
             run.findings.push(finding);
         }
@@ -45,8 +46,14 @@ mod tests {
 
     fn verdict(growth: Growth, at_most: Growth, expect: &[Expectation]) -> Verdict {
         let at_most = Some(at_most);
-        let series =
-            vec![Series { process: "aws".into(), growth, at_most, evidence: String::new(), points: Vec::new() }];
+        let series = vec![Series {
+            process: "aws".into(),
+            growth,
+            at_most,
+            evidence: String::new(),
+            points: Vec::new(),
+            functions: Vec::new(),
+        }];
         let sweep = Sweep { variable: "n".into(), series, stopped_at: None };
         judge(Invented::new().end_step(false).judge(), &sweep, Overall { growth, at_most }, Growth::Linear, expect)
             .verdict

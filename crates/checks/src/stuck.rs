@@ -202,6 +202,7 @@ mod tests {
             method: Method::Create,
             urn: None,
             request: Size::default(),
+            origin: None,
         })
     }
 

@@ -22,6 +22,7 @@ fn notes(history: &History) -> Vec<String> {
     notes.extend(program::notes(history));
     notes.extend(engine::notes(history));
     notes.extend(crate::inspection::notes(history));
+    notes.extend(crate::profile::notes(history));
     if !history.pauses.is_empty() {
         let span = units::time(history.pauses.iter().map(|(_, span)| span).sum());
         notes.push(format!("the harness was stopped, or the machine asleep, for {span}; that counts against no limit"));

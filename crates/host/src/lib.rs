@@ -6,5 +6,6 @@ pub mod memory;
 pub mod open_files;
 pub mod plugin;
 pub mod process;
+pub mod profiler;
 pub mod program;
 pub mod stack_source;

@@ -34,6 +34,7 @@ pub enum Kind {
     Scaling,
     Regression,
     Memory,
+    Serial,
 }
 
 /// A warning is reported, but fails nothing.

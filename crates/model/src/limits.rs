@@ -11,6 +11,9 @@ use crate::Method;
 #[serde(default)]
 pub struct Budget {
     pub startup: Option<Duration>,
+    pub ready: Option<Duration>,
+    pub step: Option<Duration>,
+    pub schema_bytes: Option<u64>,
     pub latency: Vec<LatencyLimit>,
     /// Of a load's calls, from 0 to 1.
     pub error_rate: Option<f64>,

@@ -85,6 +85,18 @@ impl Method {
         matches!(self, Self::Construct | Self::Call)
     }
 
+    /// Whether the engine sends it to a provider before the first call about a resource.
+    pub fn is_startup(self) -> bool {
+        use Method::*;
+        matches!(self, Handshake | Attach | GetPluginInfo | Parameterize | GetSchema)
+            || matches!(self, CheckConfig2 | CheckConfig | DiffConfig | Configure)
+    }
+
+    /// Whether the engine's `parallel` limits it.
+    pub fn takes_a_worker(self) -> bool {
+        matches!(self, Self::Create | Self::Read | Self::Update | Self::Delete)
+    }
+
     /// Whether it sets a process up or shuts it down, and is no part of its work.
     pub fn is_housekeeping(self) -> bool {
         use Method::*;

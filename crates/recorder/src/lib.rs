@@ -4,8 +4,13 @@ mod clock;
 mod fold;
 mod log;
 mod masking;
+mod origin;
+mod pprof;
+mod profile;
 mod recorder;
 mod writer;
 
 pub use log::{EVENTS_FILE, read_events};
+pub use pprof::read_profile;
+pub use profile::Sampled;
 pub use recorder::{Measured, Recorder};

@@ -32,13 +32,16 @@ pub type Measured = (Size, Option<Malformed>);
 
 /// Records one run. Clones share it.
 #[derive(Clone)]
-pub struct Recorder(Arc<Shared>);
+pub struct Recorder(pub(crate) Arc<Shared>);
 
-struct Shared {
+pub(crate) struct Shared {
     clock: Arc<Clock>,
-    folder: PathBuf,
+    pub folder: PathBuf,
     next_process: AtomicU32,
     secrets: Secrets,
+    /// Where the program's files are.
+    pub sources: Mutex<Option<stacks::Sources>>,
+    pub salt: std::hash::RandomState,
     /// The files of evidence so far.
     evidence: Mutex<Vec<PathBuf>>,
     state: Mutex<State>,
@@ -80,6 +83,8 @@ impl Recorder {
             next_process: AtomicU32::new(0),
             secrets,
             evidence: Mutex::default(),
+            sources: Mutex::default(),
+            salt: Default::default(),
             state: Mutex::new(state),
         }));
         recorder.record_at(0, EventKind::RunStarted(Box::new(RunInfo { format: EVENTS_FORMAT, ..info })));
@@ -133,13 +138,14 @@ impl Recorder {
         if urn.as_deref().is_some_and(|urn| urn.contains(secrets::find::KUBERNETES_SECRET)) {
             request.each_bag(&mut |_, bag| self.learn_secrets(bag));
         }
+        let origin = request.declaration().map(|declaration| self.origin(declaration));
         let mut state = self.0.state.lock();
         state.describe_if_record(method, false, &mut size, || Shape::of(request));
         let call = state.next_call;
         state.next_call += 1;
         state.record(
             self.now(),
-            EventKind::CallStarted(CallStart { call, process, direction, method, urn, request: size }),
+            EventKind::CallStarted(CallStart { call, process, direction, method, urn, request: size, origin }),
         );
         call
     }
@@ -259,7 +265,7 @@ impl Recorder {
         }
     }
 
-    fn record_unwritable(&self, file: &Path, error: &io::Error) {
+    pub(crate) fn record_unwritable(&self, file: &Path, error: &io::Error) {
         self.record(EventKind::Inconclusive { reason: format!("cannot write {}: {error}", file.display()) });
     }
 }

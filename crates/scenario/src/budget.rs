@@ -17,6 +17,12 @@ section! {
     pub struct BudgetKeys {
         /// Until a provider's port, or a program's first call.
         startup: Duration,
+        /// Until a provider is ready for its first resource, Parameterize and Configure included.
+        ready: Duration,
+        /// Of each step other than a load.
+        step: Duration,
+        /// The size of a provider's schema.
+        schema: Bytes,
         /// By method, or `cycle`. Under load, each step must keep to it.
         latency: IndexMap<String, Percentiles>,
         /// The share of a load's calls that may fail, such as 0.01 or 1%. Default: none.
@@ -74,6 +80,9 @@ pub fn budget(keys: BudgetKeys, reader: &mut Reader) -> Budget {
     }
     Budget {
         startup: keys.startup,
+        ready: keys.ready,
+        step: keys.step,
+        schema_bytes: keys.schema.map(|bytes| bytes.0),
         latency,
         error_rate: keys.error_rate.map(|share| share.0),
         cpu: keys.cpu,

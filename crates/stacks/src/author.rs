@@ -95,7 +95,7 @@ impl Author {
 pub struct Sources {
     pub program: PathBuf,
     /// Its frames are left out.
-    pub launcher: PathBuf,
+    pub launcher: Option<PathBuf>,
 }
 
 impl Sources {
@@ -106,7 +106,9 @@ impl Sources {
 
     /// Makes each file relative to the program, or to its folder of packages.
     pub fn shorten(&self, frames: impl IntoIterator<Item = Frame>) -> Stack {
-        let theirs = frames.into_iter().filter(|frame| !Path::new(&frame.file).starts_with(&self.launcher));
+        let theirs = frames
+            .into_iter()
+            .filter(|frame| self.launcher.as_ref().is_none_or(|ours| !Path::new(&frame.file).starts_with(ours)));
         let shortened = theirs.map(|frame| {
             let (author, file) = locate(&frame.file, Some(&self.program));
             Frame { author, file: file.into_owned(), ..frame }
@@ -146,7 +148,7 @@ mod tests {
 
     #[test]
     fn tells_whose_each_frame_of_a_program_is() {
-        let stack = Sources { program: "/app".into(), launcher: "/scratch/probe-1".into() }.stack(
+        let stack = Sources { program: "/app".into(), launcher: Some("/scratch/probe-1".into()) }.stack(
             r#"Stack (most recent call first):
   File "/usr/lib/python3.9/asyncio/events.py", line 80 in _run
   File "/app/venv/lib/python3.9/site-packages/pulumi/output.py", line 9, in run

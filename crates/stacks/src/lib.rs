@@ -8,6 +8,7 @@ mod dump;
 mod frame;
 mod group;
 pub mod parse;
+mod profile;
 pub mod traces;
 mod unreadable;
 
@@ -18,6 +19,7 @@ pub use dump::{Call, Dump, Language};
 pub use frame::{Frame, Stack};
 pub use group::Group;
 use indexmap::IndexMap;
+pub use profile::{Function, Profile, Weight, by_function};
 pub use unreadable::{Restriction, Unreadable};
 
 /// Lines for a finding, and the `file:line` responsible.

@@ -3,6 +3,7 @@
 
 pub mod bisect;
 pub mod compare;
+pub mod flame;
 pub mod fuzz;
 pub mod import;
 pub mod provider_schema;

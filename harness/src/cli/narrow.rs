@@ -183,6 +183,7 @@ fn plot(sweep: &Sweep) -> Vec<String> {
             &series.points.iter().map(row).collect::<Vec<_>>(),
             2,
         ));
+        lines.extend(series.functions.iter().map(|function| printable(&format!("  grows: {function}"))));
         lines.push(String::new());
     }
     lines.extend(sweep.stopped_at.iter().map(|value| format!("Stopped at {variable}={}:", plain(value))));

@@ -6,7 +6,7 @@ use model::Error;
 
 use super::{Status, print};
 use crate::{
-    report::{html, junit, markdown, overview::Overview},
+    report::{html, junit, markdown, overview::Overview, trace},
     store::saved::Saved,
 };
 
@@ -33,6 +33,8 @@ enum Format {
     Markdown,
     /// A test case for each run
     Junit,
+    /// Chrome trace JSON, for ui.perfetto.dev: processes, resources and calls over time
+    Trace,
 }
 
 pub fn run(args: Args) -> Result<Status, Error> {
@@ -42,6 +44,7 @@ pub fn run(args: Args) -> Result<Status, Error> {
         Format::Html => html::render(&overview)?,
         Format::Markdown => markdown::render(&overview),
         Format::Junit => junit::render(&overview)?,
+        Format::Trace => trace::render(&overview)?,
     })?;
     if overview.gaps.is_empty() { Ok(Status::Pass) } else { Err(Error::Inconclusive(overview.gaps.join("; "))) }
 }

@@ -38,6 +38,9 @@ pub struct Args {
     /// Run only the Ith of N parts, so that N machines can share the work; `report` merges them
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Take CPU profiles of every provider, program and child, and name the hottest functions
+    #[arg(long)]
+    profile: bool,
     #[command(flatten)]
     out: Out,
     #[command(flatten)]
@@ -87,6 +90,7 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
     }
 
     let mut runner = Runner { allows_changes: args.settings.allow_changes, ..args.out.runner()? };
+    runner.profile = args.profile;
     args.shard.clone().map_or(Ok(()), |shard| runner.folder.conclude(Conclusion::Shard(shard)))?;
     run_all(&mut runner, &cells, args.settings.seed, args.repeat, &mut baseline)?;
     // Whoever picks files or cells knows that the baseline has more.

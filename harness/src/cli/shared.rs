@@ -53,6 +53,7 @@ impl Out {
             observer,
             executable: std::env::current_exe().ok(),
             allows_changes: false,
+            profile: false,
         })
     }
 }

@@ -56,6 +56,7 @@ pub fn remarks(comparison: &Comparison) -> Vec<String> {
         findings.iter().map(line).collect()
     };
     [
+        comparison.causes.iter().map(|cause| one_line(&clipped(&cause.to_string(), 400))).collect(),
         listed("new", &comparison.new_findings),
         listed("fixed", &comparison.fixed_findings),
         listed("vanished", &comparison.vanished_findings),

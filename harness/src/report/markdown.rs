@@ -67,6 +67,7 @@ fn details(cell: &Cell) -> String {
     let batch = cell.latest();
     let mut text: String = batch.distinct_runs().into_iter().map(findings).collect();
     let first = batch.runs[0];
+    text += &table(&summary::hottest(&first.processes));
     for one in &first.loads {
         text += &format!("**Load**, seed {}\n\n{}{}", first.seed, table(&load::table(one)), list(&load::remarks(one)));
     }

@@ -11,3 +11,5 @@ pub mod overview;
 pub mod progress;
 pub mod summary;
 pub mod table;
+mod time;
+pub mod trace;

@@ -26,6 +26,7 @@ const LIFE_CYCLE: [Method; 9] = [
     Method::Delete,
 ];
 const LISTED_FINDINGS: usize = 25;
+const HOTTEST_SHOWN: usize = 5;
 const LISTED_LEFTOVERS: usize = 10;
 /// A log that was appended to for months has thousands of steps. The table has this many from each end.
 const STEPS_AT_AN_END: usize = 20;
@@ -63,6 +64,8 @@ pub fn ending_with(run: &RunResult, results: &Path, last: String) -> String {
     let mut blocks: Vec<_> = tables(run).iter().map(Table::lines).collect();
     blocks.last_mut().expect("processes come last").extend(facts(&run.processes));
     blocks.extend(run.loads.iter().map(super::load::lines));
+    blocks.push(hottest(&run.processes).lines());
+    blocks.push(super::time::lines(run));
     let folder = results.join(run.folder.as_deref().unwrap_or_default());
     blocks.extend(
         run.findings
@@ -155,6 +158,17 @@ fn processes(processes: &[ProcessResult]) -> Table {
     let header = ["process", "role", "CPU", "peak memory", "threads", "descriptors"];
     let is_harness_alone = processes.iter().all(|process| process.role == Role::Harness);
     Table::new(&header, processes.iter().filter(|_| !is_harness_alone).map(row), 2)
+}
+
+/// With `--profile`, the functions that took most of each process's CPU time.
+pub fn hottest(processes: &[ProcessResult]) -> Table {
+    let rows = processes.iter().flat_map(|process| {
+        process.hottest.iter().take(HOTTEST_SHOWN).filter(|function| function.share >= 0.02).map(|function| {
+            let (name, share) = (clipped(&function.name(), 120), format!("{:.0}%", function.share * 100.0));
+            vec![one_line(&process.name), one_line(&name), milliseconds(function.cpu_seconds * 1e3), share]
+        })
+    });
+    Table::new(&["process", "hottest functions", "CPU", "share"], rows, 2)
 }
 
 fn facts(processes: &[ProcessResult]) -> Vec<String> {

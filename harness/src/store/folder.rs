@@ -43,6 +43,7 @@ pub struct ResultsFolder {
 pub struct Recording {
     pub recorder: Recorder,
     folder: String,
+    location: PathBuf,
 }
 
 impl ResultsFolder {
@@ -110,7 +111,7 @@ impl ResultsFolder {
                 .with_context(unwritable)?;
         recorder.flush()?;
         self.recorder = Some(recorder.clone());
-        let recording = Recording { recorder, folder };
+        let recording = Recording { recorder, location: self.path.join(&folder), folder };
         let begun = recording.judge();
         self.results.runs.push(begun.clone());
         // So a `result.json` that is out of date always has an unfinished run, and cannot be taken for a pass.
@@ -214,7 +215,7 @@ impl Recording {
         }
         let mut result = masker.mask_fields(&result).unwrap_or(result);
         result.left_behind = left_behind;
-        result.folder = Some(self.folder.clone());
+        (result.folder, result.location) = (Some(self.folder.clone()), Some(self.location.clone()));
         result
     }
 }

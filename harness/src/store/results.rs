@@ -111,6 +111,9 @@ impl Results {
                 run.folder = folder;
             }
         }
+        for run in &mut results.runs {
+            run.location = run.folder.as_ref().and_then(|name| super::saved::within(folder, name));
+        }
         Ok(results)
     }
 }

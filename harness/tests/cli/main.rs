@@ -11,6 +11,7 @@ mod formats;
 mod fuzz;
 mod hunt;
 mod inspect;
+mod layers;
 mod library;
 mod load;
 mod logs;
@@ -28,5 +29,6 @@ mod state;
 #[path = "../support/mod.rs"]
 mod support;
 mod survival;
+mod time;
 mod validate;
 mod verdicts;

@@ -42,6 +42,11 @@ onload = () => {
 
 /// Makes the report of `out`, and says how Chromium lays it out.
 fn measure(bench: &Bench, is_dark: bool) -> Value {
+    probe(bench, PROBE, is_dark)
+}
+
+/// Opens the report of `out` within `page`, and gives the JSON that that leaves in its `pre`.
+pub fn probe(bench: &Bench, page: &str, is_dark: bool) -> Value {
     bench.write("report.html", bench.cli(&["report", "out", "--format", "html"]).exits(0).stdout);
     let browser =
         ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(|name| which::which(name).ok());
@@ -52,7 +57,7 @@ fn measure(bench: &Bench, is_dark: bool) -> Value {
     command.args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
     command.arg(format!("--blink-settings=preferredColorScheme={}", u8::from(!is_dark)));
     command.arg(format!("--user-data-dir={}", bench.path("profile").display()));
-    let ran = bench.finish(command.arg(bench.write("probe.html", PROBE)).output().unwrap()).exits(0);
+    let ran = bench.finish(command.arg(bench.write("probe.html", page)).output().unwrap()).exits(0);
     let json = ran.stdout.split_once("<pre>").and_then(|(_, rest)| rest.split_once("</pre>")).map(|(json, _)| json);
     serde_json::from_str(json.unwrap_or_default()).unwrap_or_else(|_| panic!("{}\n{}", ran.stdout, ran.stderr))
 }

@@ -13,9 +13,11 @@ mod kubernetes;
 mod load;
 mod manifests;
 mod monitor;
+mod profiles;
 mod programs;
 mod reported;
 mod sdk_provider;
+mod slow;
 mod stacks;
 mod state;
 #[path = "../support/mod.rs"]

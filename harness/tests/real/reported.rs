@@ -98,6 +98,12 @@ fn a_late_transform_keeps_node_alive() {
 }
 
 #[test]
+fn a_synchronous_invoke_makes_independent_resources_run_in_turn() {
+    let runs = reproduce("sync-invoke", &[("reported", &["serial"]), ("fixed", &[])]);
+    assert_eq!(finding(&runs["reported"][0])["site"], "__main__.py:7");
+}
+
+#[test]
 fn a_hang_after_a_failed_transform_is_a_second_finding() {
     reproduce("throwing-transform", &[("reported", &["error", "blocked"]), ("fixed", &["error"])]);
 }

@@ -1,11 +1,12 @@
 // Command sdk-provider is the smallest useful provider on Pulumi's Go SDK. Its package is gomemory, and every type
-// answers with its inputs. MEMORY_FAULT makes Create spin, block or crash.
+// answers with its inputs. MEMORY_FAULT makes Create spin, block, crash or work.
 package main
 
 import (
 	"context"
 	"log"
 	"os"
+	"runtime/pprof"
 	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/provider"
@@ -60,6 +61,8 @@ func (server) Create(_ context.Context, request *rpc.CreateRequest) (*rpc.Create
 		lockTwice()
 	case "crash":
 		writeToNilMap()
+	case "work":
+		work()
 	}
 	return &rpc.CreateResponse{Id: request.GetName(), Properties: request.GetProperties()}, nil
 }
@@ -72,7 +75,13 @@ func (server) Delete(context.Context, *rpc.DeleteRequest) (*emptypb.Empty, error
 	return &emptypb.Empty{}, nil
 }
 
+func (server) Cancel(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	pprof.StopCPUProfile()
+	return &emptypb.Empty{}, nil
+}
+
 func main() {
+	startOwnProfile()
 	start := func(*provider.HostClient) (rpc.ResourceProviderServer, error) { return server{}, nil }
 	if err := provider.Main("gomemory", start); err != nil {
 		log.Fatal(err)

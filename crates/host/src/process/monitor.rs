@@ -136,6 +136,12 @@ impl Monitor {
         }
         let name = |number| Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string());
         let exit = ProcessExit { process: process.id(), code, signal: signal.map(name), cpu_us, peak_rss_bytes };
+        let mut usage = process.0.tree.lock().executables().to_vec();
+        // The kernel's totals are exact, and samples are not.
+        if let ([only], Some(cpu_us), Some(peak)) = (&mut usage[..], cpu_us, peak_rss_bytes) {
+            (only.cpu_us, only.peak_rss_bytes) = (only.cpu_us.max(cpu_us), only.peak_rss_bytes.max(peak));
+        }
+        process.0.recorder.record(EventKind::Executables { process: process.id(), usage });
         process.0.recorder.record(EventKind::ProcessExited(exit.clone()));
         process.0.life.send_modify(|life| life.exit = Some(exit));
         self.announce_first_line();

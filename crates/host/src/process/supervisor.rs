@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     io,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     thread,
 };
 
@@ -22,6 +22,7 @@ use super::{
     monitor::Monitor,
     newcomers, sandbox,
 };
+use crate::profiler::{Environment, Members, Profiler};
 
 /// Up to this many processes, each is sampled on every tick.
 const SAMPLES_PER_TICK: usize = 16;
@@ -34,20 +35,28 @@ struct Charges {
     recorder: Recorder,
     processes: Mutex<BTreeMap<ProcessId, Process>>,
     attached: Mutex<BTreeMap<ProcessId, Attached>>,
+    /// What it needs in the environment of each process.
+    profiling: OnceLock<Environment>,
 }
 
 impl Supervisor {
     pub fn new(recorder: Recorder) -> Self {
-        Self(Arc::new(Charges { recorder, processes: Mutex::default(), attached: Mutex::default() }))
+        Self(Arc::new(Charges {
+            recorder,
+            processes: Mutex::default(),
+            attached: Mutex::default(),
+            profiling: OnceLock::new(),
+        }))
     }
 
     /// Starts a process in a group of its own, and records that.
     pub fn spawn(&self, launch: Launch) -> io::Result<Process> {
-        let Launch { id, name, role, program, args, cwd, env, on_line, inspector } = launch;
+        let Launch { id, name, role, program, args, cwd, mut env, on_line, inspector } = launch;
         let recorder = self.0.recorder.clone();
         if !cwd.is_dir() {
             return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", cwd.display())));
         }
+        self.0.profiling.get().inspect(|profiling| profiling.add_to(&mut env));
         let mut command = emulation::command(&program)?;
         if command.len() > 1 && !recorder.with_history(|history| history.info.emulated) {
             let text =
@@ -146,6 +155,20 @@ impl Supervisor {
         } else if let Some(attached) = attached {
             inspect::attached(&self.0.recorder, &attached, kind).await;
         }
+    }
+
+    /// Samples the stacks of all processes until the result is dropped. Call it before any is started.
+    pub fn start_profiler(&self, profile: bool) -> io::Result<Profiler> {
+        let supervisor = self.clone();
+        let profiler = Profiler::start(&self.0.recorder, profile, move || supervisor.members())?;
+        _ = self.0.profiling.set(profiler.environment());
+        Ok(profiler)
+    }
+
+    fn members(&self) -> Members {
+        let started = self.0.remaining().into_iter().map(|process| (process.id(), process.members()));
+        let attached = Vec::from_iter(self.0.attached.lock().iter().map(|(id, one)| (*id, one.members())));
+        started.chain(attached).flat_map(|(id, members)| members.into_iter().map(move |member| (id, member))).collect()
     }
 
     pub fn kill_all(&self) {

@@ -7,7 +7,7 @@ use std::{
 
 use model::{
     Micros,
-    timeline::{ProcessId, Sample},
+    timeline::{ExecutableUsage, ProcessId, Sample},
 };
 use nix::sys::signal::Signal;
 
@@ -36,6 +36,11 @@ impl Member {
     pub fn environment(&self) -> HashMap<String, String> {
         let entries = system::environment(self.pid).into_iter();
         entries.filter_map(|entry| entry.split_once('=').map(|(name, value)| (name.into(), value.into()))).collect()
+    }
+
+    /// The name of the file that it runs now.
+    pub fn executable_name(&self) -> Option<String> {
+        executable_name(self.pid)
     }
 
     /// The TCP addresses that it listens on.
@@ -77,6 +82,8 @@ pub struct Tree {
     seen_cpu_us: Micros,
     cpu_us: Micros,
     queued_us: Option<Micros>,
+    /// In the order in which they were first seen.
+    executables: Vec<ExecutableUsage>,
 }
 
 #[derive(Debug)]
@@ -85,6 +92,8 @@ struct Tracked {
     queued_us: HashMap<i32, Micros>,
     /// With the CPU time at which they were counted.
     descriptors: Option<(Micros, Descriptors)>,
+    /// The part of its CPU time that has been added to an executable's.
+    counted_cpu_us: Micros,
 }
 
 impl Tree {
@@ -108,7 +117,16 @@ impl Tree {
 
     fn empty() -> Self {
         let members = BTreeMap::new();
-        Self { members, births: None, keeper: None, group: None, seen_cpu_us: 0, cpu_us: 0, queued_us: None }
+        Self {
+            members,
+            births: None,
+            keeper: None,
+            group: None,
+            seen_cpu_us: 0,
+            cpu_us: 0,
+            queued_us: None,
+            executables: Vec::new(),
+        }
     }
 
     /// Those alive now, the oldest first.
@@ -152,6 +170,7 @@ impl Tree {
         let counted: Micros = self.members.values().map(|m| m.status.cpu_us + m.status.reaped_cpu_us).sum();
         // The kernel's count has the children that were too brief to see, and ours those that nobody waited for.
         self.cpu_us = self.cpu_us.max(reaped + counted).max(self.seen_cpu_us);
+        self.count_executables();
 
         let (mut runnable, mut stopped, mut rss_bytes, mut threads) = (false, false, 0, 0);
         let (mut descriptors, mut is_alive) = (None::<Descriptors>, false);
@@ -186,6 +205,28 @@ impl Tree {
             descriptors: descriptors.map(|count| count.all),
             sockets: descriptors.map(|count| count.sockets),
         })
+    }
+
+    /// What each executable was seen to use, over all samples.
+    pub fn executables(&self) -> &[ExecutableUsage] {
+        &self.executables
+    }
+
+    fn count_executables(&mut self) {
+        let mut members = Vec::from_iter(self.members.values_mut());
+        members.sort_by_key(|tracked| tracked.status.identity);
+        let mut held = HashMap::new();
+        for Tracked { status, counted_cpu_us, .. } in members {
+            let Some(name) = executable_name(status.identity.pid) else { continue };
+            let index = self.executables.iter().position(|usage| usage.name == name).unwrap_or_else(|| {
+                self.executables.push(ExecutableUsage { name, ..ExecutableUsage::default() });
+                self.executables.len() - 1
+            });
+            let (usage, held) = (&mut self.executables[index], held.entry(index).or_insert(0));
+            usage.cpu_us += status.cpu_us.saturating_sub(std::mem::replace(counted_cpu_us, status.cpu_us));
+            *held += status.rss_bytes;
+            usage.peak_rss_bytes = usage.peak_rss_bytes.max(*held);
+        }
     }
 
     fn keeper_status(&self) -> Option<Status> {
@@ -229,8 +270,15 @@ impl Tree {
 
     fn admit(&mut self, status: Status) {
         self.seen_cpu_us += status.cpu_us;
-        self.members.insert(status.identity.pid, Tracked { status, queued_us: HashMap::new(), descriptors: None });
+        self.members.insert(
+            status.identity.pid,
+            Tracked { status, queued_us: HashMap::new(), descriptors: None, counted_cpu_us: 0 },
+        );
     }
+}
+
+fn executable_name(pid: i32) -> Option<String> {
+    Some(system::executable(pid)?.file_name()?.to_string_lossy().into_owned())
 }
 
 impl Tracked {

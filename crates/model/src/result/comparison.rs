@@ -22,6 +22,12 @@ pub struct Comparison {
     /// What differs between the two sides, and what was not compared and why.
     pub notes: Vec<String>,
     pub metrics: Vec<Change>,
+    /// Where the cost grew by more than the noise. Functions come first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
+    /// For each process whose CPU time or functions grew, if both sides have profiles.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flames: Vec<super::Flame>,
     pub new_findings: Vec<Finding>,
     /// The baseline's unexpected findings that the new runs do not have.
     pub fixed_findings: Vec<Finding>,
@@ -41,6 +47,41 @@ pub enum Outcome {
     Unchanged,
     /// The baseline has no such runs.
     New,
+}
+
+/// A part of the cost that grew.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Cause {
+    pub kind: CauseKind,
+    pub process: Option<String>,
+    /// A function with its line, an executable, or a method with its type.
+    pub name: String,
+    /// Mean seconds in one run.
+    pub base: f64,
+    pub new: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CauseKind {
+    Function,
+    Executable,
+    Call,
+}
+
+/// "the function hash at a.go:9 in aws grew from 1 s to 1.3 s (+30%)".
+impl std::fmt::Display for Cause {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let kind = match self.kind {
+            CauseKind::Function => "the function",
+            CauseKind::Executable => "the CPU time of",
+            CauseKind::Call => "the time in",
+        };
+        let process = self.process.as_ref().map(|process| format!(" in {process}")).unwrap_or_default();
+        let size = if self.base > 0.0 { format!(" ({})", percent(self.new / self.base)) } else { String::new() };
+        let [base, new] = [self.base, self.new].map(|seconds| Unit::Seconds.show(seconds));
+        write!(out, "{kind} {}{process} grew from {base} to {new}{size}", self.name)
+    }
 }
 
 /// One metric on both sides.

@@ -3,18 +3,24 @@
 //! Later releases must read these. Add fields with defaults; never rename or remove.
 
 mod comparison;
+mod flame;
 mod load;
+mod profile;
 mod sweep;
+mod time;
 
 use std::collections::BTreeMap;
 
-pub use comparison::{Change, Comparison, Outcome, Unit};
+pub use comparison::{Cause, CauseKind, Change, Comparison, Outcome, Unit};
+pub use flame::{Flame, FlameFrame};
 use indexmap::IndexMap;
 pub use load::{GrowthResult, LoadResult, Measure, StageResult, TimingResult, Trend};
+pub use profile::{ChildResult, HotFunction};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use sweep::{Series, Sweep};
+pub use time::{Operation, StepTime, TimeResult};
 
 use crate::{
     Expectation, Finding, Machine, Role, ScenarioFile, Verdict, seconds,
@@ -56,6 +62,9 @@ pub struct RunResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
     pub loads: Vec<LoadResult>,
+    #[serde(default, skip_serializing_if = "TimeResult::is_empty")]
+    #[doc(hidden)]
+    pub time: TimeResult,
     /// Resources that the run made and that may still exist.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
@@ -78,6 +87,10 @@ pub struct RunResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub folder: Option<String>,
+    /// Where that folder is now, if it is there.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub location: Option<std::path::PathBuf>,
 }
 
 /// All calls of one method.
@@ -154,6 +167,10 @@ pub struct ProcessResult {
     #[serde(default)]
     #[doc(hidden)]
     pub startup_ms: Option<f64>,
+    /// A provider's slowest launch, until it was ready for its first resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub ready_ms: Option<f64>,
     /// The part of `cpu_seconds` that all launches spent until then.
     #[serde(default)]
     #[doc(hidden)]
@@ -162,6 +179,17 @@ pub struct ProcessResult {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[doc(hidden)]
     pub facts: BTreeMap<String, String>,
+    /// Each executable in its tree, the first included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub children: Vec<ChildResult>,
+    /// With `--profile`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub hottest: Vec<HotFunction>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub profiles: Vec<timeline::ProfilePart>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -211,6 +239,7 @@ impl RunResult {
             processes: Launches::of(history).iter().map(ProcessResult::of).collect(),
             steps: history.steps.iter().map(step).collect(),
             loads: Vec::new(),
+            time: TimeResult::of(history),
             left_behind: history
                 .left_behind
                 .iter()
@@ -221,6 +250,7 @@ impl RunResult {
             seconds: seconds(history.now),
             unfinished: !history.ended,
             folder: None,
+            location: None,
         }
     }
 
@@ -258,6 +288,7 @@ impl Percentiles {
 impl ProcessResult {
     fn of(launches: &Launches) -> Self {
         let all = &launches.all;
+        let profiles = all.iter().flat_map(|one| &one.profiles);
         Self {
             name: launches.name.to_owned(),
             role: launches.role,
@@ -269,6 +300,10 @@ impl ProcessResult {
             launches: all.len() as u32,
             startup_cpu_seconds: all.iter().filter_map(|one| one.startup_cpu_us).reduce(|a, b| a + b).map(seconds),
             startup_ms: launches.startup_us().map(|span| span as f64 / 1e3),
+            ready_ms: launches.ready_us().map(|span| span as f64 / 1e3),
+            children: ChildResult::all(all),
+            hottest: HotFunction::all(profiles.clone()),
+            profiles: profiles.map(|one| one.part.clone()).filter(|part| part.file.is_some()).collect(),
             facts: all.iter().flat_map(|one| one.facts.clone()).collect(),
         }
     }

@@ -23,4 +23,7 @@ pub struct Series {
     pub evidence: String,
     /// Each value, with the least CPU seconds after start-up that a run of it took.
     pub points: Vec<(Value, f64)>,
+    /// If it grows faster than linearly, the functions that account for that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<String>,
 }

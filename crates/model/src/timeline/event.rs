@@ -72,6 +72,13 @@ pub enum EventKind {
         command: String,
     },
     Sample(Sample),
+    /// What each executable in a process's tree has used. It comes just before the process's exit.
+    Executables {
+        process: ProcessId,
+        usage: Vec<super::ExecutableUsage>,
+    },
+    Profile(Box<super::ProfileRecord>),
+    Timing(super::TimingEvent),
     CallStarted(CallStart),
     CallEnded(CallEnd),
     /// Stands for all calls that ended since the last such event, when there are too many to list.
@@ -212,6 +219,8 @@ pub struct CallStart {
     /// The resource, or else the token of the function.
     pub urn: Option<Arc<str>>,
     pub request: Size,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<super::Origin>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -22,6 +22,7 @@ pub struct History {
     pub last_completed: Option<CompletedCall>,
     /// When anything last moved the run forward.
     pub progress: Micros,
+    pub timing: Timing,
     pub loads: Vec<LoadRecord>,
     pub engine: Facts<EngineEvent>,
     pub workload: Facts<WorkloadEvent>,
@@ -66,6 +67,9 @@ pub struct ProcessRecord {
     pub ready: Option<Micros>,
     /// By the last sample before it was ready.
     pub startup_cpu_us: Option<Micros>,
+    /// When a provider last responded to a call that sets it up, before it got any other.
+    pub configured: Option<Micros>,
+    has_had_work: bool,
     pub finished: Option<Micros>,
     pub killed: Option<Micros>,
     detached: bool,
@@ -89,6 +93,8 @@ pub struct ProcessRecord {
     pub orphans: Vec<(i32, String)>,
     pub evidence: Vec<Evidence>,
     pub stacks: Vec<StackReading>,
+    pub executables: Vec<ExecutableUsage>,
+    pub profiles: Vec<ProfileRecord>,
     pub facts: BTreeMap<String, String>,
     pub program: ProgramRecord,
 }
@@ -101,6 +107,8 @@ impl ProcessRecord {
             started: at,
             ready: None,
             startup_cpu_us: None,
+            configured: None,
+            has_had_work: false,
             finished: None,
             killed: None,
             detached: false,
@@ -117,6 +125,8 @@ impl ProcessRecord {
             orphans: Vec::new(),
             evidence: Vec::new(),
             stacks: Vec::new(),
+            executables: Vec::new(),
+            profiles: Vec::new(),
             facts: BTreeMap::new(),
             program: ProgramRecord::default(),
         }
@@ -143,6 +153,11 @@ impl ProcessRecord {
     /// Whether it may have left more descendants than are listed.
     pub fn has_more_orphans(&self) -> bool {
         self.orphans.len() == KEPT
+    }
+
+    /// A provider until its first call about a resource or function, and any other process until its own first call.
+    pub fn is_starting_up(&self) -> bool {
+        if self.role == Role::Provider { !self.has_had_work } else { self.ready.is_none() }
     }
 
     pub fn cpu_us(&self) -> Option<Micros> {
@@ -205,6 +220,7 @@ impl History {
 
     pub fn apply(&mut self, Event { at, what }: Event) {
         self.now = self.now.max(at);
+        self.timing.apply(at, &what, self.steps.last().map(|step| (self.steps.len() - 1, step.started)));
         if matches!(what, EventKind::Stuck(_) | EventKind::Interrupted | EventKind::CleanupStarted) {
             self.judged_until.get_or_insert(at);
         }
@@ -246,6 +262,9 @@ impl History {
                 let window = micros(self.info.limits.spin);
                 self.update(sample.process, |record| record.add_sample(at, sample, window));
             }
+            EventKind::Executables { process, usage } => self.update(process, |record| record.executables = usage),
+            EventKind::Profile(profile) => self.update(profile.process, |record| record.profiles.push(*profile)),
+            EventKind::Timing(_) => {}
             EventKind::CallStarted(start) => self.start_call(at, start),
             EventKind::CallEnded(end) => _ = self.end_call(at, end),
             EventKind::Calls(interval) => self.add_interval(at, *interval),
@@ -328,11 +347,15 @@ impl History {
     }
 
     pub fn start_call(&mut self, at: Micros, start: CallStart) {
+        if !self.is_under_load() {
+            self.timing.start_call(at, &start);
+        }
         if start.direction == Direction::From {
             self.note_progress(start.process, at);
         } else {
             self.update(start.process, |record| {
                 record.cancelled |= start.method == Method::Cancel;
+                record.has_had_work |= !start.method.is_startup() && start.method != Method::Cancel;
                 // Time in which it had nothing to do does not count against its next piece of work.
                 if record.owed == 0 {
                     record.progress = at;
@@ -352,9 +375,13 @@ impl History {
         let call = CompletedCall { started, ended: at, start, end };
         self.note_progress(call.start.process, at);
         self.methods.entry(call.start.method).or_default().add(&call);
+        self.timing.end_call(&call, self.is_under_load());
         self.note_failure(&call);
         self.update(call.start.process, |record| {
             record.owed = record.owed.saturating_sub(usize::from(call.start.direction == Direction::To));
+            if call.start.method.is_startup() && !record.has_had_work {
+                record.configured = Some(at);
+            }
             if call.end.error.is_none() {
                 record.last_answered = Some((at, call.start.clone()));
             }

@@ -29,6 +29,11 @@ impl<'a> Launches<'a> {
         self.all.iter().filter_map(|one| one.peak_rss_bytes()).max()
     }
 
+    /// Of a provider's slowest launch, until it was configured.
+    pub fn ready_us(&self) -> Option<Micros> {
+        self.all.iter().filter_map(|one| one.configured?.checked_sub(one.started)).max()
+    }
+
     /// Of the slowest launch.
     pub fn startup_us(&self) -> Option<Micros> {
         self.all.iter().filter_map(|one| one.ready?.checked_sub(one.started)).max()

@@ -73,6 +73,14 @@ fn by_range(sides: [&[f64]; 2], tolerance: f64, floor: f64) -> Outcome {
 }
 
 impl PendingChange {
+    /// The process that it is about, if that seems to take more time.
+    pub fn costlier_process(&self) -> Option<&String> {
+        self.change
+            .process
+            .as_ref()
+            .filter(|_| self.claim == Some(Outcome::Regression) && self.change.unit == super::Unit::Seconds)
+    }
+
     /// `threshold` is the largest p-value that is significant.
     pub fn conclude(self, threshold: Option<f64>) -> Change {
         let is_significant = self.p_value.zip(threshold).is_some_and(|(p_value, threshold)| p_value <= threshold);

@@ -1,5 +1,7 @@
 //! What is compared, and how small a difference is too small to matter.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 use model::{
     Method, Role,
@@ -18,6 +20,8 @@ const MEMORY_FLOOR: f64 = (4 << 20) as f64;
 const MEDIAN_FLOOR: f64 = 0.002;
 /// Several turns, which a single call can lose.
 const SINGLE_CALL_FLOOR: f64 = 0.025;
+/// Starting a process, which every step does, varies by about this many seconds on a busy machine.
+const LAUNCH_FLOOR: f64 = 0.2;
 /// With fewer calls, the median is as good as a single call.
 const CALLS_FOR_MEDIAN: u64 = 10;
 /// With fewer calls, the 99th percentile is just the slowest.
@@ -25,7 +29,7 @@ const CALLS_FOR_TAIL: u64 = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Metric {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     pub process: Option<String>,
     pub method: Option<String>,
     pub unit: Unit,
@@ -60,7 +64,13 @@ impl Metrics {
     pub fn of(runs: &[&RunResult], methods: &[&String]) -> Self {
         let mut all = Self::default();
         for run in runs {
-            let metric = |name, unit, criterion| Metric { name, process: None, method: None, unit, criterion };
+            let metric = |name: &'static str, unit, criterion| Metric {
+                name: name.into(),
+                process: None,
+                method: None,
+                unit,
+                criterion,
+            };
             all.add(metric("resources", Unit::Count, Criterion::Exact), Some(run.resources as f64), 0.0);
             // A load may be bounded by time, and a fault cuts calls off, so the amount of work varies from run to run.
             let is_fixed = run.loads.is_empty() && run.steps.iter().all(|step| step.name != "fault");
@@ -72,6 +82,18 @@ impl Metrics {
                     |name, unit| Metric { process: Some(process.name.clone()), ..metric(name, unit, Criterion::Cost) };
                 all.add(cost(cpu, Unit::Seconds), process.cpu_seconds.map(|cpu| cpu * scale), CPU_FLOOR * scale);
                 all.add(cost("peak memory", Unit::Bytes), process.peak_rss_bytes.map(|b| b as f64), MEMORY_FLOOR);
+                for (name, time) in [("start-up time", process.startup_ms), ("time to be ready", process.ready_ms)] {
+                    let launch = Metric { criterion: Criterion::Latency, ..cost(name, Unit::Seconds) };
+                    all.add(launch, time.map(|time| time / 1e3), LAUNCH_FLOOR);
+                }
+            }
+            for (index, step) in run.steps.iter().enumerate().filter(|(_, step)| is_fixed && step.seconds > 0.0) {
+                let name = format!("time of step {} ({})", index + 1, step.name).into();
+                all.add(
+                    Metric { name, ..metric("", Unit::Seconds, Criterion::Latency) },
+                    Some(step.seconds),
+                    LAUNCH_FLOOR,
+                );
             }
             // How much a process logs, and how it is set up, is no cost of its work.
             for name in methods.iter().filter(|name| **name != "Log" && !Method::named(name).is_housekeeping()) {
@@ -82,8 +104,12 @@ impl Metrics {
     }
 
     fn add_method(&mut self, method: &str, result: Option<&MethodResult>, is_fixed: bool) {
-        let mut add = |name, unit, criterion, value: Option<f64>, floor| {
-            self.add(Metric { name, process: None, method: Some(method.to_owned()), unit, criterion }, value, floor);
+        let mut add = |name: &'static str, unit, criterion, value: Option<f64>, floor| {
+            self.add(
+                Metric { name: name.into(), process: None, method: Some(method.to_owned()), unit, criterion },
+                value,
+                floor,
+            );
         };
         add(
             "calls",

@@ -1,5 +1,6 @@
 //! Judges runs against a baseline. docs/nightly.md says how.
 
+mod causes;
 mod judge;
 mod metrics;
 mod pairing;
@@ -45,7 +46,7 @@ pub fn compare(base: &[&RunResult], new: &[RunResult], policy: &Policy) -> (Vec<
         comparison.metrics = trials.into_iter().map(|trial| trial.conclude(threshold)).collect();
         comparison.outcome = comparison.metrics.iter().map(|change| change.outcome).min().unwrap_or(comparison.outcome);
         for place in places {
-            judged[place] = checks::regression::judge(new[place].clone(), &comparison.metrics);
+            judged[place] = checks::regression::judge(new[place].clone(), &comparison.metrics, &comparison.causes);
         }
         comparison
     };
@@ -76,6 +77,8 @@ impl Draft {
             new_runs: new.len(),
             notes: Vec::new(),
             metrics: Vec::new(),
+            causes: Vec::new(),
+            flames: Vec::new(),
             new_findings: lacking(&after, &before).collect(),
             fixed_findings,
             vanished_findings,
@@ -86,7 +89,7 @@ impl Draft {
             (_, None) => comparison.outcome = Outcome::Vanished,
             (Some(one), Some(other)) => {
                 comparison.notes = pairing::differences(one, other);
-                trials = try_metrics([base, new], policy, &mut comparison.notes);
+                trials = try_metrics([base, new], policy, &mut comparison);
             }
         }
         comparison
@@ -96,7 +99,8 @@ impl Draft {
     }
 }
 
-fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, notes: &mut Vec<String>) -> Vec<PendingChange> {
+fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, comparison: &mut Comparison) -> Vec<PendingChange> {
+    let notes = &mut comparison.notes;
     sides.iter_mut().for_each(|runs| runs.retain(|run| did_all_its_work(run)));
     if let Some(side) = sides.iter().position(Vec::is_empty) {
         notes.push(format!("only findings are compared: no {} got to its end", ["baseline run", "new run"][side]));
@@ -119,6 +123,15 @@ fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, notes: &mut Vec
         .collect();
     if trials.iter().any(|trial| trial.may_be_contention && trial.p_value.is_some()) {
         notes.push("waiting for a CPU could explain a change in latency; --against evens out a busy machine".into());
+    }
+    if unlike.is_none() {
+        let [base, new] = &sides;
+        comparison.causes = causes::find([base, new], policy);
+        let costlier = trials.iter().filter_map(PendingChange::costlier_process);
+        let grown =
+            IndexSet::<_>::from_iter(comparison.causes.iter().filter_map(|one| one.process.as_ref()).chain(costlier));
+        comparison.flames =
+            grown.into_iter().filter_map(|process| super::flame::difference(base, new, process)).collect();
     }
     trials
 }

@@ -113,6 +113,7 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
         observer: Box::new(()),
         executable: runner.executable.clone(),
         allows_changes: false,
+        profile: false,
     };
     let mut batches = BatchRunner { request, runner, user_interrupts, totals: Totals::default(), alarm: None };
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &Seed::new(request.seed).bytes());

@@ -112,6 +112,7 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
     let mut folder = ResultsFolder::open(&scratch.path().join("trials"))?;
     folder.secrets = Some(secrets.clone());
     let trials = Runner {
+        profile: false,
         folder,
         interrupts,
         observer: Box::new(()),

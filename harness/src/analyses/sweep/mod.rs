@@ -75,13 +75,41 @@ pub fn sweep(
         }
     }
 
-    let series = all_series(request, &measured, Reading::Usual);
+    let mut series = all_series(request, &measured, Reading::Usual);
+    if (Growth::Quadratic..=Growth::Exponential).contains(&overall(&series).growth) {
+        let ends = [0, measured.len() - 1].map(|at| with(&values[at].0));
+        name_functions(runner, request, &ends, &mut series)?;
+    }
     let (found, sweep) = (overall(&series), Sweep { variable: variable.clone(), series, stopped_at });
     let asked = scenario.check(&with(&values[0].0))?;
     if let (Some(allowed), Some((_, run))) = (asked.scaling, highest) {
         runner.folder.store(&scaling::judge(run, &sweep, found, allowed, &asked.expect))?;
     }
     runner.folder.conclude(Conclusion::Sweep(found.growth, sweep))
+}
+
+/// Runs the lowest and the highest value once more, with profiles, which are no part of the measurements.
+fn name_functions(
+    runner: &mut Runner,
+    request: &Request,
+    ends: &[Variables; 2],
+    all: &mut [Series],
+) -> Result<(), Error> {
+    let (was_profiling, mut runs) = (std::mem::replace(&mut runner.profile, true), Vec::new());
+    for variables in ends {
+        if !runner.interrupts.happened() {
+            runs.push(runner.run(request.scenario, variables, request.seed)?);
+            runner.folder.discard(&runs[runs.len() - 1])?;
+        }
+    }
+    runner.profile = was_profiling;
+    for series in all.iter_mut().filter(|series| (Growth::Quadratic..=Growth::Exponential).contains(&series.growth)) {
+        let usage = runs.iter().filter_map(|run| run.processes.iter().find(|usage| usage.name == series.process));
+        if let [low, high] = Vec::from_iter(usage)[..] {
+            series.functions = checks::profile::growing_functions(low, high);
+        }
+    }
+    Ok(())
 }
 
 /// One for each provider and the program.
@@ -108,7 +136,7 @@ fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], reading
     let hidden = request.values.iter().zip(request.labels()).filter(|((value, _), label)| value != label);
     let evidence = Masker::from_iter(hidden.map(|((_, size), _)| size.to_string())).mask(&evidence).into_owned();
     let points = values.into_iter().zip(fitted.iter().map(|point| point.y)).collect();
-    Series { process: process.to_owned(), growth, at_most, evidence, points }
+    Series { process: process.to_owned(), growth, at_most, evidence, points, functions: Vec::new() }
 }
 
 /// The steepest growth among the processes that matter, and a bound on it.

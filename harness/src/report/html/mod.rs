@@ -1,13 +1,18 @@
-//! A report as one page. It has no script and loads nothing: the charts are drawn here, at a fixed resolution, so the
-//! page's size does not grow with the number of calls.
+//! A report as one page. It loads nothing, and its only script zooms and searches flame graphs. The charts are drawn
+//! here, at a fixed resolution, so the page's size does not grow with the number of calls.
 
 mod charts;
+mod flame;
 mod run;
 mod timeline;
 
 use indexmap::IndexSet;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
-use model::{Verdict, result::Comparison, text::one_line};
+use model::{
+    Verdict,
+    result::{Comparison, RunResult},
+    text::one_line,
+};
 
 use super::{
     comparison,
@@ -34,7 +39,10 @@ pub fn render(overview: &Overview) -> anyhow::Result<String> {
     let mut cells = Vec::from_iter(overview.cells.iter().enumerate());
     cells.sort_by_key(|(_, cell)| cell.latest().verdict() == Verdict::Pass);
     let mut charts_left = MOST_CHARTED;
+    let has_profile = |run: &&RunResult| run.processes.iter().any(|process| !process.profiles.is_empty());
+    let has_flames = overview.cells.iter().any(|cell| cell.latest().runs.iter().any(has_profile));
     let page = context! {
+        script => has_flames.then(|| context! { code => flame::SCRIPT, source => flame::script_source() }),
         version => env!("CARGO_PKG_VERSION"),
         verdict => overview.verdict(),
         tally => overview.tally(),
@@ -80,7 +88,7 @@ fn section(id: usize, cell: &Cell, charts_left: &mut usize) -> Value {
             let is_charted = *charts_left > if is_open { 0 } else { MOST_CHARTED / 2 };
             *charts_left -= usize::from(is_charted);
             let date = (cell.batches.len() > 1).then(|| batch.date());
-            runs.push(context! { is_open, date, ..run::view(one, batch.saved, is_charted) });
+            runs.push(context! { is_open, date, ..run::view(one, batch.saved, is_charted, is_open && is_charted) });
         }
     }
     context! {
@@ -101,6 +109,7 @@ fn compared(one: &Comparison) -> Value {
         basis => comparison::basis(one),
         table => comparison::table(one),
         remarks => comparison::remarks(one),
+        flames => Vec::from_iter(one.flames.iter().filter_map(flame::view)),
     }
 }
 

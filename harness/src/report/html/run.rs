@@ -11,16 +11,17 @@ use model::{
     units,
 };
 
-use super::{charts, timeline::Timeline};
+use super::{charts, flame, timeline::Timeline};
 use crate::{
-    report::{load, summary},
+    analyses,
+    report::{load, summary, time},
     store::saved::{self, Saved},
 };
 
 const MOST_EVIDENCE_BYTES: u64 = 64 << 10;
 const LONGEST_MESSAGE: usize = 20_000;
 
-pub fn view(run: &RunResult, saved: &Saved, is_charted: bool) -> Value {
+pub fn view(run: &RunResult, saved: &Saved, is_charted: bool, has_flames: bool) -> Value {
     let folder = saved.folder_of(run).filter(|_| is_charted);
     let timeline = match &folder {
         Some(folder) => Timeline::read(folder, (run.seconds * 1e6) as u64).map_err(|error| format!("{error:#}")),
@@ -28,6 +29,7 @@ pub fn view(run: &RunResult, saved: &Saved, is_charted: bool) -> Value {
         None => Err("the report has too many runs; make one of this folder alone".to_owned()),
     };
     let history = timeline.as_ref().ok().map(|timeline| &timeline.history);
+    let flames = run.processes.iter().filter(|_| has_flames).filter_map(|one| analyses::flame::of_run(run, &one.name));
     context! {
         title => summary::title(run),
         verdict => run.verdict,
@@ -36,8 +38,11 @@ pub fn view(run: &RunResult, saved: &Saved, is_charted: bool) -> Value {
         findings => Vec::from_iter(run.findings.iter().map(|one| finding(one, folder.as_deref()))),
         remarks => Vec::from_iter(summary::remarks(run).iter().map(|line| line.trim().to_owned())),
         tables => summary::tables(run),
+        time => time::explanations(run),
+        hottest => summary::hottest(&run.processes),
+        flames => Vec::from_iter(flames.filter_map(|one| flame::view(&one))),
         loads => Vec::from_iter(run.loads.iter().map(|one| context! { table => load::table(one), remarks => load::remarks(one) })),
-        timeline => timeline.as_ref().ok().map(Timeline::view),
+        timeline => timeline.as_ref().ok().map(|timeline| timeline.view(&run.time.critical_path)),
         no_timeline => timeline.as_ref().err().map(|why| one_line(why)),
         latencies => history.and_then(latencies),
         messages => history.map(messages).unwrap_or_default(),

@@ -6,8 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use minijinja::{Value, context};
 use model::{
     Method, Micros,
+    result::Operation,
     text::{clipped, one_line},
-    timeline::{self, Cause, Event, EventKind, History, Interval, ProcessId, Sample},
+    timeline::{self, Cause, Event, EventKind, History, Interval, ProcessId, Sample, token_of},
     units,
 };
 
@@ -98,7 +99,7 @@ impl Timeline {
         context! { left, width, label => one_line(&clipped(label, 300)) }
     }
 
-    pub fn view(&self) -> Value {
+    pub fn view(&self, critical_path: &[Operation]) -> Value {
         let history = &self.history;
         let step =
             |step: &timeline::StepRecord| self.stretch(step.started, step.ended.unwrap_or(history.now), &step.name);
@@ -112,10 +113,27 @@ impl Timeline {
             steps => Vec::from_iter(history.steps.iter().map(step)),
             stalls => Vec::from_iter(history.halts.iter().map(stall)),
             lanes => self.lane_views(),
+            critical => self.critical(critical_path),
             plots => [self.cpu(&names), self.memory(&names)].into_iter().flatten().collect::<Vec<_>>(),
             legend => Vec::from_iter(names.iter().enumerate().map(|(at, name)| (at % COLOURS, one_line(name)))),
             ticks => Vec::from_iter((0..=4).map(|tick| if tick == 0 { "0".into() } else { units::time(self.span / 4 * tick) })),
         }
+    }
+
+    /// Operations of one kind that follow each other closely are one stretch. One too narrow to see is left out.
+    fn critical(&self, path: &[Operation]) -> Vec<Value> {
+        let (at, column) = (|seconds: f64| (seconds * 1e6) as Micros, self.span / COLUMNS as u64);
+        let is_continued = |a: &Operation, b: &Operation| {
+            token_of(&a.urn) == token_of(&b.urn) && at(b.start_seconds - a.end_seconds) <= column
+        };
+        let stretches = path.chunk_by(is_continued).filter_map(|group| {
+            let (first, count) = (&group[0], group.iter().map(|one| one.count).sum::<u64>());
+            let (from, to) = (at(first.start_seconds), at(group[group.len() - 1].end_seconds));
+            let times = if count > 1 { format!("{} × ", units::grouped(count)) } else { String::new() };
+            let label = format!("{times}{} {}", first.method, token_of(&first.urn));
+            (to.saturating_sub(from) >= column).then(|| self.stretch(from, to, &label))
+        });
+        stretches.collect()
     }
 
     /// Calls that were never answered or that failed, by method.

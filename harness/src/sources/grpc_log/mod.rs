@@ -4,6 +4,7 @@ mod entry;
 mod errors;
 mod extremes;
 mod operation;
+mod origin;
 mod reader;
 mod secrets;
 mod transcriber;

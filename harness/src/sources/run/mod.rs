@@ -49,6 +49,8 @@ pub struct Runner {
     pub executable: Option<PathBuf>,
     /// Steps may change the resources of a scenario's `state`.
     pub allows_changes: bool,
+    /// Takes CPU profiles of every process.
+    pub profile: bool,
 }
 
 /// A plan with all that it needs.
@@ -114,9 +116,13 @@ impl Runner {
                     executable: self.executable.clone(),
                 };
                 let (interrupts, observer) = (&self.interrupts, &*self.observer);
+                let profile = self.profile;
                 block_on(move || async move {
-                    steps::run(&Engine::new(&ready.plan, options), &ready, interrupts, observer).await
-                })?;
+                    let engine = Engine::new(&ready.plan, options);
+                    let _profiler = engine.supervisor.start_profiler(profile).context("cannot start the profiler")?;
+                    steps::run(&engine, &ready, interrupts, observer).await;
+                    anyhow::Ok(())
+                })??;
             }
             Err(_) if self.interrupts.happened() => recorder.record(EventKind::Interrupted),
             Err(error) => recorder.record(EventKind::Inconclusive { reason: error.to_string() }),

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use model::{Method, timeline::EventKind};
+use model::{
+    Method,
+    timeline::{EventKind, TimingEvent},
+};
 use scenario::{Action, Step};
 
 use super::{Interrupts, Observer, Ready, watchdog::Watchdog};
@@ -18,6 +21,7 @@ pub async fn run(
     observer: &dyn Observer,
 ) {
     let recorder = &engine.recorder;
+    recorder.record(EventKind::Timing(TimingEvent::Parallelism { allowed: plan.parallel as u64 }));
     let workloads = Workloads::new(plan, recorder);
     for (index, (Step { action, stack }, program)) in plan.steps.iter().zip(programs).enumerate() {
         let expected = (program.is_none() && !matches!(action, Action::Load(_)))

@@ -45,8 +45,8 @@ pub fn go_module() -> Bench {
 }
 
 impl Sdk {
-    /// Runs `source` with the echo provider as the package `test`. `rest` is more of the scenario.
-    pub fn run_in(&self, bench: &Bench, source: &str, rest: &str) -> Ran {
+    /// Writes `source`, and a scenario that runs it with the echo provider as the package `test`. `rest` is more of the scenario.
+    pub fn write(&self, bench: &Bench, source: &str, rest: &str) {
         bench.write(&format!("app/{}", self.file), source.trim_start_matches('\n'));
         let providers = if rest.contains("providers:") { "" } else { "providers: {test: {builtin: echo}}" };
         let steps = if rest.contains("steps:") { "" } else { "steps: [up]" };
@@ -55,6 +55,10 @@ impl Sdk {
             "scenario.yaml",
             format!("version: 1\nprogram: {{dir: app, {program}}}\n{providers}\n{steps}\n{rest}"),
         );
+    }
+
+    pub fn run_in(&self, bench: &Bench, source: &str, rest: &str) -> Ran {
+        self.write(bench, source, rest);
         let mut command = bench.command(&["run", "scenario.yaml", "--out", "out"]);
         command.env("PATH", crate::tools::path()).envs(GO_SETTINGS);
         bench.finish(command.output().unwrap())

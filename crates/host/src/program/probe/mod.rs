@@ -49,6 +49,7 @@ const QUIET_BEFORE_FINISHED: Micros = 500_000;
 
 #[derive(Clone)]
 pub struct Probe {
+    folder: PathBuf,
     runtime: Runtime,
     reader: Reader,
     printed: Arc<Mutex<Printed>>,
@@ -66,17 +67,18 @@ impl Probe {
         fs::create_dir_all(&root)
             .and_then(|()| files.iter().try_for_each(|(name, text)| fs::write(root.join(name), text)))
             .with_context(|| format!("cannot write the launcher to {}", root.display()))?;
-        let sources = Sources { program: sources, launcher: root };
+        let sources = Sources { program: sources, launcher: Some(root.clone()) };
+        hosting.recorder.locate_program(sources.clone());
         let reader = Reader { process: hosting.id, recorder: hosting.recorder.clone(), sources };
-        Ok(Self { runtime, reader, printed: Arc::default() })
+        Ok(Self { folder: root, runtime, reader, printed: Arc::default() })
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
-        self.reader.sources.launcher.join(name)
+        self.folder.join(name)
     }
 
     pub fn variable(&self) -> (&'static str, OsString) {
-        (VARIABLE, self.reader.sources.launcher.clone().into())
+        (VARIABLE, self.folder.clone().into())
     }
 
     pub fn listener(&self) -> LineListener {
@@ -90,7 +92,7 @@ impl Probe {
 
     /// None until the probe has started.
     fn folder(&self) -> Option<Folder> {
-        Folder::all_in(&self.reader.sources.launcher).next()
+        Folder::all_in(&self.folder).next()
     }
 
     /// Passes on what the probe says of a running program.

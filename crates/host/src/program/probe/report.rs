@@ -163,7 +163,7 @@ pub mod tests {
     use super::*;
 
     pub fn sources() -> Sources {
-        Sources { program: "/app".into(), launcher: "/scratch/probe-1".into() }
+        Sources { program: "/app".into(), launcher: Some("/scratch/probe-1".into()) }
     }
 
     #[test]

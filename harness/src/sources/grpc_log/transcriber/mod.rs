@@ -201,6 +201,9 @@ impl Transcriber {
 
     /// Run lasts as long as the program, so it is no call that anybody waits for.
     fn add_run(&mut self, entry: &Entry) {
+        if let Some(parallelism) = super::origin::of_run(&self.recorder, &entry.request_tree()) {
+            self.record(EventKind::Timing(parallelism));
+        }
         self.process(PROGRAM, Role::Program);
         self.ongoing.is_running = entry.phase() == Phase::Started;
         self.ongoing.has_run = !self.ongoing.is_running;
@@ -230,7 +233,9 @@ impl Transcriber {
         let subject =
             request["urn"].as_str().or(request["tok"].as_str()).map(str::to_owned).or_else(|| declared_urn(request));
         let urn = subject.map(|subject| self.recorder.mask(&subject).into());
-        let mut start = CallStart { call: self.next_call, process, direction, method, urn, request: Size::default() };
+        let origin = super::origin::of_request(&self.recorder, method, request);
+        let mut start =
+            CallStart { call: self.next_call, process, direction, method, urn, request: Size::default(), origin };
         self.next_call += 1;
         start.request = self.measure(entry, &start, false, request);
 

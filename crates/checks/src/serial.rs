@@ -1,0 +1,82 @@
+//! Work that could have overlapped, but ran in turn and took much of a step.
+//!
+//! A chain of dependencies cannot overlap, and the engine never overlaps Check or Diff, so neither is a finding.
+
+use model::{
+    Finding, Kind, Method, Micros, Role, Severity,
+    timeline::{History, Link, Overlap, PathEntry, StepRecord, StepTiming},
+    units, urn,
+};
+
+/// Overlapping must save at least this long, and this share of the step.
+const LEAST_SAVING: Micros = 1_500_000;
+const LEAST_SHARE: f64 = 0.3;
+/// Fewer calls could end at even intervals by chance.
+const LEAST_OVERLAPPED: u64 = 5;
+/// A faster call may take its turn only because it waits for a CPU.
+const LEAST_CALL: Micros = 20_000;
+/// Four fifths of the responses must come this far apart, as shares of the fastest call's time.
+const EVEN_SPACING: (f64, f64) = (0.75, 1.6);
+
+pub fn findings(history: &History) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for timing in &history.timing.steps {
+        let Some(step) = history.steps.get(timing.step).filter(|step| !step.failed) else { continue };
+        found.extend(held_program(history, step, timing));
+        for (process, method, token, overlap) in &timing.overlaps {
+            found.extend(one_at_a_time(history.name_of(*process), *method, token, overlap, step));
+        }
+    }
+    found
+}
+
+/// A warning that says what overlapping would save, if that is much.
+fn warning(headline: String, saving: Micros, step: &StepRecord) -> Option<Finding> {
+    let length = step.ended?.saturating_sub(step.started);
+    (saving >= LEAST_SAVING && saving as f64 >= length as f64 * LEAST_SHARE).then(|| {
+        let mut finding = Finding::new(Kind::Serial, headline).with_severity(Severity::Warning);
+        let [saving, length] = [saving, length].map(units::time);
+        finding
+            .add_line(format!("Overlapping them could save about {saving} of the {length} that `{}` took.", step.name));
+        finding
+    })
+}
+
+/// The program waited synchronously for a resource, and only then declared others that do not depend on it.
+fn held_program(history: &History, step: &StepRecord, timing: &StepTiming) -> Option<Finding> {
+    let is_held = |entry: &&PathEntry| entry.held_at.is_some() && entry.method.takes_a_worker();
+    let chains = timing.path.chunk_by(|_, next| next.link == Link::Dependency);
+    let waits = chains.map(|chain| chain.iter().filter(is_held).map(|entry| entry.split.provider).sum::<Micros>());
+    let waits = Vec::from_iter(waits.filter(|wait| *wait > 0));
+    let held = Vec::from_iter(timing.path.iter().filter(is_held));
+    let slowest = held.iter().max_by_key(|entry| entry.split.provider)?;
+    let site = slowest.held_at.as_deref()?;
+    let calls = units::counted(waits.len() as u64, &format!("independent {}", slowest.method));
+    let headline = format!("the program waits in a synchronous call at {site}, so {calls} ran one after the other");
+    let mut finding = warning(headline, waits.iter().sum::<Micros>() - waits.iter().max()?, step)?;
+    let listed = |entry: &&PathEntry| {
+        format!("{} of {}, {}", entry.method, urn::name_of(&entry.subject), units::time(entry.split.provider))
+    };
+    finding.add_list("waited for", held.iter().map(listed));
+    finding.add_line("Use the form of that call that returns an Output, so that the program goes on declaring.");
+    let program = history.processes.values().find(|process| process.role == Role::Program)?;
+    Some(finding.of(program).with_site(Some(site.into())).with_cause(site))
+}
+
+/// Responses that come one call's time apart, however many calls are in flight.
+fn one_at_a_time(name: &str, method: Method, token: &str, overlap: &Overlap, step: &StepRecord) -> Option<Finding> {
+    let fastest = overlap.fastest.filter(|time| *time >= LEAST_CALL && overlap.overlapped >= LEAST_OVERLAPPED)?;
+    let [low, high] = [0.1, 0.9].map(|share| overlap.spacing.quantile(share) as f64 / fastest as f64);
+    (low >= EVEN_SPACING.0 && high <= EVEN_SPACING.1).then_some(())?;
+    let in_flight = overlap.total as f64 / overlap.busy.max(1) as f64;
+    let headline = format!(
+        "{name} serves one {method} of {token} at a time: with {in_flight:.0} in flight on average, one ended every {}",
+        units::time(overlap.spacing.quantile(0.5))
+    );
+    let mut finding = warning(headline, (overlap.busy as f64 * (1.0 - 1.0 / in_flight)) as Micros, step)?;
+    finding.add_line("Look for a lock, a blocking call or a rate limit in the provider.");
+    Some(finding.with_process(Some(name.into())).with_method(method).with_cause(token))
+}
+
+#[cfg(test)]
+mod tests;
