@@ -13,6 +13,12 @@
 //! assert!(results.passed(), "{results}");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # A hook before `main`
+//!
+//! Each provider and program gets a supervising parent, which kills its tree if the harness dies. That parent is the
+//! current executable, started again. So linking this library adds a function that runs before `main`: if the variable
+//! `PULUMI_STRESS_KEEPER` is set, it does that job and exits, and `main` never runs. Otherwise it does nothing.
 
 mod analyses;
 #[doc(hidden)]

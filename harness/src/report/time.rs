@@ -31,7 +31,7 @@ pub fn explanations(run: &RunResult) -> Vec<Explanation> {
     steps.truncate(MOST_STEPS);
     steps.sort_by_key(|(time, _)| time.step);
     let explained = steps.into_iter().map(|(time, step)| Explanation {
-        title: one_line(&format!("{} took {}: {}", step.name, show(step.seconds), parts(time, step.seconds))),
+        title: one_line(&format!("`{}` took {}: {}", step.name, show(step.seconds), parts(time, step.seconds))),
         lines: causes(run, time, step.seconds).iter().map(|line| one_line(&clipped(line, 300))).collect(),
     });
     explained.collect()

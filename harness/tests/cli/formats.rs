@@ -45,8 +45,13 @@ fn stored_scenarios_are_valid_and_do_the_same_work_as_their_baseline() {
             assert_eq!((&step["name"], &step["changes"]), (&earlier["name"], &earlier["changes"]));
         }
         let run = version.join("run").display().to_string();
-        let compared = bench.cli(&["compare", &baseline, &run, "--out", "out"]).exits(0).result();
-        assert_whole(&read(version.join("run/result.json"))["comparisons"], &compared["comparisons"], "comparisons");
+        let mut compared = bench.cli(&["compare", &baseline, &run, "--out", "out"]).exits(0).result();
+        let stored = read(version.join("run/result.json"))["comparisons"].take();
+        // A later release may compare more metrics.
+        let is_stored =
+            |now: &Value| stored[0]["metrics"].as_array().unwrap().iter().any(|it| it["metric"] == now["metric"]);
+        compared["comparisons"][0]["metrics"].as_array_mut().unwrap().retain(is_stored);
+        assert_whole(&stored, &compared["comparisons"], "comparisons");
     }
 }
 

@@ -102,7 +102,9 @@ fn a_profile_names_the_function_and_each_executable_is_measured() {
     let [shell, child] = list(&provider["children"]) else { panic!("{provider}") };
     assert_eq!(child["name"], "pulumi-stress");
     assert!(child["cpu_seconds"].as_f64() > Some(1.0) && shell["cpu_seconds"].as_f64() < Some(0.5), "{provider}");
-    assert_has(&provider["hottest"][0]["function"], "builtin::faults");
+    assert!(provider["hottest"][0]["share"].as_f64() > Some(0.3), "{provider}");
     assert!(ran.folder().join("profiles/step1-reference-pulumi-stress.pb.gz").exists());
-    assert_has(&bench.cli(&["report", "out", "--format", "html"]).exits(0).stdout, "CPU time of reference");
+    let page = bench.cli(&["report", "out", "--format", "html"]).exits(0).stdout;
+    assert_has(&page, "CPU time of reference");
+    assert_has(&page, "builtin::faults::hangs::burn");
 }

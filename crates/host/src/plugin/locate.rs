@@ -10,16 +10,19 @@ use model::{
     Target,
     spec::{ProviderSource, ProviderSpec},
 };
-use scenario::Plan;
 use semver::Version;
 
 use super::download;
 use crate::process::{Platform, binary, emulation};
 
-/// Downloads what the plan's providers lack, and tells where the run really happens.
-pub fn prepare(plan: &Plan, preparing: &dyn Fn(&str)) -> anyhow::Result<Platform> {
+/// Downloads what these providers lack, and tells where the run really happens. Commands are found from `dir`.
+pub fn prepare<'a>(
+    providers: impl Iterator<Item = (&'a String, &'a ProviderSpec)>,
+    dir: &Path,
+    preparing: &dyn Fn(&str),
+) -> anyhow::Result<Platform> {
     let mut targets = Vec::new();
-    for (package, spec) in plan.steps.iter().flat_map(|step| &step.stack.providers) {
+    for (package, spec) in providers {
         let built_for = match &spec.source {
             ProviderSource::Lookup => {
                 if spec.version.is_some() && find(package, spec).is_none() {
@@ -29,7 +32,7 @@ pub fn prepare(plan: &Plan, preparing: &dyn Fn(&str)) -> anyhow::Result<Platform
             }
             ProviderSource::Command(command) => {
                 let path = spec.environment.set.get("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
-                command.first().and_then(|program| binary::target(&which::which_in(program, path, &plan.dir).ok()?))
+                command.first().and_then(|program| binary::target(&which::which_in(program, path, dir).ok()?))
             }
             ProviderSource::Reference | ProviderSource::Echo(_) => Some(Target::OWN),
             ProviderSource::Attach(_) => None,

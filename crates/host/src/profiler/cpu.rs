@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::SystemTime};
 use indexmap::IndexMap;
 use model::timeline::{History, ProcessId, ProfilePart};
 use recorder::{Recorder, Sampled};
-use stacks::{Language, Unreadable, Weight};
+use stacks::{Language, Stack, Unreadable, Weight};
 
 use super::{Members, node::NodeProfiles};
 use crate::{
@@ -17,6 +17,9 @@ use crate::{
 const IDLE_REFRESHES: u32 = 3;
 /// A runtime that has only just started cannot be read yet, so a reader that fails is made anew this often.
 const ATTEMPTS: u32 = 20;
+
+/// The C library's and Python's functions in which a thread sleeps.
+const WAITS: [&str; 8] = ["poll", "epoll_wait", "epoll_pwait", "select", "syscall", "nanosleep", "wait", "_worker"];
 
 /// Launches with one name share their profiles, under the first one's ID.
 type Key = (ProcessId, ProfilePart);
@@ -89,7 +92,7 @@ impl Profiles {
             match one.reader.read(Threads::Running) {
                 Ok(dump) => {
                     (one.failures, one.is_due) = (0, one.idle < IDLE_REFRESHES);
-                    for group in dump.groups.into_iter().filter(|group| group.is_running && !group.stack.0.is_empty()) {
+                    for group in dump.groups.into_iter().filter(|group| group.is_running && is_at_work(&group.stack)) {
                         let samples = group.count() as u64;
                         part.profile.add(group.stack, Weight { samples, cpu_us: 0 });
                     }
@@ -115,6 +118,12 @@ impl Profiles {
             self.recorder.save_profile(process, part, sampled);
         }
     }
+}
+
+/// On a busy machine, a thread that has been woken is ready to run for long before it leaves its wait.
+fn is_at_work(stack: &Stack) -> bool {
+    let is_wait = |name: &str| WAITS.contains(&name.trim_start_matches("__").trim_start_matches("clock_"));
+    stack.0.first().is_some_and(|frame| frame.is_own() || !is_wait(&frame.function))
 }
 
 fn key_now(history: &History, process: ProcessId, executable: &str) -> Option<Key> {

@@ -76,6 +76,7 @@ impl HotFunction {
     pub fn name(&self) -> String {
         let start = self.site.rmatch_indices('/').nth(2).map_or(0, |(slash, _)| slash + 1);
         let function = self.function.rsplit('/').next().unwrap_or_default();
-        if self.site.is_empty() { function.into() } else { format!("{function} at {}", &self.site[start..]) }
+        let place = if self.site.contains(':') { "at" } else { "in" };
+        if self.site.is_empty() { function.into() } else { format!("{function} {place} {}", &self.site[start..]) }
     }
 }

@@ -171,7 +171,8 @@ fn prepare(
     adjust(&mut plan);
     plan.check_changes(allows_changes)
         .map_err(|problem| Error::BadInput(format!("{}: {problem}", scenario.origin())))?;
-    let platform = locate::prepare(&plan, &|what| observer.preparing(what))?;
+    let providers = plan.steps.iter().flat_map(|step| &step.stack.providers);
+    let platform = locate::prepare(providers, &plan.dir, &|what| observer.preparing(what))?;
     platform.scale(&mut plan.limits);
     let mut programs: Vec<Option<Arc<Prepared>>> = Vec::new();
     for (index, step) in plan.steps.iter().enumerate() {

@@ -65,6 +65,8 @@ struct Participant {
     is_starting: bool,
     /// Its latest request, or the latest response to it.
     latest: Option<Point>,
+    /// The response to its latest call of a function, until it calls another.
+    invoked: Option<Point>,
 }
 
 #[derive(Debug, Default)]
@@ -127,7 +129,7 @@ impl Walk {
         self.advance(at);
         let is_starting = role == Role::Provider;
         self.starting += usize::from(is_starting);
-        self.processes.insert(process, Participant { role, is_starting, latest: None });
+        self.processes.insert(process, Participant { role, is_starting, latest: None, invoked: None });
     }
 
     pub fn ready(&mut self, at: Micros, process: ProcessId) {
@@ -184,12 +186,16 @@ impl Walk {
         if call.method == Method::SignalAndWaitForShutdown {
             return self.end_program(call.process);
         }
+        // In a loop of awaited functions, each follows the one before it, whatever else has happened meanwhile.
+        let caller = self.processes.get_mut(&call.process).filter(|_| call.method == Method::MonitorInvoke);
+        let invoked =
+            caller.and_then(|one| one.invoked.take()).filter(|point| self.now.at - point.instant.at <= REACTION);
         let Some(Participant { role, latest, .. }) = self.processes.get(&call.process) else { return };
         let activity = if *role == Role::Program { Activity::Program } else { Activity::Provider };
         let dependency = call.origin.as_ref().and_then(|origin| self.point_of(origin.after.as_ref()?));
         let dependency = dependency.map(|(_, point)| point).filter(|point| self.now.at - point.instant.at <= REACTION);
         let link = if dependency.is_some() { Link::Dependency } else { Link::Sequence };
-        let start = match dependency.or(latest.as_ref()) {
+        let start = match dependency.or(invoked.as_ref()).or(latest.as_ref()) {
             Some(point) => point.until(self.now, activity),
             None => self.engine.until(self.now, Activity::Startup),
         };
@@ -241,6 +247,9 @@ impl Walk {
         self.engine = if had_no_free_worker { operation.start.until(now, Activity::Queue) } else { self.last.clone() };
         if let Some(caller) = self.processes.get_mut(&call.process).filter(|_| !is_to_provider) {
             caller.latest = Some(self.last.clone());
+            if call.method == Method::MonitorInvoke {
+                caller.invoked = caller.latest.clone();
+            }
         }
         if self.finished[0].len() == REMEMBERED {
             self.finished.swap(0, 1);
@@ -289,7 +298,7 @@ impl Walk {
             part.queue = part.queue.saturating_sub(early - from_startup);
         }
         let mut processes = std::mem::take(&mut self.processes);
-        processes.values_mut().for_each(|one| (one.is_starting, one.latest) = (false, None));
+        processes.values_mut().for_each(|one| (one.is_starting, one.latest, one.invoked) = (false, None, None));
         let (work, start) = (self.work, Point { instant: now, ..Point::default() });
         *self = Self { now, processes, engine: start.clone(), last: start, ..Self::default() };
         (path, split, work)
