@@ -65,6 +65,8 @@ fn a_provider_sees_only_the_environment_that_the_scenario_gives_it() {
         ("KUBECONFIG", "users-own"),
         ("HOME", "/users-own"),
     ]);
+    // A provider is told where the harness's cache is, which by default is in the home folder.
+    command.env("PULUMI_STRESS_CACHE", bench.path("cache"));
     bench.finish(command.output().unwrap()).quiet();
     let seen = fs::read_to_string(bench.path("seen")).unwrap();
     for line in ["GIVEN=yes", "CLOUD_KEY=named", "KUBECONFIG=/", r#"PULUMI_CONFIG={"region":"north"}"#] {

@@ -93,7 +93,7 @@ impl Profiles {
                 Ok(dump) => {
                     (one.failures, one.is_due) = (0, one.idle < IDLE_REFRESHES);
                     for group in dump.groups.into_iter().filter(|group| group.is_running && is_at_work(&group.stack)) {
-                        let samples = group.count() as u64;
+                        let samples = group.count as u64;
                         part.profile.add(group.stack, Weight { samples, cpu_us: 0 });
                     }
                 }
