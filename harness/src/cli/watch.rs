@@ -40,6 +40,9 @@ pub struct Args {
     /// Put a probe into Python and Node programs, to name their wait cycles and the exceptions that they hold
     #[arg(long)]
     probe: bool,
+    /// Take CPU profiles of the CLI, the program and the providers, and name the hottest functions
+    #[arg(long)]
+    profile: bool,
     /// Send SIGUSR1 to a Node process that spins, to read its stack through its inspector. --kill allows that too
     #[arg(long)]
     signal_node: bool,
@@ -75,8 +78,8 @@ pub fn run(args: Args) -> Result<Status, Error> {
     let limits = limits(&args)?;
     let mut folder = args.out.folder()?;
     let keep_log = args.keep_log.then(|| folder.path().join("grpc.log")).or_else(rpc::log::asked_for);
-    let Args { command, kill, probe, signal_node, .. } = args;
-    let watch = Watch { command, limits, kill, probe, signal_node, keep_log };
+    let Args { command, kill, probe, profile, signal_node, .. } = args;
+    let watch = Watch { command, limits, kill, probe, profile, signal_node, keep_log };
     let watched = watch.run(&mut folder, &|stall| show(&stall, kill))?;
     let result = &watched.result;
     folder.store(result)?;

@@ -8,22 +8,30 @@ mod log;
 mod process_set;
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Context;
 use checks::stall;
-use host::{process, program::InjectedProbes, stack_source::Effect};
+use host::{
+    process,
+    profiler::{Members, Profiler},
+    program::InjectedProbes,
+    stack_source::Effect,
+};
 use model::{
     Error, Finding, Job, Kind, Limits, Role,
     result::RunResult,
     timeline::{CliEvent, ENGINE, EventKind, ProgramEvent, RunInfo, Stuck},
 };
 use nix::sys::signal::Signal;
+use parking_lot::Mutex;
 use recorder::Recorder;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -52,6 +60,8 @@ pub struct Watch {
     pub kill: bool,
     /// Put the probes into Python and Node programs.
     pub probe: bool,
+    /// Take CPU profiles of the CLI and of all that it starts.
+    pub profile: bool,
     /// A busy Node process may get SIGUSR1, for its stack.
     pub signal_node: bool,
     /// Where the raw log is to stay.
@@ -92,10 +102,17 @@ impl Watch {
         let (recorder, path) = (recording.recorder.clone(), folder.path().join(recording.folder()));
 
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).env(rpc::log::VARIABLE, &log.path);
-        let interrupted = match command.envs(probes.iter().flat_map(InjectedProbes::environment)).spawn() {
+        let sampled = Arc::<Mutex<Members>>::default();
+        let members = sampled.clone();
+        let profiler = Profiler::start(&recorder, self.profile, move || members.lock().clone())
+            .context("cannot start the profiler")?;
+        let mut env = BTreeMap::from_iter(std::env::vars_os());
+        env.extend(probes.iter().flat_map(InjectedProbes::environment).map(|(name, value)| (name.into(), value)));
+        profiler.environment().add_to(&mut env);
+        command.args(&self.command[1..]).envs(env).env(rpc::log::VARIABLE, &log.path);
+        let interrupted = match host::open_files::restore_for(&mut command).spawn() {
             Ok(child) => {
-                let mut watcher = Watcher::new(self, child, &mut log, probes, &recorder);
+                let mut watcher = Watcher::new(self, child, &mut log, probes, sampled, &recorder);
                 let alert = |finding, pid| alert(Alert { finding, pid, folder: &path });
                 if let Err(error) = run::block_on(|| watcher.follow(&alert)).flatten() {
                     recorder.record(EventKind::Inconclusive { reason: format!("{error:#}") });
@@ -108,6 +125,7 @@ impl Watch {
                 false
             }
         };
+        drop(profiler);
         run::record_own_usage(&recorder, cpu_before);
         let has_stalled = recorder.with_history(|history| !history.cli.stalls.is_empty());
         Ok(Watched { result: recording.end(), interrupted, log, has_stalled })
@@ -134,6 +152,8 @@ struct Watcher<'a> {
     recorder: Recorder,
     transcriber: Transcriber,
     processes: ProcessSet,
+    /// Those that the profiler reads.
+    sampled: Arc<Mutex<Members>>,
     suspicion: Suspicion,
     interrupted: bool,
 }
@@ -144,6 +164,7 @@ impl<'a> Watcher<'a> {
         child: Child,
         log: &'a mut RawLog,
         probes: Option<InjectedProbes>,
+        sampled: Arc<Mutex<Members>>,
         recorder: &Recorder,
     ) -> Self {
         let (processes, mut transcriber) = (ProcessSet::of(child.id() as i32), Transcriber::new(recorder));
@@ -158,6 +179,7 @@ impl<'a> Watcher<'a> {
             recorder: recorder.clone(),
             transcriber,
             processes,
+            sampled,
             suspicion: Suspicion::default(),
             interrupted: false,
         }
@@ -209,6 +231,7 @@ impl<'a> Watcher<'a> {
         let mut has_moved = false;
         let read = self.lines.read(&mut self.log.reader, &mut |entry| has_moved |= self.transcriber.add(&entry));
         self.processes.sample(&mut self.transcriber, &self.recorder);
+        *self.sampled.lock() = self.processes.all();
         if has_moved {
             // Every call passes through these, and so is their progress.
             let engine = self.transcriber.process(ENGINE, Role::Engine);

@@ -87,6 +87,11 @@ impl ProcessSet {
         self.totals.values().for_each(|sample| recorder.record(EventKind::Sample(*sample)));
     }
 
+    /// Each process that has a name, as it was at the last sample.
+    pub fn all(&self) -> Vec<(ProcessId, Member)> {
+        self.tracked.iter().map(|one| (one.process, one.identified.member.clone())).collect()
+    }
+
     /// If one provider has no name, and one name in the calls in flight has no process, they belong together.
     fn name_by_log(&mut self, all: &[Identified], recorder: &Recorder) {
         let providers = all.iter().filter(|one| one.is_principal && one.component.job == Job::Provider);

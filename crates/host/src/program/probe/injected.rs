@@ -85,6 +85,6 @@ impl InjectedProbes {
 
     fn reader(&self, recorder: &Recorder, process: ProcessId, pid: i32) -> Reader {
         let program = system::folder(pid).or_else(|| env::current_dir().ok()).unwrap_or_default();
-        Reader { process, recorder: recorder.clone(), sources: Sources { program, launcher: self.files.clone() } }
+        Reader { process, recorder: recorder.clone(), sources: Sources { program, launcher: Some(self.files.clone()) } }
     }
 }
