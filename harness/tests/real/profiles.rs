@@ -112,3 +112,15 @@ contentHash("a");"#;
     let python = "def total():\n    for number in range(40_000_000): number * 2\ntotal()";
     assert_hottest(&PYTHON, python, "total", "__main__.py:2");
 }
+
+#[test]
+fn a_watched_command_has_profiles_of_the_cli_and_the_provider_and_a_critical_path() {
+    let project = crate::cli::Project::new();
+    let item =
+        |number| format!("  item{number}: {{type: 'reference:index:Thing', options: {{provider: '${{slow}}'}}}}\n");
+    let provider = "  slow: {type: 'pulumi:providers:reference', properties: {cpu: 300ms}}\n";
+    project.program(&format!("resources:\n{provider}{}", String::from_iter((0..4).map(item))));
+    let run = project.stress("watch --profile --out out -- pulumi up --yes --skip-preview").exits(0).first();
+    assert!(!hottest(&run, "reference").is_empty() && !hottest(&run, "pulumi").is_empty());
+    assert_has(&run["time"]["critical_path"].to_string(), "reference:index:Thing::item");
+}
