@@ -297,7 +297,8 @@ fn stalled_watch() {
     let stuck =
         json!({"method": "/pulumirpc.ResourceProvider/Create", "progress": "request_started", "request": request});
     inputs.0.write("grpc.log", log() + &planted(&format!("{stuck}\n")));
-    assert_has(&inputs.check(1, "watch --stall 1s --kill --out out/watch -- sh cli.sh"), "b-[secret]");
+    let printed = inputs.check(1, "watch --stall 1s --kill --keep-config --out out/watch -- sh cli.sh");
+    ["b-[secret]", "saved as a scenario"].iter().for_each(|text| assert_has(&printed, text));
 }
 
 #[test]

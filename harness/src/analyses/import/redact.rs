@@ -148,7 +148,8 @@ impl Redactor {
     }
 
     fn fields(&mut self, fields: &Map<String, Value>, place: Place) -> Map<String, Value> {
-        let mut redacted = Map::new();
+        let (mut redacted, is_kubernetes_secret) =
+            (Map::new(), fields.get("kind").is_some_and(|kind| kind == "Secret"));
         for (key, value) in fields {
             let is_public = value.as_str().is_some_and(|text| match key.as_str() {
                 "apiVersion" | "kind" => self.public_words.contains(text),
@@ -161,7 +162,8 @@ impl Redactor {
                 if is_public && !place.is_secret && !value.as_str().is_some_and(|text| self.secrets.contains(text)) {
                     value.clone()
                 } else {
-                    self.value(value, Place { has_users_keys, ..place })
+                    let is_data = is_kubernetes_secret && find::KUBERNETES_DATA.contains(&key.as_str());
+                    self.value(value, Place { has_users_keys, is_secret: place.is_secret || is_data })
                 };
             let mut key = self.key(key, place.has_users_keys);
             while redacted.contains_key(&key) {

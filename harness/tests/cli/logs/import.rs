@@ -238,6 +238,14 @@ fn redacts_secrets_wherever_they_reappear_and_configuration_unless_asked() {
 }
 
 #[test]
+fn the_unmarked_data_of_a_kubernetes_secret_gets_stand_ins_that_are_valid_base64() {
+    let (bench, mut log) = (Bench::new(), Log::new());
+    let object = json!({"apiVersion": "v1", "kind": "Secret", "data": {"pin": "MTIz"}});
+    log.begin(true).check("a", &json!({"value": object}), Value::Null);
+    assert_has(&import(&bench, &log.text(), &[]), "pin: redacted0000");
+}
+
+#[test]
 fn anonymizes_free_text_and_keeps_its_length() {
     let bench = Bench::new();
     import(&bench, &confidential().text(), &["--anonymize"]);
