@@ -34,7 +34,7 @@ lint_shell() {
 lint_python() {
   on_files ruff check --quiet --output-format concise -- '*.py' &&
     on_files ruff format --quiet --check -- '*.py' &&
-    on_files mypy --disallow-untyped-defs --ignore-missing-imports --scripts-are-modules -- 'harness/src/*.py'
+    on_files mypy --disallow-untyped-defs --ignore-missing-imports --scripts-are-modules -- 'crates/*/src/*.py'
 }
 
 lint_javascript() {

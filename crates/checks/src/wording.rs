@@ -9,7 +9,7 @@ const REWORDED: &[(&str, &str)] = &[
     ("did not respond to", "did not answer"),
     ("responded to", "answered"),
     ("responds to", "answers"),
-    ("the response of", "the answer of"),
+    ("the response ", "the answer "),
 ];
 
 pub fn as_first_released(message: &str) -> String {

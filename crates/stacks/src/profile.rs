@@ -45,7 +45,9 @@ impl Profile {
     pub fn functions(&self) -> Vec<Function> {
         let mut lines = IndexMap::<_, Weight>::new();
         for (stack, weight) in &self.0 {
-            if let Some(frame) = stack.nearest(Author::User).or(stack.beyond_runtime()).or(stack.0.first()) {
+            // The runtime's own work, such as garbage collection, counts for the function that its thread began with.
+            let outermost = || stack.0.iter().rev().find(|frame| !frame.file.ends_with(".s")).or(stack.0.first());
+            if let Some(frame) = stack.nearest(Author::User).or(stack.beyond_runtime()).or_else(outermost) {
                 *lines.entry(frame).or_default() += *weight;
             }
         }

@@ -142,6 +142,14 @@ impl Watch {
     }
 }
 
+/// Not `Child::try_wait`, which takes the moment for which we pause a thread of the command for its end.
+fn exit_status(child: &Child) -> Option<ExitStatus> {
+    let mut raw = 0;
+    // SAFETY: the call writes only `raw`. The nix crate has no type for real-time signals.
+    let has_changed = unsafe { nix::libc::waitpid(child.id() as i32, &mut raw, nix::libc::WNOHANG) } > 0;
+    Some(ExitStatus::from_raw(raw)).filter(|status| has_changed && status.stopped_signal().is_none())
+}
+
 struct Watcher<'a> {
     watch: &'a Watch,
     child: Child,
@@ -226,7 +234,7 @@ impl<'a> Watcher<'a> {
 
     /// Reads the log and samples the processes. Tells whether the command has ended.
     fn look(&mut self) -> bool {
-        self.status = self.status.or_else(|| self.child.try_wait().ok().flatten());
+        self.status = self.status.or_else(|| exit_status(&self.child));
         self.transcriber.advance();
         let mut has_moved = false;
         let read = self.lines.read(&mut self.log.reader, &mut |entry| has_moved |= self.transcriber.add(&entry));

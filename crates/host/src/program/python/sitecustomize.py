@@ -45,7 +45,7 @@ class SdkFinder:
                     # The deployment goes on without a probe.
                     pass
 
-            spec.loader.exec_module = execute_and_start
+            spec.loader.exec_module = execute_and_start  # type: ignore[method-assign]
         return spec
 
 
