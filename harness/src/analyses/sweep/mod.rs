@@ -127,7 +127,7 @@ fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], reading
     };
     let costs = |(((_, x), label), runs): ((&(Value, f64), Value), &Vec<RunResult>)| {
         let costs: Vec<_> = runs.iter().filter_map(cost).collect();
-        (!costs.is_empty()).then(|| (label, (*x, costs)))
+        (!costs.is_empty()).then_some((label, (*x, costs)))
     };
     let (values, costs): (Vec<_>, Vec<_>) =
         request.values.iter().zip(request.labels()).zip(measured).filter_map(costs).unzip();

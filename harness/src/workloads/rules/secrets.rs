@@ -84,7 +84,7 @@ impl Observer for SecretLeaks {
     fn registering(&self, urn: &Urn, inputs: &Bag) {
         let mut watched = self.watched.lock();
         let is_known = watched.by_urn.contains_key(urn);
-        if !is_known && !(marshal::marks(inputs).secret && watched.quota.admits(urn)) {
+        if !(is_known || marshal::marks(inputs).secret && watched.quota.admits(urn)) {
             return;
         }
         let (secrets, is_partial) = inputs.decode().map(|inputs| secrets_of(urn, &inputs.into())).unwrap_or_default();
