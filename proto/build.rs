@@ -1,11 +1,12 @@
-//! Generates the services, with every `google.protobuf.Struct` field as undecoded bytes.
+//! Generates the services, with every `google.protobuf.Struct` and `Value` field as undecoded bytes.
 
 use std::{env, error::Error, fmt::Write, fs, path::PathBuf};
 
 use prost::Message;
 use prost_types::{DescriptorProto, FieldDescriptorProto, OneofDescriptorProto, field_descriptor_proto::Type};
 
-const FILES: [&str; 5] = ["provider.proto", "monitor.proto", "engine.proto", "errors.proto", "health.proto"];
+const FILES: [&str; 6] =
+    ["provider.proto", "monitor.proto", "engine.proto", "errors.proto", "loader.proto", "health.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");
@@ -37,7 +38,8 @@ fn is_bag(field: &FieldDescriptorProto) -> bool {
 
 /// A nested message and `optional bytes` look the same on the wire.
 fn bags_to_bytes(message: &mut DescriptorProto) {
-    for field in message.field.iter_mut().filter(|field| is_bag(field)) {
+    for field in message.field.iter_mut().filter(|field| is_bag(field) || field.type_name() == ".google.protobuf.Value")
+    {
         field.set_type(Type::Bytes);
         field.type_name = None;
         field.proto3_optional = Some(true);

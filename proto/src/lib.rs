@@ -21,6 +21,12 @@ pub mod rpc {
     include!(concat!(env!("OUT_DIR"), "/carriers.rs"));
 }
 
+/// The schema loader, of package `codegen`.
+#[allow(clippy::all)]
+pub mod loader {
+    include!(concat!(env!("OUT_DIR"), "/codegen.rs"));
+}
+
 /// gRPC's health service.
 #[allow(clippy::all)]
 pub mod health {

@@ -11,7 +11,9 @@ use super::{
     download_url::is_placeholder,
     expr::{Expr, Form, MAX_VALUE_BYTES},
     function::Function,
-    generate, quantity,
+    generate,
+    options::{InvokeOptionKeys, Options},
+    quantity,
     reader::{BUILT_IN, Reader},
     setting::{Setting, section},
     template::{self, Access, Piece},
@@ -53,15 +55,10 @@ section! {
         function: String,
         /// Its arguments.
         arguments: Template,
-        /// Who answers it.
-        options: InvokeOptions,
+        /// Pulumi's invoke options.
+        options: InvokeOptionKeys,
         /// The one property of the result to give.
         returned as "return": String,
-    }
-
-    struct InvokeOptions {
-        /// A resource of type `pulumi:providers:PACKAGE`.
-        provider: Template,
     }
 }
 
@@ -71,7 +68,7 @@ pub struct Invocation {
     pub at: Span,
     pub token: String,
     pub arguments: Arc<Expr>,
-    pub provider: Option<Arc<Expr>>,
+    pub options: Options,
     /// If it uses `${index}`: the resource that it stands in, for each member of which it is called.
     pub for_each: Option<String>,
 }
@@ -231,14 +228,14 @@ impl Reader<'_> {
         self.check_token(&token, node.value_at("function"))?;
         let arguments =
             keys.arguments.map(|arguments| arguments.0).or_else(|| self.build(at, Form::Value(Map::new().into())))?;
-        let provider = keys.options.and_then(|options| options.provider).map(|provider| provider.0);
-        let inputs = self.build(at, Form::List([&arguments].into_iter().chain(&provider).cloned().collect()))?;
+        let options = keys.options.map(Options::of_invoke).unwrap_or_default();
+        let inputs = self.build(at, Form::List([&arguments].into_iter().chain(options.exprs()).cloned().collect()))?;
         let for_each = match &self.path[..] {
             [section, resource, ..] if section == "resources" && inputs.index_at.is_some() => Some(resource.clone()),
             _ => self.refuse_index(&inputs).map(|()| None)?,
         };
         let number = self.written("resources").map_or(0, |all| all.len()) + self.invocations.len();
-        self.invocations.push(Invocation { at, token, arguments, provider, for_each });
+        self.invocations.push(Invocation { at, token, arguments, options, for_each });
         Some(Form::Invoked(number, inputs, keys.returned.map(Access::Key).into_iter().collect()))
     }
 

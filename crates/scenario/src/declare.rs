@@ -15,8 +15,9 @@ use super::{
     expr::Expr,
     file,
     manifest::Manifests,
-    members::{Group, Inputs, Name, Options, Recipe},
+    members::{Group, Inputs, Name, Recipe},
     object::Object,
+    options::Options,
     reader::Reader,
     reference::Target,
 };
@@ -134,13 +135,13 @@ impl Draft {
     }
 
     fn invoke(invocation: Invocation, each: Option<usize>, reader: &mut Reader) -> Self {
-        let Invocation { at, token, arguments, provider, .. } = invocation;
-        let needs = provider.iter().chain([&arguments]).flat_map(|expr| &expr.needs).copied().collect();
+        let Invocation { at, token, arguments, options, .. } = invocation;
+        let needs = options.exprs().chain([&arguments]).flat_map(|expr| &expr.needs).copied().collect();
         let target = Target { name: token.clone(), is_list: each.is_some(), ..Target::default() };
         let count = each.unwrap_or(1);
         let part = reader
             .accept(Inputs::new(&arguments, count))
-            .map(|arguments| (count, Recipe::Invoke { token, arguments, provider }));
+            .map(|arguments| (count, Recipe::Invoke { token, arguments, options }));
         Self { at, target, needs, parts: part.into_iter().collect() }
     }
 }

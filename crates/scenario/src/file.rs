@@ -16,6 +16,7 @@ use super::{
     download_url::DownloadUrl,
     fault::FaultStep,
     load::LoadKeys,
+    options::OptionKeys,
     reader::Reader,
     setting::{Bytes, Placed, Setting, Word, section},
 };
@@ -109,7 +110,7 @@ section! {
         /// The inputs.
         properties: Template,
         /// Pulumi's resource options.
-        options: Options,
+        options: OptionKeys,
     }
 
     pub struct Manifest {
@@ -123,23 +124,6 @@ section! {
         annotations: IndexMap<String, String>,
     }
 
-    pub struct Options {
-        /// A resource, such as `${app}`.
-        parent: Template,
-        /// A resource of type `pulumi:providers:PACKAGE`.
-        provider: Template,
-        /// Resources that must be done first.
-        depends_on as "dependsOn": Template,
-        /// Deletes the old resource before creating its replacement.
-        delete_before_replace as "deleteBeforeReplace": bool,
-        /// Paths of properties whose changes are ignored.
-        ignore_changes as "ignoreChanges": Vec<String>,
-        /// How long the provider may take.
-        custom_timeouts as "customTimeouts": Timeouts,
-        /// The ID of an existing resource to adopt.
-        import: Template,
-    }
-
     pub struct Timeouts {
         /// For Create.
         create: Duration,
@@ -147,6 +131,8 @@ section! {
         update: Duration,
         /// For Delete.
         delete: Duration,
+        /// For Read.
+        read: Duration,
     }
 
     pub struct Program {

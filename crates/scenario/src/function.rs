@@ -106,7 +106,7 @@ impl Function {
             "fn::fileArchive" => asset::from_path(special::ARCHIVE, &self.dir.join(&*text()?)),
             "fn::remoteAsset" => asset::from_uri(special::ASSET, &text()?),
             "fn::remoteArchive" => asset::from_uri(special::ARCHIVE, &text()?),
-            _ => asset::from_assets(argument),
+            _ => asset::from_assets(argument, &self.dir),
         }
     }
 }

@@ -21,6 +21,7 @@ mod manifest;
 mod matrix;
 mod members;
 mod object;
+mod options;
 mod pace;
 mod plan;
 mod quantity;

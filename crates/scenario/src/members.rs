@@ -1,23 +1,20 @@
 //! Builds each resource or invoke when its turn comes.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use pulumi_stress_proto::{Bag, special};
 use serde_json::{Map, Value};
 use yaml::Mistake;
 
 use super::{
-    Invoke, Member, Members, Outcome, Resource, Timeouts,
+    Invoke, Member, Members, Outcome, Resource,
     expr::{Context, Done, Expr, Form},
-    file, function,
+    function,
     object::Object,
-    reference::{Target, referred},
+    options::Options,
+    reference::Target,
 };
 
-type Urns = Arc<[Arc<str>]>;
 type Dependencies = BTreeMap<String, Vec<Arc<str>>>;
 
 /// The members of one declaration.
@@ -47,7 +44,7 @@ pub enum Recipe {
     Invoke {
         token: String,
         arguments: Inputs,
-        provider: Option<Arc<Expr>>,
+        options: Options,
     },
 }
 
@@ -135,115 +132,18 @@ fn fields_of(mut value: Value) -> Result<Map<String, Value>, String> {
     }
 }
 
-#[derive(Debug, Default)]
-pub struct Options {
-    parent: Option<Arc<Expr>>,
-    provider: Option<Arc<Expr>>,
-    /// A URN is the same in every step, so an entry that is the same for every member keeps its list.
-    depends_on: Vec<(Arc<Expr>, OnceLock<Urns>)>,
-    import: Option<Arc<Expr>>,
-    delete_before_replace: Option<bool>,
-    ignore_changes: Vec<String>,
-    timeouts: Timeouts,
-}
-
-impl Options {
-    pub fn new(keys: file::Options) -> Self {
-        let entries = keys
-            .depends_on
-            .map(|list| if let Form::List(entries) = &list.0.form { entries.clone() } else { vec![list.0] });
-        let timeouts =
-            keys.custom_timeouts.map(|keys| Timeouts { create: keys.create, update: keys.update, delete: keys.delete });
-        Self {
-            parent: keys.parent.map(|parent| parent.0),
-            provider: keys.provider.map(|provider| provider.0),
-            depends_on: entries.into_iter().flatten().map(|entry| (entry, OnceLock::new())).collect(),
-            import: keys.import.map(|import| import.0),
-            delete_before_replace: keys.delete_before_replace,
-            ignore_changes: keys.ignore_changes.unwrap_or_default(),
-            timeouts: timeouts.unwrap_or_default(),
-        }
-    }
-
-    pub fn exprs(&self) -> impl Iterator<Item = &Arc<Expr>> {
-        [&self.parent, &self.provider, &self.import]
-            .into_iter()
-            .flatten()
-            .chain(self.depends_on.iter().map(|(entry, _)| entry))
-    }
-
-    /// The number of the parent's entry in `resources`.
-    pub fn parent_number(&self) -> Option<usize> {
-        self.parent.as_ref()?.needs.first().copied()
-    }
-
-    fn resource(&self, context: &mut Context) -> Result<Resource, Mistake> {
-        Ok(Resource {
-            parent: parent(self.parent.as_deref(), context)?,
-            provider: provider(self.provider.as_deref(), context)?,
-            depends_on: self
-                .depends_on
-                .iter()
-                .map(|(entry, kept)| urns(entry, kept, context))
-                .collect::<Result<_, _>>()?,
-            import: self.import.as_ref().map(|id| id.key(context)).transpose()?,
-            delete_before_replace: self.delete_before_replace,
-            ignore_changes: self.ignore_changes.clone(),
-            timeouts: self.timeouts,
-            ..Resource::default()
-        })
-    }
-}
-
-fn parent(expr: Option<&Expr>, context: &mut Context) -> Result<Option<Arc<str>>, Mistake> {
-    expr.map(|expr| Ok(referred(&expr.evaluate(context)?, expr.at)?.0.into())).transpose()
-}
-
-fn provider(expr: Option<&Expr>, context: &mut Context) -> Result<Option<String>, Mistake> {
-    let Some(expr) = expr else { return Ok(None) };
-    match referred(&expr.evaluate(context)?, expr.at)? {
-        (urn, Some(id)) if urn.contains("pulumi:providers:") => {
-            Ok(Some(format!("{urn}::{}", if id.is_empty() { special::UNKNOWN } else { id })))
-        }
-        _ => Err(expr.mistake("expected a resource of type `pulumi:providers:PACKAGE`")),
-    }
-}
-
-fn urns(entry: &Expr, kept: &OnceLock<Urns>, context: &mut Context) -> Result<Urns, Mistake> {
-    if let Some(urns) = kept.get() {
-        return Ok(urns.clone());
-    }
-    context.used.clear();
-    let (mut urns, mut pending) = (Vec::new(), vec![entry.evaluate(context)?]);
-    while let Some(value) = pending.pop() {
-        match value {
-            Value::Array(items) => pending.extend(items.into_iter().rev()),
-            // An output that lists resources, or a manifest that is yet to be downloaded.
-            _ if special::is_unknown(&value) => urns.append(&mut context.used),
-            _ => urns.push(referred(&value, entry.at)?.0.into()),
-        }
-    }
-    let is_lasting =
-        !entry.varies && context.done.is_some() && matches!(&entry.form, Form::Resource(_, path) if path.is_empty());
-    Ok(if is_lasting { kept.get_or_init(|| urns.into()).clone() } else { urns.into() })
-}
-
 impl Group {
     /// Tries the member at `index` before the run, part by part, for the mistakes that depend on no output.
     pub fn mistakes(&self, index: usize) -> Vec<Mistake> {
         let context = &mut Context::new(index, &self.targets, None);
         let (inputs, options) = match &self.recipe {
-            Recipe::Resource { inputs, options, .. } => (Some(inputs), Some(options)),
-            Recipe::Objects { options, .. } => (None, Some(&**options)),
-            Recipe::Invoke { arguments, .. } => (Some(arguments), None),
+            Recipe::Resource { inputs, options, .. } => (Some(inputs), options),
+            Recipe::Objects { options, .. } => (None, &**options),
+            Recipe::Invoke { arguments, options, .. } => (Some(arguments), options),
         };
         let values = inputs.into_iter().flat_map(|inputs| &inputs.computed);
         let mut mistakes: Vec<_> = values.filter_map(|(_, value)| value.evaluate(context).err()).collect();
-        if let Some(options) = options {
-            mistakes.extend(parent(options.parent.as_deref(), context).err());
-            mistakes.extend(provider(options.provider.as_deref(), context).err());
-            mistakes.extend(options.depends_on.iter().filter_map(|(entry, kept)| urns(entry, kept, context).err()));
-        }
+        mistakes.extend(options.mistakes(context));
         mistakes.extend(self.build(index, None).err());
         mistakes
     }
@@ -251,9 +151,9 @@ impl Group {
     fn build(&self, index: usize, done: Option<Done>) -> Result<Member, Mistake> {
         let context = &mut Context::new(index, &self.targets, done);
         let resource = match &self.recipe {
-            Recipe::Invoke { token, arguments, provider: expr } => {
-                let (arguments, provider) = (arguments.build(context)?.0, provider(expr.as_deref(), context)?);
-                return Ok(Member::Invoke(Invoke { token: token.clone(), arguments, provider }));
+            Recipe::Invoke { token, arguments, options } => {
+                let arguments = arguments.build(context)?.0;
+                return Ok(Member::Invoke(Invoke { token: token.clone(), arguments, ..options.invoke(context)? }));
             }
             Recipe::Resource { type_token, name, inputs, options } => {
                 let (inputs, input_dependencies) = inputs.build(context)?;

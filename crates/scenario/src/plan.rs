@@ -188,10 +188,45 @@ pub struct Resource {
     pub provider: Option<String>,
     /// The URNs of `dependsOn`, a list for each entry. Members share the lists.
     pub depends_on: Vec<Arc<[Arc<str>]>>,
+    /// `URN::ID` of the providers for it and its descendants.
+    pub providers: Vec<String>,
+    pub deleted_with: Option<Arc<str>>,
+    pub replace_with: Vec<Arc<str>>,
+    pub replacement_trigger: Option<Value>,
+    pub aliases: Vec<Alias>,
+    pub import: Option<String>,
+    pub fixed: Arc<FixedOptions>,
+}
+
+/// The options that are known before the run starts.
+#[derive(Debug, Default)]
+pub struct FixedOptions {
+    pub protect: Option<bool>,
+    pub retain_on_delete: Option<bool>,
     pub delete_before_replace: Option<bool>,
     pub ignore_changes: Vec<String>,
+    pub replace_on_changes: Vec<String>,
+    pub additional_secret_outputs: Vec<String>,
+    pub hide_diffs: Vec<String>,
     pub timeouts: Timeouts,
-    pub import: Option<String>,
+    pub version: Option<String>,
+    pub plugin_download_url: Option<String>,
+    pub env_var_mappings: BTreeMap<String, String>,
+}
+
+/// An earlier identity of a resource.
+#[derive(Debug)]
+pub enum Alias {
+    Urn(String),
+    /// A part that is empty has not changed. `parent` is a URN.
+    Parts {
+        name: String,
+        type_token: String,
+        stack: String,
+        project: String,
+        parent: Option<String>,
+        has_no_parent: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -199,12 +234,17 @@ pub struct Timeouts {
     pub create: Option<Duration>,
     pub update: Option<Duration>,
     pub delete: Option<Duration>,
+    pub read: Option<Duration>,
 }
 
 #[derive(Debug, Default)]
 pub struct Invoke {
     pub token: String,
     pub arguments: Bag,
+    pub parent: Option<Arc<str>>,
+    pub depends_on: Vec<Arc<str>>,
+    pub version: Option<String>,
+    pub plugin_download_url: Option<String>,
     /// `URN::ID` of an explicit provider.
     pub provider: Option<String>,
 }

@@ -1,15 +1,22 @@
 //! The functions that programs have registered, and the way to call them.
 
-use std::{collections::HashMap, net::ToSocketAddrs, sync::Arc};
+use std::{
+    collections::HashMap,
+    net::ToSocketAddrs,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use model::urn::Urn;
 use parking_lot::Mutex;
 use prost::Message;
-use pulumi_stress_proto::rpc::{Callback, CallbackInvokeRequest};
+use pulumi_stress_proto::{
+    Bag,
+    rpc::{Callback, CallbackInvokeRequest},
+};
 use recorder::Recorder;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failed, state::State};
+use super::{Failed, marshal::Keep, state::State};
 use crate::rpc::{Connection, Line, Peer, methods};
 
 /// A function, with the process that holds it.
@@ -17,6 +24,13 @@ use crate::rpc::{Connection, Line, Peer, methods};
 pub struct Function {
     pub line: Arc<Line>,
     pub callback: Callback,
+}
+
+impl Function {
+    /// A bag as a field of a request to it.
+    pub fn field(&self, bag: &Bag) -> Result<Option<bytes::Bytes>, Failed> {
+        Ok(Keep { byte_strings: self.callback.accepts_byte_string, ..Keep::ALL }.apply(bag)?.field())
+    }
 }
 
 #[derive(Clone)]
@@ -37,6 +51,8 @@ pub struct Callbacks {
     pub transforms: Mutex<HashMap<Urn, Vec<Function>>>,
     pub hooks: Mutex<HashMap<String, Hook>>,
     pub error_hooks: Mutex<HashMap<String, Function>>,
+    /// A hook that no program has registered is an error. Otherwise it is skipped.
+    pub hooks_are_required: AtomicBool,
     /// Components whose "after" hooks wait for their outputs, each with its old state.
     unfinished: Mutex<HashMap<Urn, Option<Arc<State>>>>,
     peers: tokio::sync::Mutex<HashMap<String, Arc<Peer>>>,
@@ -53,6 +69,7 @@ impl Callbacks {
             transforms: Mutex::default(),
             hooks: Mutex::default(),
             error_hooks: Mutex::default(),
+            hooks_are_required: AtomicBool::new(false),
             unfinished: Mutex::default(),
             peers: Default::default(),
         }

@@ -1,15 +1,16 @@
 //! Remote components, which a provider builds by registering resources like a program.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use model::{
-    Method,
-    timeline::Violation,
-    urn::{self, Urn},
-};
+use model::{Method, timeline::Violation, urn::Urn};
 use pulumi_stress_proto::{Bag, rpc::*};
 
-use super::{Deployment, Failed, ORGANIZATION, marshal::Keep, state::Goal};
+use super::{
+    Deployment, Failed, ORGANIZATION,
+    marshal::Keep,
+    output_values,
+    state::{Goal, Links},
+};
 use crate::rpc::methods;
 
 pub struct Constructed {
@@ -29,7 +30,10 @@ impl Deployment {
         self.control.proceed()?;
         let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
         if !provider.configured {
-            let state = self.register(Goal { custom: false, ..goal }).await?;
+            let (links, Goal { type_token, name, .. }) =
+                (Links { parent: goal.links.parent.clone(), ..Links::default() }, goal);
+            let state =
+                self.register(self.with_inheritance(Goal { type_token, name, links, ..Goal::default() })).await?;
             return Ok(Constructed {
                 urn: state.urn.clone(),
                 outputs: Bag::default(),
@@ -40,17 +44,13 @@ impl Deployment {
             return Err(provider.plugin.broke(Violation::ComponentWithoutSecrets, Method::Construct, urn, None));
         }
         self.observers.each(|observer| observer.constructing(&provider, &goal));
-        let Goal { type_token, name, inputs, links, provider: choice, aliases, options, .. } = goal;
-        self.accept(&inputs)?;
-        let inherited =
-            links.parent.as_ref().and_then(|parent| self.registrations.lock().inherited.get(parent).cloned());
-        let mut providers = inherited.unwrap_or_default();
-        providers.extend(choice.by_package);
-        providers.extend(choice.explicit.map(|explicit| (urn::package_of(&type_token).to_owned(), explicit)));
+        let Goal { type_token, name, inputs, links, provider: choice, aliases, options, as_given, .. } = goal;
+        let inputs = self.accept_as(Keep::ALL, &inputs)?;
         let texts = |urns: &[Urn]| urns.iter().map(ToString::to_string).collect::<Vec<_>>();
-        let timeout = |timeout: Option<Duration>| {
-            timeout.map(|timeout| format!("{}s", timeout.as_secs_f64())).unwrap_or_default()
-        };
+        let mut input_dependencies =
+            links.by_input.iter().map(|(key, urns)| (key.clone(), Urns { urns: texts(urns) })).collect();
+        output_values::add_dependencies(&mut input_dependencies, &inputs)?;
+        let trigger = Keep { unknowns: self.preview, ..Keep::ALL }.apply(&options.replacement_trigger)?;
         let (config, config_secret_keys) = self.config.as_text();
         let request = ConstructRequest {
             project: self.engine.project.clone(),
@@ -64,29 +64,21 @@ impl Deployment {
             r#type: type_token,
             name,
             parent: links.parent.as_deref().unwrap_or_default().into(),
-            inputs: provider.accepts.apply(&inputs)?.field(),
-            input_dependencies: links
-                .by_input
-                .iter()
-                .map(|(key, urns)| (key.clone(), Urns { urns: texts(urns) }))
-                .collect(),
+            inputs: output_values::respelled(&provider.accepts.apply(&inputs)?, provider.accepts.outputs)?.field(),
+            input_dependencies,
             dependencies: links.dependencies.iter().flat_map(|list| texts(list)).collect(),
-            providers,
-            aliases: texts(&aliases).into_iter().map(|urn| Alias { alias: Some(alias::Alias::Urn(urn)) }).collect(),
-            protect: options.protect.then_some(true),
-            retain_on_delete: options.retain_on_delete.then_some(true),
+            providers: choice.by_package,
+            aliases,
+            protect: as_given.protect,
+            retain_on_delete: as_given.retain_on_delete,
             delete_before_replace: options.delete_before_replace,
             deleted_with: options.deleted_with.as_deref().unwrap_or_default().into(),
             additional_secret_outputs: options.secret_outputs.clone(),
             ignore_changes: options.ignore_changes.clone(),
             replace_on_changes: options.replace_on_changes.clone(),
             replace_with: options.replace_with.clone(),
-            custom_timeouts: Some(CustomTimeouts {
-                create: timeout(options.timeouts.create),
-                update: timeout(options.timeouts.update),
-                delete: timeout(options.timeouts.delete),
-                read: String::new(),
-            }),
+            custom_timeouts: as_given.timeouts,
+            replacement_trigger: trigger.held(),
             resource_hooks: Some(options.hooks.clone()).filter(|hooks| *hooks != HookNames::default()),
             accepts_output_values: true,
         };
@@ -95,7 +87,9 @@ impl Deployment {
             let violation = Violation::UnregisteredComponent { returned: response.urn };
             return Err(provider.plugin.broke(violation, Method::Construct, urn, None));
         }
-        let outputs = Keep::STATE.apply(&response.state.into())?;
-        Ok(Constructed { urn: response.urn.into(), outputs, output_dependencies: response.state_dependencies })
+        let (outputs, mut output_dependencies) = (Bag::from(response.state), response.state_dependencies);
+        output_values::add_dependencies(&mut output_dependencies, &outputs)?;
+        let outputs = Keep::STATE.apply(&output_values::respelled(&outputs, false)?)?;
+        Ok(Constructed { urn: response.urn.into(), outputs, output_dependencies })
     }
 }

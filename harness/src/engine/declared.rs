@@ -5,14 +5,20 @@ use std::{collections::VecDeque, sync::Arc};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use model::{
     Method,
-    urn::{self, PROVIDER_PREFIX, STACK_TYPE, Urn},
+    timeline::EngineEvent,
+    urn::{self, STACK_TYPE, Urn},
 };
-use pulumi_stress_proto::special;
-use scenario::{Declaration, Invoke, Member, Outcome, Resource, Stack};
+use pulumi_stress_proto::{
+    Bag,
+    rpc::{self, alias},
+    special,
+};
+use scenario::{Alias, Declaration, Invoke, Member, Outcome, Resource, Stack};
 
 use super::{
-    Change, Deployment, Failed,
-    state::{Goal, Links, Options, ProviderChoice},
+    Change, Deployment, Failed, hooks,
+    marshal::Keep,
+    state::{GivenOptions, Goal, Links, Options, ProviderChoice},
 };
 
 /// Registrations in flight for each worker: enough to keep the planner and the pool busy, and few enough to be cheap.
@@ -144,23 +150,9 @@ impl Deployment {
     }
 
     async fn register_resource(self: &Arc<Self>, resource: Resource, root: &Urn) -> Result<Outcome, Failed> {
-        let Resource { delete_before_replace, ignore_changes, timeouts, .. } = resource;
-        let mut goal = Goal {
-            type_token: resource.type_token,
-            name: resource.name,
-            custom: true,
-            inputs: resource.inputs,
-            links: Links {
-                parent: Some(resource.parent.unwrap_or(root.clone())),
-                dependencies: resource.depends_on,
-                by_input: resource.input_dependencies,
-            },
-            provider: ProviderChoice { explicit: resource.provider, ..ProviderChoice::default() },
-            aliases: Vec::new(),
-            import: resource.import,
-            options: Arc::new(Options { delete_before_replace, ignore_changes, timeouts, ..Options::default() }),
-        };
-        if !resource.verbatim && !goal.type_token.starts_with(PROVIDER_PREFIX) {
+        let verbatim = resource.verbatim;
+        let mut goal = self.with_inheritance(self.goal_of(resource, root)?);
+        if !verbatim && !goal.type_token.starts_with("pulumi:") {
             let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
             let schema = self.engine.schemas.of(self, urn::package_of(&goal.type_token), &provider).await?;
             if let Some((token, resource_type)) = schema.find(&goal.type_token) {
@@ -168,6 +160,7 @@ impl Deployment {
                 goal.inputs = resource_type.complete(&goal.inputs)?;
                 if resource_type.is_component {
                     goal.links.spell_out(&goal.inputs);
+                    goal.as_given.timeouts = Some(hooks::spelled(goal.options.timeouts));
                     let component = Box::pin(self.construct(goal)).await?;
                     return Ok(Outcome {
                         urn: component.urn,
@@ -188,19 +181,80 @@ impl Deployment {
         })
     }
 
+    fn goal_of(&self, resource: Resource, root: &Urn) -> Result<Goal, Failed> {
+        let fixed = &*resource.fixed;
+        if !fixed.hide_diffs.is_empty() {
+            self.control.record(EngineEvent::OptionIgnored { option: "hideDiffs".into() });
+        }
+        let trigger = resource.replacement_trigger.map(|value| Bag::from_value(&serde_json::json!({"value": value})));
+        Ok(Goal {
+            type_token: resource.type_token,
+            name: resource.name,
+            custom: true,
+            inputs: resource.inputs,
+            links: Links {
+                parent: Some(resource.parent.unwrap_or(root.clone())),
+                dependencies: resource.depends_on,
+                by_input: resource.input_dependencies,
+            },
+            provider: ProviderChoice {
+                explicit: resource.provider,
+                by_package: resource.providers.into_iter().map(super::registry::by_package).collect(),
+                version: fixed.version.clone(),
+                download_url: fixed.plugin_download_url.clone(),
+                package_ref: None,
+            },
+            aliases: resource.aliases.into_iter().map(wire_alias).collect(),
+            import: resource.import,
+            options: Arc::new(Options {
+                delete_before_replace: fixed.delete_before_replace,
+                ignore_changes: fixed.ignore_changes.clone(),
+                replace_on_changes: fixed.replace_on_changes.clone(),
+                replace_with: resource.replace_with.iter().map(ToString::to_string).collect(),
+                secret_outputs: fixed.additional_secret_outputs.clone(),
+                timeouts: fixed.timeouts,
+                deleted_with: resource.deleted_with,
+                replacement_trigger: self.accept(&trigger.unwrap_or_default())?,
+                ..Options::default()
+            }),
+            env_var_mappings: fixed.env_var_mappings.clone(),
+            as_given: GivenOptions { protect: fixed.protect, retain_on_delete: fixed.retain_on_delete, timeouts: None },
+        })
+    }
+
     async fn invoke_declared(
         self: &Arc<Self>,
-        Invoke { token, arguments, provider }: Invoke,
+        Invoke { token, arguments, provider, parent, depends_on, version, plugin_download_url }: Invoke,
     ) -> Result<Outcome, Failed> {
         let mut outcome = Outcome { urn: Urn::default(), id: None, outputs: Default::default(), partial: true };
         // Like the SDKs, a preview does not call a function whose arguments it does not know.
         if !super::marshal::marks(&arguments).unknown {
-            let choice = ProviderChoice { explicit: provider, ..ProviderChoice::default() };
-            let response = self.invoke(&token, &arguments, &choice).await?;
-            let provider = self.provider_for(&token, &choice, None).await?;
-            provider.plugin.refuse_failures(Method::Invoke, &token, &response.failures)?;
-            (outcome.outputs, outcome.partial) = (response.r#return.into(), !provider.configured);
+            let explicit =
+                provider.or_else(|| self.registrations.lock().handed_down(parent.as_deref()?, urn::package_of(&token)));
+            let choice =
+                ProviderChoice { explicit, version, download_url: plugin_download_url, ..ProviderChoice::default() };
+            if let Some(response) = self.invoke(&token, &arguments, &choice, depends_on).await? {
+                (outcome.outputs, outcome.partial) = (Keep::STATE.apply(&response.r#return.into())?, false);
+                if !super::builtin::serves(&token) {
+                    let provider = self.provider_for(&token, &choice, None).await?;
+                    provider.plugin.refuse_failures(Method::Invoke, &token, &response.failures)?;
+                    outcome.partial = !provider.configured;
+                }
+            }
         }
         Ok(outcome)
     }
+}
+
+fn wire_alias(alias: Alias) -> rpc::Alias {
+    let alias = match alias {
+        Alias::Urn(urn) => alias::Alias::Urn(urn),
+        Alias::Parts { name, type_token, stack, project, parent, has_no_parent } => {
+            let parent = parent
+                .map(alias::spec::Parent::ParentUrn)
+                .or(has_no_parent.then_some(alias::spec::Parent::NoParent(true)));
+            alias::Alias::Spec(alias::Spec { name, r#type: type_token, stack, project, parent })
+        }
+    };
+    rpc::Alias { alias: Some(alias) }
 }

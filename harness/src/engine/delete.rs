@@ -1,9 +1,6 @@
 //! Chooses what a step deletes and what it must keep, and deletes in waves.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use futures_util::{StreamExt, stream};
 use indexmap::IndexSet;
@@ -12,7 +9,6 @@ use model::{timeline::EngineEvent, urn::Urn};
 use super::{
     Change, Deployment, Failed,
     graph::Graph,
-    hooks::Operation,
     registrations::Registrations,
     state::{Snapshot, State},
 };
@@ -85,32 +81,39 @@ impl Deployment {
     pub async fn delete(self: &Arc<Self>, scope: DeleteScope<'_>) -> Result<(), Failed> {
         let plan = {
             let registrations = self.registrations.lock();
-            DeletePlan::new(&self.engine.snapshot.lock(), &registrations, scope)
+            DeletePlan::new(&self.snapshot(), &registrations, scope)
         };
         plan.kept_event().into_iter().for_each(|event| self.control.record(event));
-        if self.preview {
-            self.start_providers_to_delete(&plan).await?;
+        // Pulumi configures them all before the first Delete, and in a preview too.
+        if matches!(scope, DeleteScope::Unregistered | DeleteScope::All) {
+            for state in Vec::from_iter(plan.states().chain(&plan.kept)) {
+                self.control.settle(None, self.provider_of(state).await)?;
+            }
         }
         let in_scope = || plan.states().chain(&plan.kept);
         let owners: HashSet<&Urn> = in_scope().filter_map(|state| state.options.deleted_with.as_ref()).collect();
         let owners: HashSet<&Urn> = in_scope().map(|state| &state.urn).filter(|urn| owners.contains(urn)).collect();
         let mut with_owner = Vec::new();
         for wave in &plan.waves {
-            let goes_with_owner = |state: &State| state.options.deleted_with.iter().any(|urn| owners.contains(urn));
+            let goes_with_owner = |state: &State| {
+                state
+                    .options
+                    .deleted_with
+                    .iter()
+                    .any(|urn| owners.contains(urn) || self.registrations.lock().deleted_early.contains(urn))
+            };
             let deletions = wave.iter().map(async |state| {
                 self.control.proceed()?;
-                if goes_with_owner(state) && !self.preview {
-                    self.engine.snapshot.lock().remove(state);
-                } else if !self.preview {
-                    match self.delete_one(state).await {
-                        deleted if matches!(scope, DeleteScope::Created) => deleted?,
-                        deleted => self.control.settle(Some(&state.urn), deleted)?,
-                    }
+                match self.delete_one(state, goes_with_owner(state)).await {
+                    deleted if matches!(scope, DeleteScope::Created) => deleted?,
+                    deleted => self.control.settle(Some(&state.urn), deleted)?,
                 }
                 if state.is_managed() && !self.registrations.lock().replaced.contains(&state.urn) {
                     self.count(Change::Delete);
                 }
-                Ok::<_, Failed>(goes_with_owner(state).then_some(state))
+                // `delete_one` has remembered one that is retained.
+                let has_gone_with_owner = goes_with_owner(state) && !state.options.retain_on_delete;
+                Ok::<_, Failed>(has_gone_with_owner.then_some(state))
             });
             let mut deletions = stream::iter(deletions).buffer_unordered(self.engine.parallel);
             while let Some(done) = deletions.next().await {
@@ -118,7 +121,7 @@ impl Deployment {
             }
         }
         if !self.preview {
-            let mut snapshot = self.engine.snapshot.lock();
+            let mut snapshot = self.snapshot();
             snapshot.retain_with_surviving_owners(&with_owner);
             // What these need depends on their order, which the removals have disturbed.
             let order: IndexSet<_> = plan.kept.iter().map(|state| &state.urn).collect();
@@ -127,36 +130,6 @@ impl Deployment {
             }
         }
         self.control.proceed()
-    }
-
-    /// A preview deletes nothing, but configures the providers that would.
-    async fn start_providers_to_delete(self: &Arc<Self>, plan: &DeletePlan) -> Result<(), Failed> {
-        let references: BTreeSet<_> = {
-            let (registrations, snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
-            let replaced = registrations.replaced.iter().filter_map(|urn| snapshot.current.get(urn));
-            let managed = plan.states().chain(&plan.kept).chain(replaced).filter(|state| state.is_managed());
-            managed.filter_map(|state| state.provider.clone()).collect()
-        };
-        for reference in references {
-            self.control.settle(None, self.provider(&reference).await)?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn delete_one(self: &Arc<Self>, state: &Arc<State>) -> Result<(), Failed> {
-        self.callbacks.hook(Operation::Delete, true, Some(state), None).await?;
-        if state.options.retain_on_delete {
-            self.engine.snapshot.lock().retained.push(state.clone());
-        } else if let Some(reference) = state.provider.as_ref().filter(|_| state.is_managed()) {
-            let (provider, mut errors) = (self.provider(reference).await?, Vec::new());
-            while let Err(failed) = provider.delete(state).await {
-                if !self.callbacks.should_retry(Operation::Delete, Some(state), None, &failed, &mut errors).await? {
-                    return Err(failed);
-                }
-            }
-        }
-        self.engine.snapshot.lock().remove(state);
-        self.callbacks.hook(Operation::Delete, false, Some(state), None).await
     }
 }
 

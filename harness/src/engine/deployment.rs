@@ -8,12 +8,13 @@ use model::{
     timeline::EventKind,
     urn::{self, Urn},
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use scenario::Stack;
+use tokio::sync::Notify;
 
 use super::{
     Change, Engine, Failed, Observers, callbacks::Callbacks, config::Config, control::Control, delete::DeleteScope,
-    existing, hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry,
+    existing, hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry, state::Snapshot,
 };
 
 pub struct Deployment {
@@ -24,6 +25,9 @@ pub struct Deployment {
     pub seed: Seed,
     pub control: Control,
     pub registrations: Mutex<Registrations>,
+    pub(super) registration_ended: Notify,
+    /// A preview changes this copy of the state, and leaves the engine's as it is.
+    scratch: Option<Mutex<Snapshot>>,
     pub(super) config: Config,
     pub(super) registry: Registry,
     pub(super) plugins: Plugins,
@@ -43,6 +47,7 @@ impl Deployment {
         observers: Observers,
     ) -> Arc<Self> {
         let control = Control::new(&engine.recorder, engine.parallel, observers.tolerate(Method::Check));
+        let registry = Registry::new(&engine.snapshot.lock());
         Arc::new(Self {
             engine: engine.clone(),
             stack: stack.clone(),
@@ -51,13 +56,28 @@ impl Deployment {
             preview,
             seed: engine.seed.with((index as u64).to_le_bytes()),
             registrations: Mutex::default(),
-            registry: Registry::new(engine.packages.clone()),
+            registration_ended: Notify::new(),
+            scratch: preview.then(|| Mutex::new(engine.snapshot.lock().scratch())),
+            registry,
             plugins: Plugins::default(),
             hosted: Hosted::default(),
             callbacks: Callbacks::new(&engine.recorder, preview, &control.stopped),
             control,
             observers: Arc::new(observers),
         })
+    }
+
+    /// The state that this step reads and changes. Lock the registrations first, if both are needed.
+    pub(super) fn snapshot(&self) -> MutexGuard<'_, Snapshot> {
+        self.scratch.as_ref().unwrap_or(&self.engine.snapshot).lock()
+    }
+
+    /// Lets everything be registered again, as by another command.
+    pub fn restart(&self) {
+        self.registrations.lock().restart();
+        if let Some(scratch) = &self.scratch {
+            *scratch.lock() = self.engine.snapshot.lock().scratch();
+        }
     }
 
     /// Does the step's work. Afterwards, or instead of waiting for it, call [`Self::close`].
@@ -69,13 +89,23 @@ impl Deployment {
 
     /// `pulumi up`, or its preview.
     pub async fn up(self: &Arc<Self>) -> Result<(), Failed> {
+        self.callbacks.require_hooks();
+        self.refresh_before_update().await?;
+        self.register_and_delete(DeleteScope::Unregistered).await
+    }
+
+    pub(super) async fn register_and_delete(self: &Arc<Self>, scope: DeleteScope<'_>) -> Result<(), Failed> {
         let mut done = self.register_all().await.and_then(|()| self.control.proceed());
         if done.is_ok() {
-            done = self.delete(DeleteScope::Unregistered).await;
+            done = self.delete(scope).await;
         }
-        if !self.preview {
+        self.follow_renames();
+        {
             let registrations = self.registrations.lock();
-            self.engine.snapshot.lock().reorder(|urn| registrations.registered.get_index_of(urn));
+            self.snapshot().reorder(|urn| registrations.registered.get_index_of(urn));
+            if registrations.fails_at_end {
+                done = done.and(Err(Failed::Recorded("the preview failed".into())));
+            }
         }
         self.finish_program(done).await
     }

@@ -65,6 +65,9 @@ fn state_of(saved: &SavedResource) -> State {
         origin: if saved.external { Origin::External } else { Origin::Existing },
         import_id: saved.import_id.clone().filter(|id| !id.is_empty()),
         unfinished: !saved.init_errors.is_empty(),
+        pending_replacement: saved.pending_replacement,
+        refresh_before_update: saved.refresh_before_update,
+        views: Vec::new(),
         // No provider of this run has that digest, so only an `upgrade` compares with it.
         requested: Some(Requested { inputs: saved.inputs.clone(), config_digest: Default::default() }),
     }
@@ -81,7 +84,12 @@ fn options_of(saved: &SavedResource) -> Options {
         replace_on_changes: saved.replace_on_changes.clone(),
         replace_with: saved.replace_with.clone(),
         secret_outputs: saved.additional_secret_outputs.clone(),
-        timeouts: Timeouts { create: timeout("create"), update: timeout("update"), delete: timeout("delete") },
+        timeouts: Timeouts {
+            create: timeout("create"),
+            update: timeout("update"),
+            delete: timeout("delete"),
+            read: timeout("read"),
+        },
         protect: saved.protect,
         retain_on_delete: saved.retain_on_delete,
         deleted_with: saved.deleted_with.clone(),

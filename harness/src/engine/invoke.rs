@@ -1,83 +1,99 @@
-//! Functions and methods. They take no worker, and their failure is for the caller to handle.
+//! Functions and methods. They take no worker.
 
 use std::sync::Arc;
 
-use model::urn;
+use model::urn::{self, Urn};
 use pulumi_stress_proto::{Bag, rpc::*, special};
-use serde_json::json;
 
-use super::{Deployment, Failed, ORGANIZATION, marshal::Keep, state::ProviderChoice};
+use super::{Deployment, Failed, builtin, marshal::Keep, output_values, state::ProviderChoice};
 use crate::rpc::methods;
 
-/// The engine's own function, with which SDKs turn a reference back into a resource.
-const GET_RESOURCE: &str = "pulumi:pulumi:getResource";
-
 impl Deployment {
+    /// None if a preview has yet to create something that the call depends on. The result may hold output values. A
+    /// failure is for the caller to handle.
     pub(super) async fn invoke(
         self: &Arc<Self>,
         token: &str,
         arguments: &Bag,
         choice: &ProviderChoice,
-    ) -> Result<InvokeResponse, Failed> {
+        mut depends_on: Vec<Urn>,
+    ) -> Result<Option<InvokeResponse>, Failed> {
         self.control.proceed()?;
-        let arguments = self.accept(arguments)?;
-        if token == GET_RESOURCE {
-            return Ok(InvokeResponse { r#return: self.get_resource(&arguments)?.field(), failures: Vec::new() });
+        let arguments = self.accept_as(Keep::ALL, arguments)?;
+        if builtin::serves(token) {
+            let result = self.invoke_builtin(token, &Keep::STATE.apply(&arguments)?)?;
+            return Ok(Some(InvokeResponse { r#return: result.field(), failures: Vec::new() }));
         }
         let provider = self.control.settle(None, self.provider_for(token, choice, None).await)?;
+        depends_on.extend(output_values::dependencies(&arguments)?.into_values().flatten().map(Urn::from));
+        if self.lacks_any_of(depends_on).await {
+            return Ok(None);
+        }
         self.observers.each(|observer| observer.invoking(&provider, token, &arguments));
-        provider.invoke(&token.into(), &arguments, self.preview).await
+        provider.invoke(&token.into(), &arguments, self.preview).await.map(Some)
     }
 
-    fn get_resource(&self, arguments: &Bag) -> Result<Bag, Failed> {
-        let urn = arguments.get("urn").and_then(|urn| urn.as_str()).unwrap_or_default();
-        let state = self.registrations.lock().get(urn);
-        let state = state.ok_or_else(|| Failed::Invalid(format!("unknown resource {urn}")))?;
-        let provider = state.provider.as_deref().unwrap_or_default();
-        Ok(Bag::from_value(
-            &json!({ "urn": urn, "id": state.id(), "provider": provider, "state": state.outputs.decode()? }),
-        ))
+    /// Whether one of these resources, or of the components' descendants, has no ID. It waits for descendants that
+    /// are still being registered.
+    async fn lacks_any_of(&self, resources: Vec<Urn>) -> bool {
+        loop {
+            let changed = self.registration_ended.notified();
+            if let Some(lacks) = self.registrations.lock().lacks_any_of(&resources) {
+                return lacks;
+            }
+            changed.await;
+        }
     }
 
+    /// The result may hold output values. A failure is the step's.
     pub(super) async fn call(
         self: &Arc<Self>,
         request: ResourceCallRequest,
         mut choice: ProviderChoice,
     ) -> Result<CallResponse, Failed> {
         self.control.proceed()?;
-        let arguments = Bag::from(request.args);
+        let arguments = self.accept_as(Keep::ALL, &request.args.into())?;
         let receiver = arguments.get("__self__").and_then(|receiver| receiver.decode().ok()).unwrap_or_default();
-        if let (None, Some(urn)) = (&choice.explicit, special::revealed(&receiver)["urn"].as_str()) {
-            let registrations = self.registrations.lock();
-            let state = registrations.registered.get(urn).and_then(Option::as_ref);
-            choice.explicit = match state {
-                Some(state) if urn::is_provider(urn) => Some(super::registry::reference(urn, state.id())),
-                _ => state.and_then(|state| state.provider.as_deref().map(Into::into)),
+        if let Some(urn) = special::revealed(&receiver)["urn"].as_str()
+            && let Some(state) = self.registrations.lock().get(urn)
+        {
+            choice.explicit = match urn::is_provider(urn) {
+                true => Some(super::registry::reference(urn, state.id())),
+                false => choice.explicit.or(state.provider.as_deref().map(Into::into)),
             };
-            choice.by_package = registrations.inherited.get(urn).cloned().unwrap_or_default();
         }
-        let provider = self.control.settle(None, self.provider_for(&request.tok, &choice, None).await)?;
+        let provider = self.provider_for(&request.tok, &choice, None).await?;
         if !provider.configured {
             return Ok(CallResponse { r#return: Bag::default().field(), ..Default::default() });
         }
-        let (config, config_secret_keys) = self.config.as_text();
+        let mut arg_dependencies = request.arg_dependencies;
+        output_values::add_dependencies(&mut arg_dependencies, &arguments)?;
+        let keep = Keep {
+            outputs: provider.accepts_outputs_in_call,
+            byte_strings: provider.accepts.byte_strings,
+            ..Keep::ALL
+        };
         let request = CallRequest {
-            args: Keep { outputs: provider.accepts.outputs, ..Keep::ALL }.apply(&arguments)?.field(),
+            args: keep.apply(&arguments)?.field(),
             tok: request.tok,
-            arg_dependencies: request.arg_dependencies,
+            arg_dependencies,
             project: self.engine.project.clone(),
             stack: self.engine.stack_name.clone(),
-            organization: ORGANIZATION.into(),
-            config,
-            config_secret_keys,
+            config: self.config.as_text().0,
             dry_run: self.preview,
             parallel: self.parallel(),
             monitor_endpoint: provider.plugin.services.address.clone(),
             accepts_output_values: true,
+            ..Default::default()
         };
         self.observers.each(|observer| observer.calling(&provider, &request));
-        let response = provider.plugin.call(methods::CALL, Some(&request.tok.as_str().into()), &request).await?;
-        Ok(CallResponse { r#return: Keep::STATE.apply(&response.r#return.clone().into())?.field(), ..response })
+        let mut response = provider.plugin.call(methods::CALL, Some(&request.tok.as_str().into()), &request).await?;
+        let mut result = Keep { unknowns: self.preview, ..Keep::ALL }.apply(&response.r#return.take().into())?;
+        if !provider.accepts_outputs_in_call {
+            result = output_values::depending_on_all_of(&result, &arguments)?;
+        }
+        output_values::add_dependencies(&mut response.return_dependencies, &result)?;
+        Ok(CallResponse { r#return: result.field(), ..response })
     }
 
     /// `parallel`, as messages carry it.

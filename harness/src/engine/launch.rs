@@ -25,14 +25,13 @@ use tokio::time::sleep;
 
 use super::{
     Deployment, Failed, marshal,
-    plugin::{EXIT_GRACE, Plugin},
+    plugin::{EXIT_GRACE, Plugin, RETRY},
     services::Services,
 };
 use crate::rpc::{Connection, Line, Peer};
 
 /// How long Pulumi waits for a port that nobody listens on yet.
 const DIAL: Duration = Duration::from_secs(10);
-const REDIAL: Duration = Duration::from_millis(10);
 
 struct Launcher<'a> {
     deployment: &'a Deployment,
@@ -46,6 +45,7 @@ pub async fn start(
     deployment: &Arc<Deployment>,
     package: &str,
     spec: &ProviderSpec,
+    env_var_mappings: &BTreeMap<String, String>,
 ) -> Result<(Arc<Plugin>, Option<ProviderHandshakeResponse>), Failed> {
     let (engine, control) = (&deployment.engine, &deployment.control);
     let line = Line::new(&engine.recorder, &engine.answers);
@@ -56,7 +56,8 @@ pub async fn start(
         measured = engine.supervisor.attach(line.process, package, port).map(|found| Arc::new(found) as _);
         (None, port, None)
     } else {
-        let launch = launcher.command(&services.address).map_err(|error| control.inconclusive(error))?;
+        let launch =
+            launcher.command(&services.address, env_var_mappings).map_err(|error| control.inconclusive(error))?;
         let program = launch.program.clone();
         let process = engine.supervisor.spawn(launch);
         let process = process.with_context(|| format!("cannot start the provider {package}, {}", program.display()));
@@ -80,7 +81,7 @@ pub async fn start(
         observers: Arc::downgrade(&deployment.observers),
     });
     deployment.plugins.add(&plugin);
-    let handshake = plugin.handshake(folder).await?;
+    let handshake = plugin.handshake(folder, launcher.longest_wait()).await?;
     if spec.source == ProviderSource::Lookup {
         launcher.note_other_version();
     }
@@ -98,7 +99,7 @@ impl Launcher<'_> {
             .then(|| deployment.control.record(EngineEvent::OtherVersion { process, found, wanted }))
     }
 
-    fn command(&self, address: &str) -> anyhow::Result<Launch> {
+    fn command(&self, address: &str, env_var_mappings: &BTreeMap<String, String>) -> anyhow::Result<Launch> {
         let Self { deployment, package, spec, process } = *self;
         let engine = &deployment.engine;
         host::process::secrets_in(&spec.environment).iter().for_each(|secret| engine.recorder.add_secret(secret));
@@ -107,6 +108,13 @@ impl Launcher<'_> {
         let owner =
             deployment.stack.program.as_ref().filter(|_| dynamic.is_some() && spec.environment == Default::default());
         let mut env = engine.sandbox.environment(owner.map_or(&spec.environment, |program| &program.environment));
+        for (source, target) in env_var_mappings {
+            let value = env.get(&OsString::from(source)).cloned();
+            env.extend(value.map(|value| (target.into(), value)));
+        }
+        if package == "pulumi-nodejs" {
+            env.entry("PULUMI_NODEJS_PROJECT".into()).or_insert_with(|| engine.project.as_str().into());
+        }
         let config =
             deployment.config.of_provider(package).into_iter().map(|(key, value)| (key, marshal::config_text(&value)));
         let config = serde_json::to_string(&config.collect::<BTreeMap<_, _>>())?;
@@ -172,11 +180,14 @@ impl Launcher<'_> {
         }
     }
 
+    fn longest_wait(&self) -> Duration {
+        DIAL.min(self.deployment.engine.limits.start / 2)
+    }
+
     async fn dial(&self, port: u16, process: Option<&Process>) -> Result<Connection, Failed> {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-        let longest = DIAL.min(self.deployment.engine.limits.start / 2);
         let recorder = &self.deployment.engine.recorder;
-        let due = recorder.now() + model::micros(longest);
+        let due = recorder.now() + model::micros(self.longest_wait());
         loop {
             let error = match Connection::open(address).await {
                 Ok(connection) => return Ok(connection),
@@ -191,7 +202,7 @@ impl Launcher<'_> {
                     let fact = EngineEvent::NotListening { process: self.process, port, error: error.to_string() };
                     return Err(self.give_up_on(process, fact).await);
                 }
-                Some(_) => sleep(REDIAL).await,
+                Some(_) => sleep(RETRY).await,
             }
         }
     }

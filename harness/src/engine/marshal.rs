@@ -1,5 +1,7 @@
 //! Adapts a bag to what its receiver understands. A bag that needs nothing is passed on without being decoded.
 
+use std::collections::HashMap;
+
 use pulumi_stress_proto::{Bag, MAX_TREE_DEPTH, Malformed, Marks, Node, special};
 use serde_json::{Map, Value};
 
@@ -13,10 +15,13 @@ pub struct Keep {
     pub unknowns: bool,
     /// Otherwise assets and archives shrink to their hash.
     pub contents: bool,
+    /// Text that is not UTF-8. Otherwise it is an error.
+    pub byte_strings: bool,
 }
 
 impl Keep {
-    pub const ALL: Keep = Keep { secrets: true, references: true, outputs: true, unknowns: true, contents: true };
+    pub const ALL: Keep =
+        Keep { secrets: true, references: true, outputs: true, unknowns: true, contents: true, byte_strings: true };
     /// What the engine itself holds.
     pub const STATE: Keep = Keep { outputs: false, ..Keep::ALL };
 
@@ -25,7 +30,10 @@ impl Keep {
     }
 
     pub fn apply(self, bag: &Bag) -> Result<Bag, Malformed> {
-        let Marks { secret, reference, output, unknown, asset, .. } = bag.scan()?.marks;
+        let Marks { secret, reference, output, unknown, asset, byte_string, .. } = bag.scan()?.marks;
+        if byte_string && !self.byte_strings {
+            return Err(Malformed::ByteString);
+        }
         let kept = [
             (secret, self.secrets),
             (reference, self.references),
@@ -121,6 +129,38 @@ pub fn restore_secrets(response: &Bag, sent: &Bag) -> Result<Bag, Malformed> {
     edit(response, |response| restore(response, &sent))
 }
 
+/// Gives the assets in `response` the contents that they had before they were sent as hashes. As in Pulumi, an archive
+/// that comes back as a hash is empty from then on.
+pub fn restore_assets(response: Bag, sent: [&Bag; 2]) -> Result<Bag, Malformed> {
+    fn key(value: &Value) -> Option<(&str, &str)> {
+        let signature = special::signature(value).filter(|kind| [special::ASSET, special::ARCHIVE].contains(kind));
+        signature.zip(value.get("hash")?.as_str())
+    }
+    fn restore(value: &mut Value, whole: &HashMap<(&str, &str), &Value>) {
+        let is_bare =
+            ["text", "path", "uri", "assets"].iter().all(|part| value.get(part).is_none_or(|given| given == ""));
+        match (key(value).and_then(|key| whole.get(&key)).map(|found| (*found).clone()), value) {
+            (_, value) if is_bare && special::signature(value) == Some(special::ARCHIVE) => {
+                value["assets"] = Value::Object(Default::default());
+            }
+            (Some(found), value) if is_bare => *value = found,
+            (None, Value::Object(fields)) => fields.values_mut().for_each(|member| restore(member, whole)),
+            (None, Value::Array(items)) => items.iter_mut().for_each(|item| restore(item, whole)),
+            _ => {}
+        }
+    }
+    if !marks(&response).asset {
+        return Ok(response);
+    }
+    let trees = [Value::from(sent[1].decode()?), sent[0].decode()?.into()];
+    let assets = trees
+        .iter()
+        .flat_map(special::descendants)
+        .filter(|value| value.as_object().is_some_and(|fields| fields.len() > 2));
+    let whole = assets.filter_map(|value| Some((key(value)?, value))).collect();
+    edit(&response, |fields| fields.values_mut().for_each(|value| restore(value, &whole)))
+}
+
 pub fn is_secret(node: Node) -> bool {
     node.get(special::SIGNATURE).and_then(Node::as_str) == Some(special::SECRET)
 }
@@ -156,7 +196,14 @@ mod tests {
 
     #[test]
     fn replaces_what_the_receiver_does_not_take() {
-        let none = Keep { secrets: false, references: false, outputs: false, unknowns: false, contents: false };
+        let none = Keep {
+            secrets: false,
+            references: false,
+            outputs: false,
+            unknowns: false,
+            contents: false,
+            byte_strings: false,
+        };
         let sent = json!({
             "secret": secret(json!({"inner": secret(json!(1))})),
             "custom": reference("urn", Some("id")),

@@ -4,6 +4,8 @@
 //! command, and holds the providers' processes. Scenarios, programs and Construct all register through it. Whatever
 //! Pulumi would not do is in `workloads`, which sees the engine through [`Observer`].
 
+mod aliases;
+mod builtin;
 mod callbacks;
 mod config;
 mod construct;
@@ -11,9 +13,12 @@ mod control;
 mod declared;
 pub mod delete;
 mod deployment;
+mod destroy;
 pub mod diff;
 mod existing;
+mod export;
 mod graph;
+mod handler;
 mod hooks;
 mod hosting;
 mod invoke;
@@ -21,10 +26,15 @@ pub mod journal;
 mod launch;
 pub mod marshal;
 mod observer;
+mod output_values;
+mod packages;
 pub mod paths;
+mod plan;
 pub mod plugin;
 pub mod provider;
+mod provider_resource;
 mod read;
+mod refresh;
 mod register;
 mod registrations;
 pub mod registry;
@@ -34,6 +44,8 @@ mod services;
 pub mod state;
 pub mod timer;
 mod transforms;
+mod views;
+mod write;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -75,7 +87,6 @@ pub struct Engine {
     pub snapshot: Mutex<Snapshot>,
     /// The stack before the first step.
     saved: Option<Arc<SavedStack>>,
-    packages: registry::Packages,
     pub schemas: schema::Schemas,
 }
 
@@ -150,7 +161,6 @@ impl Engine {
             executable,
             snapshot: Mutex::new(snapshot),
             saved: plan.state.clone(),
-            packages: Arc::default(),
             schemas: schema::Schemas::default(),
         })
     }

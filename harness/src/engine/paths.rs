@@ -39,7 +39,13 @@ impl Path {
 
     /// Makes `new` agree with `old` at this path. A property that `old` lacks is removed.
     pub fn reset(&self, old: &Value, new: &mut Value) {
-        reset(&self.0, old, new);
+        reset(&self.0, old, new, None);
+    }
+
+    /// Whether `other` is this path, or inside it.
+    pub fn contains(&self, other: &Path) -> bool {
+        self.0.len() <= other.0.len()
+            && self.0.iter().zip(&other.0).all(|(own, other)| own == other || *own == Part::Any)
     }
 
     /// Whether a change at one of the two paths is a change at the other, or inside it.
@@ -48,31 +54,52 @@ impl Path {
     }
 }
 
-fn reset(parts: &[Part], old: &Value, new: &mut Value) {
-    let Some((part, rest)) = parts.split_first() else { return new.clone_from(old) };
+/// False where the two differ in shape, which also ends the reset of a wildcard. `hides` is whether what is
+/// copied must become secret: true inside an old secret, and false for good inside a new one.
+fn reset(parts: &[Part], old: &Value, new: &mut Value, hides: Option<bool>) -> bool {
+    let Some((part, rest)) = parts.split_first() else {
+        *new = if hides == Some(true) { special::secret(old.clone()) } else { old.clone() };
+        return true;
+    };
     if special::is_secret(new) {
-        return reset(parts, old, &mut new["value"]);
+        return reset(parts, old, &mut new["value"], Some(false));
     }
-    match (part, special::revealed(old), new) {
-        (Part::Any, old @ Value::Object(_), new @ Value::Object(_)) if rest.is_empty() => new.clone_from(old),
+    let hides = hides.or(special::is_secret(old).then_some(true));
+    let members = |value: &Value| value.as_object().filter(|_| special::signature(value).is_none()).is_some();
+    let old = special::revealed(old);
+    match (part, old, new) {
+        (Part::Any, Value::Object(old), Value::Object(new)) if rest.is_empty() => {
+            new.retain(|key, _| old.contains_key(key));
+            old.iter().all(|(key, old)| reset(rest, old, new.entry(key).or_insert(Value::Null), hides))
+        }
         (Part::Any, Value::Object(old), Value::Object(new)) => {
-            new.iter_mut().for_each(|(key, new)| reset(rest, old.get(key).unwrap_or(&Value::Null), new));
+            old.iter().all(|(key, old)| new.get_mut(key).is_some_and(|new| reset(rest, old, new, hides)))
         }
         (Part::Any, Value::Array(old), Value::Array(new)) => {
-            old.iter().zip(new).for_each(|(old, new)| reset(rest, old, new))
+            old.iter().zip(new.iter_mut()).all(|(old, new)| reset(rest, old, new, hides)) && old.len() == new.len()
         }
-        (Part::Key(key), old, Value::Object(new)) => match (old.get(key), new.get_mut(key)) {
-            (Some(old), _) if rest.is_empty() => _ = new.insert(key.clone(), old.clone()),
-            (None, _) if rest.is_empty() => _ = new.shift_remove(key),
-            (old, Some(new)) => reset(rest, old.unwrap_or(&Value::Null), new),
-            (_, None) => {}
+        (Part::Key(key), old, new) if members(new) => match (old.get(key).filter(|_| members(old)), new.get_mut(key)) {
+            (Some(old), _) if rest.is_empty() => reset(rest, old, &mut new[key], hides),
+            (None, _) if rest.is_empty() => {
+                new.as_object_mut().and_then(|fields| fields.shift_remove(key));
+                true
+            }
+            (before, Some(new)) if members(old) => reset(rest, before.unwrap_or(&Value::Null), new, hides),
+            (before, _) => before.is_none() && members(old),
         },
-        (Part::Index(index), Value::Array(old), Value::Array(new)) => {
-            if let (Some(old), Some(new)) = (old.get(*index), new.get_mut(*index)) {
-                reset(rest, old, new);
+        (Part::Index(index), Value::Array(old), Value::Array(new)) => match (old.get(*index), new.get_mut(*index)) {
+            (Some(old), Some(new)) => reset(rest, old, new, hides),
+            (old, new) => old.is_none() && new.is_none() && rest.is_empty(),
+        },
+        (Part::Key(key), old, _) => {
+            if rest.is_empty() {
+                old.get(key).is_none()
+            } else {
+                !members(old)
             }
         }
-        _ => {}
+        (Part::Index(_), old, new) => !old.is_array() && !new.is_array(),
+        (Part::Any, _, new) => rest.is_empty() && (new.is_object() || new.is_array()),
     }
 }
 

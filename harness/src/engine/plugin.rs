@@ -14,12 +14,16 @@ use model::{
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Carrier, rpc::*};
 use recorder::Recorder;
+use tokio::time::sleep;
+use tonic::{Code, Status};
 
 use super::{Failed, Observer, Observers, services::Services, timer::timeout};
 use crate::rpc::{Peer, Rpc, Unanswered, methods};
 
 /// How long Pulumi waits for Cancel when it shuts a provider down.
 const CANCEL: Duration = Duration::from_secs(5);
+/// How long Pulumi waits before it connects or sends Handshake again.
+pub(super) const RETRY: Duration = Duration::from_millis(10);
 /// A dying process drops its connections just before it is seen to exit.
 pub(super) const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -88,7 +92,7 @@ impl Plugin {
         self.observers.upgrade().is_some_and(|observers| observers.tolerate(method))
     }
 
-    fn record(&self, fact: EngineEvent) {
+    pub(super) fn record(&self, fact: EngineEvent) {
         self.peer.line.recorder.record(EventKind::Engine(fact));
     }
 
@@ -170,6 +174,7 @@ impl Plugin {
     pub(super) async fn handshake(
         &self,
         folder: Option<String>,
+        patience: Duration,
     ) -> Result<Option<ProviderHandshakeResponse>, Unanswered> {
         let address = self.services.address.clone();
         let request = ProviderHandshakeRequest {
@@ -180,12 +185,26 @@ impl Plugin {
             supports_views: true,
             supports_refresh_before_update: true,
             invoke_with_preview: true,
+            loader_target: Some(address.clone()),
             accepts_byte_string: true,
             sends_old_outputs_to_check: true,
             accepts_outputs_in_invoke: true,
             accepts_outputs_in_call: true,
         };
-        let handshake = self.try_call(methods::HANDSHAKE, None, &request).await?;
+        // A server that has opened its port may not be serving yet.
+        let is_early = |status: &Status| matches!(status.code(), Code::Unimplemented | Code::Unavailable);
+        let recorder = &self.peer.line.recorder;
+        let due = recorder.now() + micros(patience);
+        let handshake = loop {
+            let rpc = if recorder.now() < due { methods::HANDSHAKE.tolerating(is_early) } else { methods::HANDSHAKE };
+            match self.call(rpc, None, &request).await {
+                Err(Unanswered { cause: Cause::Tolerated, status, .. }) if status.code() == Code::Unavailable => {
+                    sleep(RETRY).await
+                }
+                Err(Unanswered { cause: Cause::Tolerated, .. }) => break None,
+                response => break Some(response?),
+            }
+        };
         if self.process.is_none() {
             self.call(methods::ATTACH, None, &PluginAttach { address }).await?;
         }

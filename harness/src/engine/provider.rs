@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use model::{
     Method, Seed,
-    timeline::{Cause, Violation},
+    timeline::{Cause, EngineEvent, Violation},
     urn::{self, Urn},
 };
 use pulumi_stress_proto::{Bag, detail, rpc::*};
@@ -13,8 +13,10 @@ use pulumi_stress_proto::{Bag, detail, rpc::*};
 use super::{
     Failed,
     marshal::{self, Keep},
+    output_values,
     plugin::Plugin,
     state::State,
+    views::ViewChanges,
 };
 use crate::rpc::{Unanswered, methods};
 
@@ -24,13 +26,17 @@ pub struct Provider {
     pub reference: Arc<str>,
     /// The special values that it accepts.
     pub accepts: Keep,
+    pub accepts_outputs_in_invoke: bool,
+    pub accepts_outputs_in_call: bool,
     pub supports_preview: bool,
     /// False when a preview does not know all of its configuration. Such a provider is never called.
     pub configured: bool,
-    /// The resource status token that its calls carry.
+    /// The start of the resource status tokens that its calls carry.
     pub token: String,
     /// A digest of which provider this is, and of its configuration.
     pub config_digest: [u8; 32],
+    /// The packages whose types it has been given.
+    pub extensions: tokio::sync::Mutex<Vec<Parameterization>>,
 }
 
 /// What a Create, Read or Update left.
@@ -40,9 +46,13 @@ pub struct Returned {
     pub outputs: Bag,
     /// The inputs that a Read derived.
     pub inputs: Option<Bag>,
+    /// The resource exists, but is not as it should be.
+    pub unfinished: bool,
+    pub refresh_before_update: bool,
+    pub views: ViewChanges,
 }
 
-/// A Create or Update that failed.
+/// A Create, Read or Update that failed.
 #[derive(Debug)]
 pub struct FailedWrite {
     pub failed: Failed,
@@ -62,6 +72,30 @@ impl Provider {
     /// What a resource call may carry; only Construct and Call ever get output values.
     fn keep(&self, unknowns: bool) -> Keep {
         Keep { outputs: false, unknowns, ..self.accepts }
+    }
+
+    /// Lets it serve the types of an extension package.
+    pub async fn extend(&self, extension: Option<&Parameterization>) -> Result<(), Failed> {
+        let Some(extension) = extension else { return Ok(()) };
+        let mut known = self.extensions.lock().await;
+        if !known.contains(extension) {
+            let parameters = Some(parameterize_request::Parameters::Value(extension.clone()));
+            Box::pin(self.plugin.call(methods::PARAMETERIZE, None, &ParameterizeRequest { parameters })).await?;
+            known.push(extension.clone());
+        }
+        Ok(())
+    }
+
+    /// With this, it publishes the views of a resource during a call.
+    fn status_token(&self, urn: &str) -> String {
+        format!("{}/{urn}", self.token)
+    }
+
+    fn views(&self, state: &State) -> Result<Vec<View>, Failed> {
+        let adapt = |bag: &Option<Bytes>| self.keep(false).apply(&bag.clone().into()).map(|bag| bag.field());
+        let view =
+            |view: &View| Ok(View { inputs: adapt(&view.inputs)?, outputs: adapt(&view.outputs)?, ..view.clone() });
+        state.views.iter().map(view).collect()
     }
 
     pub fn identity(urn: &str) -> (String, String, String) {
@@ -140,7 +174,8 @@ impl Provider {
             return Ok(DiffResponse { changes: DiffChanges::DiffSome.into(), ..Default::default() });
         }
         let request = self.diff_request(old, news, ignore_changes, unknowns)?;
-        Ok(super::diff::decided(self.plugin.call(methods::DIFF, Some(&old.urn), &request).await?, &old.inputs, news)?)
+        let response = self.plugin.call(methods::DIFF, Some(&old.urn), &request).await?;
+        super::diff::decided(response, &old.inputs, news, ignore_changes)
     }
 
     pub fn create_request(
@@ -152,6 +187,7 @@ impl Provider {
     ) -> Result<CreateRequest, Failed> {
         let (urn, name, r#type) = Self::identity(urn);
         Ok(CreateRequest {
+            resource_status_token: self.status_token(&urn),
             urn,
             name,
             r#type,
@@ -159,7 +195,6 @@ impl Provider {
             timeout: seconds(timeout),
             preview,
             resource_status_address: self.plugin.services.address.clone(),
-            resource_status_token: self.token.clone(),
         })
     }
 
@@ -173,16 +208,20 @@ impl Provider {
         if let Some(outputs) = self.stand_in(inputs, preview) {
             return Ok(Returned { outputs, ..Returned::default() });
         }
-        let response =
-            self.plugin.call(methods::CREATE, Some(urn), &self.create_request(urn, inputs, timeout, preview)?).await;
-        let CreateResponse { id, properties, .. } =
-            response.map_err(|failure| self.failed_write(Method::Create, urn, inputs, failure))?;
+        let request = self.create_request(urn, inputs, timeout, preview)?;
+        let response = self.plugin.call(methods::CREATE, Some(urn), &request).await;
+        let views = self.plugin.services.views.take(&request.resource_status_token);
+        let CreateResponse { id, properties, refresh_before_update } = match response {
+            Ok(response) => response,
+            Err(failure) => return Err(self.failed_write(Method::Create, urn, inputs, failure, views)),
+        };
         if id.is_empty() && !preview {
             let failed = self.plugin.broke(Violation::MissingId, Method::Create, urn, None);
             return Err(FailedWrite { failed, partial: None, uncertain: true });
         }
         self.plugin.observe(|observer| observer.id_assigned(urn, &id));
-        let made = self.made(Method::Create, urn, id, properties.into(), inputs, preview)?;
+        let made = Returned { id, outputs: properties.into(), refresh_before_update, views, ..Returned::default() };
+        let made = self.made(Method::Create, urn, made, inputs, preview)?;
         self.plugin.observe(|observer| observer.written(self, urn, None, inputs, &made.outputs, preview));
         Ok(made)
     }
@@ -191,29 +230,44 @@ impl Provider {
         let keep = self.keep(preview);
         let (urn, name, r#type) = Self::identity(&new.urn);
         Ok(UpdateRequest {
+            resource_status_token: self.status_token(&urn),
+            old_views: self.views(old)?,
             urn,
             name,
             r#type,
             id: old.id().into(),
-            olds: keep.hashes_only().apply(&old.outputs)?.field(),
-            old_inputs: keep.hashes_only().apply(&old.inputs)?.field(),
+            olds: self.keep(false).hashes_only().apply(&old.outputs)?.field(),
+            old_inputs: self.keep(false).hashes_only().apply(&old.inputs)?.field(),
             news: keep.apply(&new.inputs)?.field(),
             timeout: seconds(new.options.timeouts.update),
             ignore_changes: new.options.ignore_changes.clone(),
             preview,
             resource_status_address: self.plugin.services.address.clone(),
-            resource_status_token: self.token.clone(),
         })
     }
 
     pub async fn update(&self, old: &State, new: &State, preview: bool) -> Result<Returned, FailedWrite> {
         let (id, urn) = (old.id().to_owned(), &new.urn);
         if let Some(outputs) = self.stand_in(&new.inputs, preview) {
-            return Ok(Returned { id, outputs, inputs: None });
+            return Ok(Returned { id, outputs, ..Returned::default() });
         }
-        let response = self.plugin.call(methods::UPDATE, Some(urn), &self.update_request(old, new, preview)?).await;
-        let response = response.map_err(|failure| self.failed_write(Method::Update, urn, &new.inputs, failure))?;
-        let made = self.made(Method::Update, urn, id, response.properties.into(), &new.inputs, preview)?;
+        let request = self.update_request(old, new, preview)?;
+        let response = self.plugin.call(methods::UPDATE, Some(urn), &request).await;
+        let views = self.plugin.services.views.take(&request.resource_status_token);
+        let with_assets = |outputs| marshal::restore_assets(outputs, [&old.inputs, &old.outputs]);
+        let UpdateResponse { properties, refresh_before_update } = match response {
+            Ok(response) => response,
+            Err(failure) => {
+                let mut failure = self.failed_write(Method::Update, urn, &new.inputs, failure, views);
+                if let Some(partial) = &mut failure.partial {
+                    (partial.id, partial.outputs) = (id, with_assets(partial.outputs.clone())?);
+                }
+                return Err(failure);
+            }
+        };
+        let outputs = with_assets(properties.into())?;
+        let made = Returned { id, outputs, refresh_before_update, views, ..Returned::default() };
+        let made = self.made(Method::Update, urn, made, &new.inputs, preview)?;
         self.plugin.observe(|observer| observer.written(self, urn, Some(old), &new.inputs, &made.outputs, preview));
         Ok(made)
     }
@@ -228,15 +282,20 @@ impl Provider {
         let keep = self.keep(false).hashes_only();
         let (urn, name, r#type) = Self::identity(urn);
         Ok(ReadRequest {
+            resource_status_token: self.status_token(&urn),
+            old_views: Vec::new(),
             urn,
             name,
             r#type,
             id: id.into(),
             properties: keep.apply(outputs)?.field(),
-            inputs: inputs.map(|inputs| keep.apply(inputs)).transpose()?.and_then(|inputs| inputs.field()),
+            inputs: inputs
+                .filter(|inputs| !inputs.is_empty())
+                .map(|inputs| keep.apply(inputs))
+                .transpose()?
+                .and_then(|inputs| inputs.field()),
             timeout: 0.0,
             resource_status_address: self.plugin.services.address.clone(),
-            resource_status_token: self.token.clone(),
         })
     }
 
@@ -248,18 +307,59 @@ impl Provider {
         outputs: &Bag,
         inputs: Option<&Bag>,
     ) -> Result<Option<Returned>, Failed> {
+        let (state, nothing) = (State { urn: urn.clone(), ..State::default() }, Bag::default());
+        let read = self.read_state(&state, id, outputs, inputs.unwrap_or(&nothing), true).await;
+        Ok(read.map_err(|failure| failure.failed)?.filter(|read| !read.id.is_empty()))
+    }
+
+    /// Reads with the timeout and the views of `state`. None if the response has no properties. If the provider says
+    /// that the resource is unhealthy, that is a failure unless `accepts_unhealthy`.
+    pub async fn read_state(
+        &self,
+        state: &State,
+        id: &str,
+        outputs: &Bag,
+        inputs: &Bag,
+        accepts_unhealthy: bool,
+    ) -> Result<Option<Returned>, FailedWrite> {
         if !self.configured {
             return Ok(Some(Returned { id: id.into(), inputs: Some(Bag::default()), ..Returned::default() }));
         }
-        let response =
-            self.plugin.call(methods::READ, Some(urn), &self.read_request(urn, id, outputs, inputs)?).await?;
-        if response.id.is_empty() {
-            return Ok(None);
+        let (urn, timeout, old_views) = (&state.urn, seconds(state.options.timeouts.read), self.views(state)?);
+        let request = ReadRequest { timeout, old_views, ..self.read_request(urn, id, outputs, Some(inputs))? };
+        let is_unhealthy = |status: &tonic::Status| detail::<ErrorResourceInitFailed>(status).is_some();
+        let rpc = if accepts_unhealthy { methods::READ.tolerating(is_unhealthy) } else { methods::READ };
+        let response = self.plugin.call(rpc, Some(urn), &request).await;
+        let views = self.plugin.services.views.take(&request.resource_status_token);
+        let (response, reasons, failure) = match response {
+            Ok(response) => (response, Vec::new(), None),
+            Err(failure) => match detail(&failure.status) {
+                Some(ErrorResourceInitFailed { id, properties, reasons, inputs, refresh_before_update }) => {
+                    (ReadResponse { id, properties, inputs, refresh_before_update }, reasons, Some(failure))
+                }
+                None => return Err(failure.into()),
+            },
+        };
+        let Some(properties) = response.properties else { return Ok(None) };
+        let receive = |bag: Bytes, sent| {
+            self.receive(Method::Read, urn, marshal::restore_assets(bag.into(), [inputs, outputs])?, sent, false)
+        };
+        let read = Returned {
+            id: response.id,
+            inputs: response.inputs.map(|read| receive(read, inputs)).transpose()?,
+            outputs: receive(properties, outputs)?,
+            unfinished: !reasons.is_empty(),
+            refresh_before_update: response.refresh_before_update,
+            views,
+        };
+        match failure {
+            Some(failure) if !accepts_unhealthy => Err(FailedWrite { partial: Some(Box::new(read)), ..failure.into() }),
+            Some(_) => {
+                self.plugin.record(EngineEvent::Unhealthy { urn: urn.to_string(), reasons });
+                Ok(Some(read))
+            }
+            None => Ok(Some(read)),
         }
-        let read_inputs =
-            response.inputs.map(|read| self.receive(Method::Read, urn, read.into(), inputs.unwrap_or(outputs), false));
-        let outputs = self.receive(Method::Read, urn, response.properties.into(), outputs, false)?;
-        Ok(Some(Returned { id: response.id, outputs, inputs: read_inputs.transpose()? }))
     }
 
     pub fn import_without_inputs(&self, urn: &str) -> Failed {
@@ -270,6 +370,8 @@ impl Provider {
         let keep = self.keep(false).hashes_only();
         let (urn, name, r#type) = Self::identity(&old.urn);
         Ok(DeleteRequest {
+            resource_status_token: self.status_token(&urn),
+            old_views: self.views(old)?,
             urn,
             name,
             r#type,
@@ -278,16 +380,19 @@ impl Provider {
             old_inputs: keep.apply(&old.inputs)?.field(),
             timeout: seconds(old.options.timeouts.delete),
             resource_status_address: self.plugin.services.address.clone(),
-            resource_status_token: self.token.clone(),
         })
     }
 
     pub async fn delete(&self, old: &State) -> Result<(), Failed> {
-        Ok(self.plugin.call(methods::DELETE, Some(&old.urn), &self.delete_request(old)?).await?)
+        let request = self.delete_request(old)?;
+        let response = self.plugin.call(methods::DELETE, Some(&old.urn), &request).await;
+        self.plugin.services.views.take(&request.resource_status_token);
+        Ok(response?)
     }
 
     pub fn invoke_request(&self, token: &str, arguments: &Bag, preview: bool) -> Result<InvokeRequest, Failed> {
-        Ok(InvokeRequest { tok: token.into(), args: self.keep(false).apply(arguments)?.field(), preview })
+        let keep = Keep { outputs: self.accepts_outputs_in_invoke, ..self.keep(false) };
+        Ok(InvokeRequest { tok: token.into(), args: keep.apply(arguments)?.field(), preview })
     }
 
     pub async fn invoke(&self, token: &Arc<str>, arguments: &Bag, preview: bool) -> Result<InvokeResponse, Failed> {
@@ -296,9 +401,16 @@ impl Provider {
         }
         let response =
             self.plugin.call(methods::INVOKE, Some(token), &self.invoke_request(token, arguments, preview)?).await?;
-        let mut result = self.receive(Method::Invoke, token, response.r#return.into(), &Bag::default(), false)?;
-        if !self.accepts.secrets && marshal::marks(arguments).secret {
+        let returned = Bag::from(response.r#return);
+        let mut result = self.receive(Method::Invoke, token, returned.clone(), &Bag::default(), false)?;
+        if self.accepts_outputs_in_invoke {
+            result = output_values::respelled(&returned, false)?;
+        }
+        if !self.accepts.secrets && marshal::marks(&Keep::STATE.apply(arguments)?).secret {
             result = marshal::make_secret(&result, |_| true)?;
+        }
+        if !self.accepts_outputs_in_invoke {
+            result = output_values::depending_on_all_of(&result, arguments)?;
         }
         Ok(InvokeResponse { r#return: result.field(), failures: response.failures })
     }
@@ -317,32 +429,40 @@ impl Provider {
         &self,
         method: Method,
         urn: &Urn,
-        id: String,
-        outputs: Bag,
+        made: Returned,
         sent: &Bag,
         preview: bool,
     ) -> Result<Returned, FailedWrite> {
-        match self.receive(method, urn, outputs.clone(), sent, preview) {
-            Ok(outputs) => Ok(Returned { id, outputs, inputs: None }),
-            Err(failed) => Err(FailedWrite {
-                failed,
-                partial: Some(Box::new(Returned { id, outputs, inputs: None })),
-                uncertain: false,
-            }),
+        match self.receive(method, urn, made.outputs.clone(), sent, preview) {
+            Ok(outputs) => Ok(Returned { outputs, ..made }),
+            Err(failed) => {
+                Err(FailedWrite { partial: Some(Box::new(Returned { unfinished: true, ..made })), ..failed.into() })
+            }
         }
     }
 
-    fn failed_write(&self, method: Method, urn: &Urn, sent: &Bag, failure: Unanswered) -> FailedWrite {
+    fn failed_write(
+        &self,
+        method: Method,
+        urn: &Urn,
+        sent: &Bag,
+        failure: Unanswered,
+        views: ViewChanges,
+    ) -> FailedWrite {
         let partial = detail::<ErrorResourceInitFailed>(&failure.status)
             .filter(|partial| !partial.id.is_empty() || method == Method::Update);
-        let partial = partial.map(|ErrorResourceInitFailed { id, properties, .. }| {
-            let outputs = Bag::from(properties);
-            Box::new(Returned {
-                id,
-                outputs: self.receive(method, urn, outputs, sent, true).unwrap_or_default(),
-                inputs: None,
-            })
-        });
+        let partial =
+            partial.map(|ErrorResourceInitFailed { id, properties, reasons, refresh_before_update, .. }| {
+                let outputs = self.receive(method, urn, properties.into(), sent, true).unwrap_or_default();
+                Box::new(Returned {
+                    id,
+                    outputs,
+                    inputs: None,
+                    unfinished: !reasons.is_empty(),
+                    refresh_before_update,
+                    views,
+                })
+            });
         FailedWrite {
             uncertain: failure.was_reset || !matches!(failure.cause, Cause::Refused | Cause::Tolerated),
             failed: failure.into(),
@@ -359,7 +479,11 @@ impl Provider {
         if marks.unknown && !unknowns {
             return Err(self.plugin.broke(Violation::UnknownOutput, method, urn, marshal::first_unknown(&bag)));
         }
-        let bag = if marks.output { Keep::STATE.apply(&bag)? } else { bag };
+        let bag = if marks.output || marks.reference {
+            Keep::STATE.apply(&output_values::respelled(&bag, false)?)?
+        } else {
+            bag
+        };
         let bag = if self.accepts.secrets { bag } else { marshal::restore_secrets(&bag, sent)? };
         self.plugin.observe(|observer| observer.received(&self.plugin, method, urn, sent, &bag));
         Ok(bag)

@@ -1,29 +1,25 @@
-//! Turns a registration into the steps that bring its resource about.
+//! Takes a registration from its goal to its state. `plan` decides what it needs, and `write` does that.
 
 use std::sync::Arc;
 
-use model::urn::{self, PROVIDER_PREFIX, Urn};
+use model::{
+    timeline::EngineEvent,
+    urn::{PROVIDER_PREFIX, Urn},
+};
 use pulumi_stress_proto::Bag;
 use scenario::asset;
 
 use super::{
-    Change, Deployment, Failed, diff,
+    Change, Deployment, Failed, builtin,
+    handler::Handler,
     hooks::Operation,
     marshal::{self, Keep},
-    provider::{FailedWrite, Provider, Returned},
-    state::{Goal, Origin, Requested, State},
+    output_values,
+    paths::Path,
+    plan::Decision,
+    registry,
+    state::{Goal, Options, Origin, Requested, State},
 };
-
-/// What Check and Diff decided.
-enum Decision {
-    Create,
-    Same(Arc<State>),
-    Update(Arc<State>),
-    /// The old one is deleted once the program has ended.
-    CreateFirst(Arc<State>),
-    /// These go first, in this order; the last is the old one.
-    DeleteFirst(Vec<Arc<State>>),
-}
 
 impl Deployment {
     /// Registers a resource or a local component, and waits until it is as its goal says.
@@ -31,27 +27,32 @@ impl Deployment {
         let urn = self.control.settle(None, self.admit(&goal))?;
         let registering = async {
             goal.inputs = self.accept(&goal.inputs)?;
-            self.registrations.lock().widen_dependencies(&mut goal);
-            if !goal.custom {
-                Box::pin(self.register_component(urn.clone(), goal)).await
-            } else if goal.type_token.starts_with(PROVIDER_PREFIX) {
-                Box::pin(self.register_provider(urn.clone(), goal)).await
-            } else {
-                self.register_custom(urn.clone(), goal).await
+            for path in goal.options.ignore_changes.iter().filter(|path| Path::parse(path).is_none()) {
+                self.control.record(EngineEvent::OptionIgnored { option: format!("ignoreChanges: {path}") });
             }
+            self.converge(urn.clone(), goal).await
         };
         self.control.settle(Some(&urn), registering.await)
     }
 
     /// Makes a program's values the engine's, and sees to it that their secrets are masked from now on.
     pub(super) fn accept(&self, inputs: &Bag) -> Result<Bag, Failed> {
+        self.accept_as(Keep::STATE, inputs)
+    }
+
+    pub(super) fn accept_as(&self, keep: Keep, inputs: &Bag) -> Result<Bag, Failed> {
         let marks = inputs.scan()?.marks;
         if marks.unrecognised {
             return Err(Failed::Invalid("the inputs hold a special value that Pulumi does not define".into()));
         }
-        let mut inputs = if marks.output { Keep::STATE.apply(inputs)? } else { inputs.clone() };
+        let mut inputs = inputs.clone();
+        if marks.output || marks.reference {
+            inputs = output_values::respelled(&inputs, false)?;
+        }
         if marks.secret || marks.output {
-            self.engine.recorder.learn_secrets(inputs.bytes());
+            let state = if marks.output { Keep::STATE.apply(&inputs)? } else { inputs.clone() };
+            self.engine.recorder.learn_secrets(state.bytes());
+            inputs = if keep.outputs { inputs } else { state };
         }
         if marks.asset {
             let mut tree = inputs.decode()?.into();
@@ -67,48 +68,32 @@ impl Deployment {
         self.registrations.lock().admit(&urn, goal).map(|()| urn)
     }
 
-    /// The resource as the last step left it, under its URN or an alias.
-    pub(super) fn old_state(&self, urn: &Urn, goal: &Goal) -> Option<Arc<State>> {
-        let (mut registrations, mut snapshot) = (self.registrations.lock(), self.engine.snapshot.lock());
-        let inherited =
-            goal.links.parent.as_ref().and_then(|parent| Some((parent, registrations.aliases.get(parent)?)));
-        let under_old_parents = inherited.into_iter().flat_map(|(parent, aliases)| {
-            aliases.iter().map(move |alias| {
-                // A child named after its parent follows the parent's change of name.
-                let rest = goal.name.strip_prefix(urn::name_of(parent));
-                let name = rest.map_or(goal.name.clone(), |rest| format!("{}{rest}", urn::name_of(alias)));
-                self.urn(Some(alias), &goal.type_token, &name)
-            })
-        });
-        let aliases: Vec<_> = goal.aliases.iter().cloned().chain(under_old_parents).collect();
-        let is_free = |alias: &&Urn| {
-            !registrations.registered.contains_key(*alias) && !registrations.renamed.contains_key(*alias)
-        };
-        let old =
-            [urn].into_iter().chain(aliases.iter().filter(is_free)).find_map(|urn| snapshot.current.get(urn)).cloned();
-        if !aliases.is_empty() {
-            registrations.aliases.insert(urn.clone(), aliases);
-        }
-        let old = old.filter(|old| !registrations.deleted_early.contains(&old.urn))?;
-        if old.urn == *urn {
-            return Some(old);
-        }
-        registrations.renamed.insert(old.urn.clone(), urn.clone());
-        let renamed = Arc::new(State { urn: urn.clone(), ..State::clone(&old) });
-        if !self.preview {
-            snapshot.current.swap_remove(&old.urn);
-            snapshot.put(&renamed);
-            snapshot.journal.forget(&old);
-        }
-        Some(renamed)
+    /// Fills in what a goal that no SDK made takes from its parent.
+    pub(super) fn with_inheritance(&self, mut goal: Goal) -> Goal {
+        let (parent, registrations) = (goal.links.parent.as_deref().unwrap_or_default(), self.registrations.lock());
+        let inherited = registrations.inheritance(parent, Some(&goal.type_token));
+        // An SDK hands a resource's own provider down too.
+        let mut own = std::mem::take(&mut goal.provider.by_package);
+        own.extend(goal.provider.explicit.clone().map(registry::by_package));
+        goal.provider.by_package = registrations.with_handed_down(parent, own);
+        let (given, options) = (&mut goal.as_given, Arc::make_mut(&mut goal.options));
+        given.protect = given.protect.or(inherited.protect);
+        given.retain_on_delete = given.retain_on_delete.or(inherited.retain_on_delete);
+        (options.protect, options.retain_on_delete) =
+            (given.protect == Some(true), given.retain_on_delete == Some(true));
+        options.deleted_with = options.deleted_with.take().or(inherited.deleted_with);
+        goal.provider.explicit = goal.provider.explicit.or(inherited.provider);
+        goal
     }
 
     /// Notes that a registration is done.
     pub(super) fn commit(&self, state: State) -> Arc<State> {
         let state = Arc::new(state);
-        self.registrations.lock().registered.insert(state.urn.clone(), Some(state.clone()));
-        if !self.preview {
-            self.engine.snapshot.lock().put(&state);
+        let mut registrations = self.registrations.lock();
+        registrations.registered.insert(state.urn.clone(), Some(state.clone()));
+        match registrations.old_urns.get(&state.urn) {
+            Some(old_urn) => self.snapshot().put_renamed(old_urn, &state),
+            None => self.snapshot().put(&state),
         }
         state
     }
@@ -116,36 +101,21 @@ impl Deployment {
     /// Leaves a replaced resource to be deleted once the program has ended.
     pub(super) fn delete_later(&self, old: &Arc<State>) {
         self.registrations.lock().replaced.insert(old.urn.clone());
-        if !self.preview {
-            self.engine.snapshot.lock().pending_delete.push(old.clone());
-        }
-    }
-
-    async fn register_component(&self, urn: Urn, goal: Goal) -> Result<Arc<State>, Failed> {
-        self.control.proceed()?;
-        let old = self.old_state(&urn, &goal);
-        let state = State { urn, inputs: goal.inputs, links: goal.links, options: goal.options, ..State::default() };
-        match &old {
-            None => self.callbacks.hook(Operation::Create, true, None, Some(&state)).await?,
-            Some(old) if diff::has_changes(&diff::decided(Default::default(), &old.inputs, &state.inputs)?) => {
-                self.callbacks.hook(Operation::Update, true, Some(old), Some(&state)).await?;
-            }
-            Some(_) => return Ok(self.commit(state)),
-        }
-        self.callbacks.await_outputs(&state, old);
-        Ok(self.commit(state))
+        self.snapshot().pending_delete.push(old.clone());
     }
 
     /// Gives a component, or the stack, its outputs.
     pub(super) async fn register_outputs(&self, urn: &Urn, outputs: &Bag) -> Result<(), Failed> {
         let state = {
             let mut registrations = self.registrations.lock();
-            let state = registrations.registered.get(urn).cloned().flatten();
-            let state = state.ok_or_else(|| {
+            let state = registrations.get(urn).ok_or_else(|| {
                 Failed::Invalid(format!("outputs were registered for {urn}, which is not registered itself"))
             })?;
             if !registrations.outputs_registered.insert(urn.clone()) {
                 return Err(Failed::Invalid(format!("the outputs of {urn} were registered twice")));
+            }
+            if registrations.skipped.contains(urn) {
+                return Ok(());
             }
             state
         };
@@ -157,201 +127,102 @@ impl Deployment {
         }
     }
 
-    async fn register_custom(self: &Arc<Self>, urn: Urn, goal: Goal) -> Result<Arc<State>, Failed> {
-        let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
-        let mut old = self.old_state(&urn, &goal).filter(|old| old.origin != Origin::External);
-        let Goal { inputs, links, options, import, .. } = goal;
-        let mut new =
-            State { urn, inputs, links, options, provider: Some(provider.reference.clone()), ..State::default() };
-        let is_import = import.is_some();
-        if let Some(state) =
-            self.observers.iter().find_map(|one| one.substitute(&provider, &new, old.as_ref(), is_import))
-        {
-            self.registrations.lock().registered.insert(new.urn, Some(state.clone()));
+    async fn handler_for(self: &Arc<Self>, goal: &mut Goal) -> Result<Handler, Failed> {
+        Ok(if !goal.custom {
+            Handler::Component
+        } else if goal.type_token.starts_with(PROVIDER_PREFIX) {
+            goal.inputs = self.registry.with_package(&goal)?;
+            Handler::Provider(Box::default())
+        } else if builtin::serves(&goal.type_token) {
+            Handler::Builtin
+        } else {
+            if let extension @ Some(_) = self.registry.extension(&goal.provider) {
+                Arc::make_mut(&mut goal.options).extension = extension;
+            }
+            Handler::Custom(self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?)
+        })
+    }
+
+    /// Brings an admitted resource into line with its goal.
+    pub(super) async fn converge(self: &Arc<Self>, urn: Urn, mut goal: Goal) -> Result<Arc<State>, Failed> {
+        let mut old = self.old_state(&urn, &goal)?;
+        if let Some(state) = self.skip_if_it_needs_skipped(&urn, &goal, old.as_deref()) {
             return Ok(state);
         }
-        self.observers.each(|observer| observer.registering(&new.urn, &new.inputs));
-        let import =
-            import.filter(|id| old.as_ref().is_none_or(|old| old.import_id.as_ref().or(old.id.as_ref()) != Some(id)));
-        if let Some(id) = &import {
-            old = Some(Box::pin(self.import(&provider, &new, id, old)).await?);
+        let handler = self.handler_for(&mut goal).await?;
+        let Goal { inputs, links, options, import: import_id, .. } = goal;
+        let provider = handler.provider().map(|provider| provider.reference.clone());
+        let mut new = State { urn, inputs, links, options, provider, import_id, ..State::default() };
+        if matches!(handler, Handler::Custom(_) | Handler::Builtin) && self.registrations.lock().is_destroying {
+            return self.keep_for_destroy(old, new);
         }
 
-        new.requested = Some(Requested { inputs: new.inputs.clone(), config_digest: provider.config_digest });
-        let decision = {
+        let mut is_imported = false;
+        if let Some(provider) = handler.provider() {
+            let (own, is_import) = (old.as_ref().filter(|old| old.is_managed()), new.import_id.is_some());
+            if let Some(state) = self.observers.iter().find_map(|one| one.substitute(provider, &new, own, is_import)) {
+                self.registrations.lock().registered.insert(new.urn, Some(state.clone()));
+                return Ok(state);
+            }
+            self.observers.each(|observer| observer.registering(&new.urn, &new.inputs));
+            is_imported =
+                new.import_id.as_ref().is_some_and(|id| !old.as_ref().is_some_and(|old| old.was_imported_as(id)));
+            if is_imported {
+                old = Some(Box::pin(self.import(provider, &new, old)).await?);
+                new.options = Arc::new(Options { replacement_trigger: Bag::default(), ..Options::clone(&new.options) });
+            }
+            new.requested = Some(Requested { inputs: new.inputs.clone(), config_digest: provider.config_digest });
+        } else if matches!(handler, Handler::Provider(_)) {
+            self.observers.each(|observer| observer.registering(&new.urn, &new.inputs));
+        }
+
+        let (decision, change) = {
             let _turn = self.control.planning_turn().await?;
-            self.control.settle(Some(&new.urn.clone()), self.plan(&provider, old, &mut new).await)?
+            self.control.settle(Some(&new.urn.clone()), self.plan(&handler, old, &mut new).await)?
         };
-        match &decision {
-            Decision::Same(_) => {}
-            Decision::Update(old) => self.observers.before_write(&provider, Some(old), &new).await?,
-            _ => self.observers.before_write(&provider, None, &new).await?,
+        match (handler.provider(), &decision) {
+            (None, _) | (_, Decision::Same(_)) => {}
+            (Some(provider), Decision::Update(old)) => self.observers.before_write(provider, Some(old), &new).await?,
+            (Some(provider), _) => self.observers.before_write(provider, None, &new).await?,
         }
-        let (change, state) = match decision {
-            Decision::Same(old) => (
-                if import.is_some() { Change::Import } else { Change::Same },
-                self.commit(new.continuing(&old, old.outputs.clone())?),
-            ),
-            Decision::Update(old) => (
-                if import.is_some() { Change::Import } else { Change::Update },
-                self.update(&provider, &old, new).await?,
-            ),
-            Decision::Create => {
-                let was_deleted = self.registrations.lock().deleted_early.contains(&new.urn);
-                (if was_deleted { Change::Replace } else { Change::Create }, self.create(&provider, new, None).await?)
+        let state = match decision {
+            // What was imported keeps the inputs that Read gave.
+            Decision::Same(old) if is_imported => self.commit(State { requested: new.requested, ..State::clone(&old) }),
+            Decision::Same(old) => {
+                handler.keep(self, &new.urn, &old).await?;
+                let State { refresh_before_update, views, .. } = State::clone(&old);
+                self.commit(State { refresh_before_update, views, ..new }.continuing(&old, &old.outputs)?)
             }
-            Decision::CreateFirst(_) | Decision::DeleteFirst(_) if import.is_some() => {
-                return Err(Failed::Invalid(
-                    "the resource to import differs from its inputs so much that it would be replaced".into(),
-                ));
-            }
-            Decision::CreateFirst(old) => (Change::Replace, self.create(&provider, new, Some(&old)).await?),
-            Decision::DeleteFirst(to_delete) => {
-                Box::pin(self.delete_ahead(to_delete)).await?;
-                (Change::Replace, self.create(&provider, new, None).await?)
+            Decision::Update(old) => self.update(&handler, &old, new).await?,
+            Decision::Create { delete_first, delete_later } => {
+                self.create(&handler, new, delete_first, delete_later).await?
             }
         };
-        self.count(change);
-        self.observers.each(|observer| observer.registered(&state, change));
+        if handler.provider().is_some() {
+            let change = if is_imported { Change::Import } else { change };
+            self.count(change);
+            self.observers.each(|observer| observer.registered(&state, change));
+        }
         Ok(state)
-    }
-
-    /// Leaves the checked inputs in `new`.
-    async fn plan(
-        self: &Arc<Self>,
-        provider: &Provider,
-        old: Option<Arc<State>>,
-        new: &mut State,
-    ) -> Result<Decision, Failed> {
-        let (seed, options, original) = (self.seed_for(&new.urn), new.options.clone(), new.inputs.clone());
-        let Some(old) = old.filter(|old| !self.registrations.lock().deleted_early.contains(&old.urn)) else {
-            new.inputs = provider.check(&new.urn, None, &original, seed, self.preview).await?;
-            return Ok(Decision::Create);
-        };
-        let news = diff::ignoring(&options.ignore_changes, &old.inputs, &original)?;
-        new.inputs = provider.check(&new.urn, Some(&old), &news, seed, self.preview).await?;
-
-        let mut delete_first = false;
-        let follows_another = options
-            .replace_with
-            .iter()
-            .map(String::as_str)
-            .chain(options.deleted_with.as_deref())
-            .any(|other| self.registrations.lock().replaced.contains(other));
-        if !follows_another && !Box::pin(self.provider_forces_replacement(&old, provider)).await? {
-            let diff = provider.diff(&old, &new.inputs, &options.ignore_changes, self.preview).await?;
-            self.observers.each(|observer| observer.diffed(provider, &old, new, Some(&diff)));
-            if !diff::needs_replacement(&diff, &options.replace_on_changes) {
-                return Ok(if diff::has_changes(&diff) || old.unfinished {
-                    Decision::Update(old)
-                } else {
-                    Decision::Same(old)
-                });
-            }
-            delete_first = diff.delete_before_replace;
-        } else if !follows_another {
-            self.observers.each(|observer| observer.diffed(provider, &old, new, None));
-        }
-        if old.options.protect && options.protect {
-            return Err(Failed::Invalid("the resource needs replacing, but is protected".into()));
-        }
-        // The new one must not inherit the old one's defaults, such as a generated name.
-        new.inputs = provider.check(&new.urn, None, &original, seed, self.preview).await?;
-        if options.delete_before_replace.unwrap_or(delete_first) {
-            return Ok(Decision::DeleteFirst(Box::pin(self.plan_early_deletes(old)).await?));
-        }
-        Ok(Decision::CreateFirst(old))
-    }
-
-    async fn create(
-        &self,
-        provider: &Provider,
-        new: State,
-        replaced: Option<&Arc<State>>,
-    ) -> Result<Arc<State>, Failed> {
-        let _worker = self.control.worker().await?;
-        self.callbacks.hook(Operation::Create, true, None, Some(&new)).await?;
-        let attempt = async || {
-            if !self.preview {
-                self.engine.snapshot.lock().set_create_pending(&new.urn, true);
-            }
-            let made = provider.create(&new.urn, &new.inputs, new.options.timeouts.create, self.preview).await;
-            if !self.preview && !matches!(made, Err(FailedWrite { uncertain: true, .. })) {
-                self.engine.snapshot.lock().set_create_pending(&new.urn, false);
-            }
-            made
-        };
-        let mut errors = Vec::new();
-        let made = loop {
-            match attempt().await {
-                Err(failure)
-                    if self
-                        .callbacks
-                        .should_retry(Operation::Create, None, Some(&new), &failure.failed, &mut errors)
-                        .await? => {}
-                made => break made,
-            }
-        };
-        let state = self.keep(made, |Returned { id, outputs, .. }| {
-            replaced.inspect(|old| self.delete_later(old));
-            Ok(State { id: Some(id), outputs: new.with_secrets_marked(&outputs)?, ..new })
-        })?;
-        self.callbacks.hook(Operation::Create, false, None, Some(&state)).await?;
-        Ok(state)
-    }
-
-    async fn update(&self, provider: &Provider, old: &State, new: State) -> Result<Arc<State>, Failed> {
-        let _worker = self.control.worker().await?;
-        self.callbacks.hook(Operation::Update, true, Some(old), Some(&new)).await?;
-        let mut errors = Vec::new();
-        let made = loop {
-            match provider.update(old, &new, self.preview).await {
-                Err(failure)
-                    if self
-                        .callbacks
-                        .should_retry(Operation::Update, Some(old), Some(&new), &failure.failed, &mut errors)
-                        .await? => {}
-                made => break made,
-            }
-        };
-        // After half an update the old inputs stand, so that the next Diff still sees the change.
-        let inputs = if made.is_ok() { new.inputs.clone() } else { old.inputs.clone() };
-        let state = self.keep(made, |made| State { inputs, ..new }.continuing(old, made.outputs))?;
-        self.callbacks.hook(Operation::Update, false, Some(old), Some(&state)).await?;
-        Ok(state)
-    }
-
-    /// Commits what a Create or Update left, even if it failed half-way.
-    fn keep(
-        &self,
-        made: Result<Returned, FailedWrite>,
-        state: impl FnOnce(Returned) -> Result<State, Failed>,
-    ) -> Result<Arc<State>, Failed> {
-        match made {
-            Ok(made) => Ok(self.commit(state(made)?)),
-            Err(FailedWrite { failed, partial, .. }) => {
-                if let Some(partial) = partial {
-                    self.commit(State { unfinished: true, ..state(*partial)? });
-                }
-                // Before the worker is given back, so that nothing else starts.
-                self.control.settle(None, Err(failed))
-            }
-        }
     }
 }
 
 impl State {
+    fn was_imported_as(&self, id: &str) -> bool {
+        self.origin != Origin::External && self.import_id.as_deref().unwrap_or(self.id()) == id
+    }
+
     /// This, as the same object in the world that `old` was.
-    fn continuing(self, old: &State, outputs: Bag) -> Result<State, Failed> {
-        let (id, import_id) = (old.id.clone(), old.import_id.clone());
-        Ok(State { id, import_id, origin: old.origin, outputs: self.with_secrets_marked(&outputs)?, ..self })
+    pub(super) fn continuing(self, old: &State, outputs: &Bag) -> Result<State, Failed> {
+        Ok(State { id: old.id.clone(), origin: old.origin, outputs: self.with_secrets_marked(outputs)?, ..self })
     }
 
     /// Outputs in which those are secret that the program wants so, or that have the name of a secret input.
     pub(super) fn with_secrets_marked(&self, outputs: &Bag) -> Result<Bag, Failed> {
         let secret_inputs =
             self.inputs.root().members().filter(|(_, input)| marshal::is_secret(*input)).map(|(key, _)| key);
-        let keys: Vec<_> = secret_inputs.chain(self.options.secret_outputs.iter().map(String::as_str)).collect();
+        let wanted = self.options.secret_outputs.iter().map(String::as_str).filter(|key| *key != "id");
+        let keys: Vec<_> = secret_inputs.chain(wanted).collect();
         Ok(if keys.is_empty() { outputs.clone() } else { marshal::make_secret(outputs, |key| keys.contains(&key))? })
     }
 }

@@ -13,7 +13,8 @@ use model::{
 
 use super::{
     Failed,
-    state::{Goal, State},
+    replace::Dependents,
+    state::{GivenOptions, Goal, Links, Origin, State},
 };
 
 /// What a step did with a resource.
@@ -33,6 +34,14 @@ pub enum Change {
     Refused,
 }
 
+pub struct Inheritance {
+    pub protect: Option<bool>,
+    pub retain_on_delete: Option<bool>,
+    pub deleted_with: Option<Urn>,
+    /// The parent's own provider, if it is of the child's package.
+    pub provider: Option<String>,
+}
+
 #[derive(Default)]
 pub struct Registrations {
     /// Each registration in order of arrival; None until it is done.
@@ -40,13 +49,32 @@ pub struct Registrations {
     pub(super) root: Option<Urn>,
     /// Providers by package, which a resource hands down to its children.
     pub(super) inherited: HashMap<Urn, BTreeMap<String, String>>,
-    /// All that a remote component holds. To depend on it is to depend on them.
+    /// All that a remote component holds.
     contents: HashMap<Urn, Arc<[Urn]>>,
     /// The new URN of each resource that an alias has renamed, by its old one.
     pub(super) renamed: HashMap<Urn, Urn>,
-    /// The aliases of each resource that has some, for its children.
-    pub(super) aliases: HashMap<Urn, Vec<Urn>>,
-    /// Deleted ahead of a replacement, or in a preview would be.
+    /// The reverse.
+    pub(super) old_urns: HashMap<Urn, Urn>,
+    /// The providers that were registered, as they were before this step.
+    pub(super) old_providers: HashMap<Urn, Arc<State>>,
+    /// `protect` and `retainOnDelete` of each resource that sets one, for its children.
+    safeguards: HashMap<Urn, (Option<bool>, Option<bool>)>,
+    /// The children of each resource but the root.
+    children: HashMap<Urn, Vec<Urn>>,
+    /// How many registrations are open under each parent.
+    pub(super) open: HashMap<Urn, usize>,
+    /// What was decided for each resource that does not stay the same.
+    pub(super) planned: HashMap<Urn, Change>,
+    /// Made when a replacement first deletes early.
+    pub(super) dependents: Option<Dependents>,
+    /// The program runs only for the hooks of a destroy.
+    pub(super) is_destroying: bool,
+    /// What that program registers, and does not exist.
+    pub(super) skipped: HashSet<Urn>,
+    /// A preview has met an error after which it goes on.
+    pub(super) fails_at_end: bool,
+    existence_checks: u64,
+    /// Deleted ahead of a replacement, or in a preview would be. A dependent leaves when it is registered again.
     pub(super) deleted_early: HashSet<Urn>,
     pub(super) replaced: HashSet<Urn>,
     pub(super) outputs_registered: HashSet<Urn>,
@@ -64,11 +92,16 @@ impl Registrations {
     }
 
     /// Lets everything be registered again, as by another command. The default providers stay as they are.
-    pub fn restart(&mut self) {
+    pub(super) fn restart(&mut self) {
         self.registered.retain(|urn, _| urn::is_default_provider(urn));
         self.outputs_registered.clear();
         self.deleted_early.clear();
         self.replaced.clear();
+        self.planned.clear();
+        self.renamed.clear();
+        self.old_urns.clear();
+        self.children.clear();
+        self.dependents = None;
         self.restarts += 1;
     }
 
@@ -88,29 +121,78 @@ impl Registrations {
             return Err(Failed::Invalid(format!("two resources have the URN {urn}; give one of them another name")));
         }
         self.registered.insert(urn.clone(), None);
+        if let Some(parent) = parent.filter(|parent| self.root.as_ref() != Some(parent)) {
+            self.children.entry(parent.clone()).or_default().push(urn.clone());
+        }
+        let GivenOptions { protect, retain_on_delete, .. } = goal.as_given;
+        if protect.or(retain_on_delete).is_some() {
+            self.safeguards.insert(urn.clone(), (protect, retain_on_delete));
+        }
 
-        let mut providers = parent.and_then(|parent| self.inherited.get(parent)).cloned().unwrap_or_default();
-        providers.extend(goal.provider.by_package.clone());
-        providers.extend(
-            goal.provider
-                .explicit
-                .clone()
-                .map(|explicit| (urn::package_of(urn::type_of(urn::of_reference(&explicit))).into(), explicit)),
-        );
-        if !providers.is_empty() {
-            self.inherited.insert(urn.clone(), providers);
+        if !goal.provider.by_package.is_empty() {
+            self.inherited.insert(urn.clone(), goal.provider.by_package.clone());
         }
         Ok(())
     }
 
-    /// SDKs expand a dependency on a component to its children, but cannot see into a remote one.
-    pub(super) fn widen_dependencies(&self, goal: &mut Goal) {
-        if !self.contents.is_empty() {
-            let lists = goal.links.dependencies.iter().flat_map(|list| list.iter());
-            let named = lists.chain(goal.links.by_input.values().flatten());
-            let contents: Vec<_> = named.filter_map(|urn| self.contents.get(urn)).cloned().collect();
-            goal.links.dependencies.extend(contents);
+    /// What a child of this type takes from its parent, where it says nothing itself. A local component gives no type.
+    pub(super) fn inheritance(&self, parent: &str, type_token: Option<&str>) -> Inheritance {
+        let (protect, retain_on_delete) = self.safeguards.get(parent).copied().unwrap_or_default();
+        let state =
+            self.registered.get(parent).and_then(Option::as_ref).filter(|state| state.origin != Origin::External);
+        let serves_child = |provider: &&str| {
+            type_token.is_none_or(|type_token| {
+                urn::package_of(urn::type_of(urn::of_reference(provider))) == urn::package_of(type_token)
+                    && !type_token.starts_with(urn::PROVIDER_PREFIX)
+            })
+        };
+        Inheritance {
+            protect,
+            retain_on_delete,
+            deleted_with: state.and_then(|state| state.options.deleted_with.clone()),
+            provider: state.and_then(|state| state.provider.as_deref()).filter(serves_child).map(Into::into),
         }
+    }
+
+    /// A resource's own providers by package, and those of its parent for the other packages.
+    pub(super) fn with_handed_down(&self, parent: &str, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
+        self.inherited.get(parent).cloned().into_iter().flatten().chain(own).collect()
+    }
+
+    /// The provider of a package that a resource hands down to its children.
+    pub(super) fn handed_down(&self, parent: &str, package: &str) -> Option<String> {
+        self.inherited.get(parent)?.get(package).cloned()
+    }
+
+    pub(super) fn has_decided_on(&self, urn: &Urn) -> bool {
+        let urn = self.renamed.get(urn).unwrap_or(urn);
+        self.planned.contains_key(urn) || self.deleted_early.contains(urn) || self.get(urn).is_some()
+    }
+
+    /// Whether one of these dependencies is new, or is being replaced.
+    pub(super) fn has_yet_to_create(&self, links: &Links) -> bool {
+        let mut dependencies = links.dependencies.iter().flat_map(|list| list.iter());
+        dependencies.any(|urn| matches!(self.planned.get(urn), Some(Change::Create | Change::Replace)))
+    }
+
+    /// Whether one of these resources, or of the components' descendants, has no ID. None if that is not known yet.
+    pub(super) fn lacks_any_of(&self, resources: &[Urn]) -> Option<bool> {
+        let (mut pending, mut is_open) = (Vec::from_iter(resources), false);
+        while let Some(urn) = pending.pop() {
+            let Some(state) = self.get(urn) else { continue };
+            if state.id.is_none() && !self.skipped.contains(urn) {
+                is_open |= self.open.contains_key(urn);
+                pending.extend(self.children.get(urn).into_iter().flatten());
+            } else if state.id_for_sdk().is_empty() {
+                return Some(true);
+            }
+        }
+        (!is_open).then_some(false)
+    }
+
+    pub(super) fn next_existence_check(&mut self) -> u64 {
+        self.existence_checks += 1;
+        self.existence_checks
     }
 
     /// Remembers a remote component's descendants. False if it is not registered.
@@ -138,6 +220,9 @@ impl Registrations {
             self.registered.shift_remove(gone);
             self.inherited.remove(gone);
             self.contents.remove(gone);
+            self.children.remove(gone);
+            self.planned.remove(gone);
+            self.safeguards.remove(gone);
             self.outputs_registered.remove(gone);
         }
     }

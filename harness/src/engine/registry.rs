@@ -1,4 +1,4 @@
-//! Providers as resources: default and explicit ones, their configuration, and which one serves a resource.
+//! The providers of a step: which one serves a resource, and how a default one, or one from the state, is started.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -10,15 +10,15 @@ use model::{
 };
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, rpc::*, special};
-use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{
-    Deployment, Failed, diff, launch,
+    Deployment, Failed, builtin, launch,
     marshal::{self, Keep},
-    plugin::Plugin,
+    packages::{INTERNAL, Package},
     provider::Provider,
-    state::{Goal, ProviderChoice, State},
+    provider_resource::Unconfigured,
+    state::{Goal, ProviderChoice, Snapshot, State},
 };
 use crate::rpc::methods;
 
@@ -30,25 +30,27 @@ type Slot = Arc<OnceCell<Result<Arc<Provider>, Failed>>>;
 
 #[derive(Default)]
 pub struct Registry {
+    /// The highest version of each package that the state had when the step began.
+    newest: HashMap<String, Package>,
     by_reference: Mutex<HashMap<String, Slot>>,
-    /// By package and version.
-    defaults: Mutex<HashMap<(String, Option<String>), Slot>>,
-    packages: Packages,
-}
-
-/// What RegisterPackage was told; an index is a package's `ref`. It lasts from step to step, as Pulumi's state does,
-/// so that a step without the program can still start a parameterized provider.
-pub type Packages = Arc<Mutex<Vec<RegisterPackageRequest>>>;
-
-/// A provider that has shaken hands, and has no configuration yet.
-struct Unconfigured {
-    plugin: Arc<Plugin>,
-    handshake: Option<ProviderHandshakeResponse>,
+    /// By package and name.
+    defaults: Mutex<HashMap<(String, String), Slot>>,
+    /// What RegisterPackage was told; an index is a package's `ref`.
+    packages: Mutex<Vec<RegisterPackageRequest>>,
 }
 
 impl Registry {
-    pub fn new(packages: Packages) -> Self {
-        Self { packages, ..Self::default() }
+    pub(super) fn new(snapshot: &Snapshot) -> Self {
+        let providers = snapshot.all().filter(|state| urn::is_provider(&state.urn));
+        let mut packages: Vec<_> = providers
+            .map(|state| Package::recorded(urn::package_of(urn::type_of(&state.urn)), &state.inputs))
+            .filter(|package| package.parameterization.is_none())
+            .collect();
+        packages.sort_by_cached_key(|package| semver::Version::parse(package.version.as_ref()?).ok());
+        Self {
+            newest: packages.into_iter().map(|package| (package.name.clone(), package)).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn register_package(&self, request: RegisterPackageRequest) -> String {
@@ -62,22 +64,61 @@ impl Registry {
         self.by_reference.lock().clear();
     }
 
-    /// The version of the package that a request asks for.
-    pub fn version(&self, choice: &ProviderChoice) -> Option<String> {
-        let registered = choice
-            .package_ref
-            .as_ref()
-            .and_then(|index| self.packages.lock().get(index.parse::<usize>().ok()?).cloned());
-        let version = registered.map(|package| package.parameterization.map_or(package.version, |made| made.version));
-        version.or(choice.version.clone()).filter(|version| !version.is_empty())
+    pub(super) fn has(&self, reference: &str) -> bool {
+        self.by_reference.lock().contains_key(reference)
     }
 
-    /// The one of this version, or else the latest to be registered.
-    fn parameterized(&self, name: &str, version: Option<&str>) -> Option<RegisterPackageRequest> {
-        let packages = self.packages.lock();
-        let made = packages.iter().filter_map(|package| Some((package, package.parameterization.as_ref()?)));
-        let best = made.filter(|(_, made)| made.name == name).max_by_key(|(_, made)| Some(&*made.version) == version);
-        best.map(|(package, _)| package.clone())
+    pub(super) fn add(&self, reference: String, provider: &Arc<Provider>) {
+        self.by_reference.lock().insert(reference, Arc::new(OnceCell::from(Ok(provider.clone()))));
+    }
+
+    fn registered(&self, choice: &ProviderChoice) -> Option<RegisterPackageRequest> {
+        self.packages.lock().get(choice.package_ref.as_ref()?.parse::<usize>().ok()?).cloned()
+    }
+
+    /// A package that adds types to a provider of another one.
+    pub(super) fn extension(&self, choice: &ProviderChoice) -> Option<Parameterization> {
+        self.registered(choice)?.extension
+    }
+
+    /// What a request about a type or function of the package `name` asks for.
+    fn package(&self, name: &str, choice: &ProviderChoice) -> Package {
+        let given = |text: String| Some(text).filter(|text| !text.is_empty());
+        match self.registered(choice) {
+            Some(RegisterPackageRequest { name, version, download_url, parameterization, .. }) => Package {
+                name,
+                version: given(version),
+                download_url: given(download_url),
+                parameterization,
+                ..Package::default()
+            },
+            None => Package {
+                name: name.into(),
+                version: choice.version.clone(),
+                download_url: choice.download_url.clone(),
+                ..Package::default()
+            },
+        }
+    }
+
+    /// The inputs of an explicit provider, with what its options say about its plugin.
+    pub(super) fn with_package(&self, goal: &Goal) -> Result<Bag, Failed> {
+        let mut package = self.package(urn::package_of(&goal.type_token), &goal.provider);
+        package.env_var_mappings = goal.env_var_mappings.clone();
+        // The inputs of a default provider, and of one from a saved stack, name their package already.
+        let is_recorded = [INTERNAL, "version"].iter().any(|key| goal.inputs.get(key).is_some());
+        if !is_recorded && package.version.is_none() && package.download_url.is_none() {
+            self.complete(&mut package);
+        }
+        Ok(marshal::edit(&goal.inputs, |fields| package.record_in(fields))?)
+    }
+
+    /// Takes what a request leaves open from the state.
+    fn complete(&self, package: &mut Package) {
+        if let Some(newest) = self.newest.get(&package.name).filter(|_| package.parameterization.is_none()) {
+            package.version = package.version.take().or(newest.version.clone());
+            package.download_url = package.download_url.take().or(newest.download_url.clone());
+        }
     }
 }
 
@@ -89,120 +130,80 @@ impl Deployment {
         choice: &ProviderChoice,
         parent: Option<&Urn>,
     ) -> Result<Arc<Provider>, Failed> {
-        let package = urn::package_of(token);
-        let inherited = || self.registrations.lock().inherited.get(parent?)?.get(package).cloned();
-        if let Some(reference) =
-            choice.explicit.clone().or_else(|| choice.by_package.get(package).cloned()).or_else(inherited)
+        let name = urn::package_of(token);
+        let inherited = || self.registrations.lock().handed_down(parent?, name);
+        let provider = match choice.explicit.clone().or_else(|| choice.by_package.get(name).cloned()).or_else(inherited)
         {
-            return self.provider(&reference).await;
-        }
-        let version =
-            self.stack.providers.get(package).and_then(|spec| spec.version.clone()).or(self.registry.version(choice));
-        let slot = self.registry.defaults.lock().entry((package.to_owned(), version.clone())).or_default().clone();
-        // Boxed, so that the futures of all later resources do not carry room for this.
-        slot.get_or_init(|| Box::pin(self.register_default(package, version))).await.clone()
+            Some(reference) => self.provider(&reference).await?,
+            None => self.default_provider(self.registry.package(name, choice)).await?,
+        };
+        provider.extend(self.registry.extension(choice).as_ref()).await?;
+        Ok(provider)
+    }
+
+    /// The provider that a state names. A component, a provider and a resource of Pulumi's own have none.
+    pub(super) async fn provider_of(self: &Arc<Self>, state: &State) -> Result<Option<Arc<Provider>>, Failed> {
+        let Some(reference) = state.provider.as_ref().filter(|_| !builtin::serves(urn::type_of(&state.urn))) else {
+            return Ok(None);
+        };
+        let provider = self.provider(reference).await?;
+        provider.extend(state.options.extension.as_ref()).await?;
+        Ok(Some(provider))
     }
 
     /// The provider that `URN::ID` names. One that this step has not registered is configured from the state.
     pub(super) async fn provider(self: &Arc<Self>, reference: &str) -> Result<Arc<Provider>, Failed> {
         let slot = self.registry.by_reference.lock().entry(reference.to_owned()).or_default().clone();
         let load = async || {
-            let state = self.engine.snapshot.lock().provider(reference).cloned();
+            let state = self.snapshot().provider(reference).cloned();
             let state = state.ok_or_else(|| Failed::Invalid(format!("there is no provider {reference}")))?;
-            self.configure(self.load(&state.urn, &state.inputs).await?, &state.urn, state.id(), &state.inputs).await
+            let loaded = self.load(urn::package_of(urn::type_of(&state.urn)), &state.inputs).await?;
+            self.configure(loaded, &state.urn, state.id(), &state.inputs).await
         };
         slot.get_or_init(|| Box::pin(load())).await.clone()
     }
 
-    async fn register_default(
-        self: &Arc<Self>,
-        package: &str,
-        version: Option<String>,
-    ) -> Result<Arc<Provider>, Failed> {
-        let mut inputs = self.config.of_provider(package);
-        for value in inputs.values_mut() {
-            let text = Value::from(marshal::config_text(value));
-            *value = if special::descendants(value).any(special::is_secret) { special::secret(text) } else { text };
+    async fn default_provider(self: &Arc<Self>, mut package: Package) -> Result<Arc<Provider>, Failed> {
+        if package.parameterization.is_none() {
+            let pinned = self.stack.providers.get(&package.name).and_then(|spec| spec.version.clone());
+            package.version = pinned.or(package.version);
         }
-        let mut name = "default".to_owned();
-        if let Some(version) = version {
-            name = format!("default_{}", version.trim_start_matches('v').replace(['.', '-', '+'], "_"));
-            inputs.insert("version".into(), version.into());
-        }
-        let goal = Goal {
-            type_token: format!("{PROVIDER_PREFIX}{package}"),
-            name,
-            custom: true,
-            inputs: Bag::encode(&inputs),
-            ..Goal::default()
-        };
-        let urn = self.admit(&goal)?;
-        let state = self.register_provider(urn, goal).await?;
-        self.provider(&reference(&state.urn, state.id())).await
+        self.registry.complete(&mut package);
+        package.download_url = package.download_url.map(|url| url.trim_end_matches('/').to_owned());
+        let key = (package.served().to_owned(), package.default_provider_name());
+        let slot = self.registry.defaults.lock().entry(key).or_default().clone();
+        slot.get_or_init(|| self.register_default(package)).await.clone()
     }
 
-    pub(super) async fn register_provider(self: &Arc<Self>, urn: Urn, goal: Goal) -> Result<Arc<State>, Failed> {
-        let old = self.old_state(&urn, &goal);
-        self.observers.each(|observer| observer.registering(&urn, &goal.inputs));
-        let mut news = goal.inputs.clone();
-        if let Some(version) = self.registry.version(&goal.provider).filter(|_| news.get("version").is_none()) {
-            news = marshal::edit(&news, |fields| _ = fields.insert("version".into(), version.into()))?;
-        }
-        if let Some(old) = &old {
-            news = diff::ignoring(&goal.options.ignore_changes, &old.inputs, &news)?;
-        }
-        let mut loaded = self.load(&urn, &news).await?;
-        let mut inputs = loaded.plugin.check_config(&urn, old.as_deref(), &news).await?;
-        let mut kept_id = None;
-        if let Some(old) = &old {
-            let diff = loaded.plugin.diff_config(&urn, old, &inputs, &goal.options.ignore_changes).await?;
-            if diff::needs_replacement(&diff, &goal.options.replace_on_changes) {
-                loaded.plugin.shut_down().await;
-                loaded = self.load(&urn, &news).await?;
-                inputs = loaded.plugin.check_config(&urn, None, &news).await?;
-                self.delete_later(old);
-            } else {
-                kept_id = old.id.clone();
+    /// Boxed, since it registers a resource in the middle of another's registration.
+    fn register_default<'a>(
+        self: &'a Arc<Self>,
+        package: Package,
+    ) -> futures_util::future::BoxFuture<'a, Result<Arc<Provider>, Failed>> {
+        Box::pin(async move {
+            let served = package.served();
+            if self.config.disables_default_provider(served) {
+                let error = format!("pulumi:disable-default-providers forbids the default provider of {served}");
+                return Err(Failed::Invalid(error));
             }
-        }
-        let id = kept_id.unwrap_or_else(|| if self.preview { String::new() } else { self.seed.with(&*urn).uuid() });
-        let provider = self.configure(loaded, &urn, &id, &inputs).await?;
-        let slot = Arc::new(OnceCell::from(Ok(provider.clone())));
-        self.registry.by_reference.lock().insert(provider.reference.to_string(), slot);
-        let Goal { links, options, .. } = goal;
-        Ok(self.commit(State {
-            urn,
-            id: Some(id),
-            outputs: inputs.clone(),
-            inputs,
-            links,
-            options,
-            ..State::default()
-        }))
-    }
-
-    /// Whether a resource must be replaced because its provider is another.
-    pub(super) async fn provider_forces_replacement(&self, old: &State, provider: &Provider) -> Result<bool, Failed> {
-        let Some(previous) = old.provider.as_ref().filter(|previous| **previous != provider.reference) else {
-            return Ok(false);
-        };
-        let new_urn = urn::of_reference(&provider.reference);
-        // An alias may have renamed it, but it keeps its ID.
-        if previous.rsplit("::").next() == provider.reference.rsplit("::").next() {
-            return Ok(false);
-        }
-        // One provider takes over from another, as in an upgrade, unless it objects to the old configuration.
-        let before = self.engine.snapshot.lock().provider(previous).cloned();
-        let now = self.registrations.lock().get(new_urn);
-        let (Some(before), Some(now)) = (before, now) else { return Ok(true) };
-        Ok(diff::asks_to_replace(&provider.plugin.diff_config(&now.urn, &before, &now.inputs, &[]).await?))
+            let mut inputs = self.config.of_default_provider(served);
+            package.record_in(&mut inputs);
+            let goal = Goal {
+                type_token: format!("{PROVIDER_PREFIX}{served}"),
+                name: package.default_provider_name(),
+                custom: true,
+                inputs: Bag::encode(&inputs),
+                ..Goal::default()
+            };
+            let state = self.converge(self.admit(&goal)?, goal).await?;
+            self.provider(&reference(&state.urn, state.id())).await
+        })
     }
 
     /// The schema of the stack's first provider, which needs no configuration to give it.
     pub async fn read_schema(self: &Arc<Self>) -> Result<String, Failed> {
         let package = self.stack.providers.keys().next().map_or("", String::as_str);
-        let urn = self.urn(None, &format!("{PROVIDER_PREFIX}{package}"), "default");
-        let plugin = self.load(&urn, &Bag::default()).await?.plugin;
+        let plugin = self.load(package, &Bag::default()).await?.plugin;
         let response = plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
         response.map(|response| response.schema).map_err(|failure| match failure.into() {
             Failed::Tolerated(reason) => {
@@ -212,92 +213,35 @@ impl Deployment {
         })
     }
 
-    async fn load(self: &Arc<Self>, urn: &Urn, inputs: &Bag) -> Result<Unconfigured, Failed> {
+    /// Starts the plugin for a provider of the package `served` that has these inputs.
+    pub(super) async fn load(self: &Arc<Self>, served: &str, inputs: &Bag) -> Result<Unconfigured, Failed> {
         self.control.proceed()?;
-        let package = urn::package_of(urn::type_of(urn));
-        let made = self.registry.parameterized(package, inputs.get("version").and_then(|version| version.as_str()));
-        let base = made.as_ref().map_or(package, |made| &made.name);
-        let mut spec = [package, base]
+        let Package { name, version, parameterization, env_var_mappings, .. } = Package::recorded(served, inputs);
+        let mut spec = [served, &name]
             .iter()
             .find_map(|name| self.stack.providers.get(*name).cloned())
-            .unwrap_or_else(|| unlisted(base));
-        let asked = made.as_ref().map(|made| &*made.version).or_else(|| inputs.get("version")?.as_str());
-        spec.version = spec.version.or(asked.map(Into::into));
-        let (plugin, handshake) = launch::start(self, base, &spec).await?;
+            .unwrap_or_else(|| unlisted(&name));
+        spec.version = spec.version.or(version);
+        let (plugin, handshake) = launch::start(self, &name, &spec, &env_var_mappings).await?;
 
         let args = || {
             parameterize_request::Parameters::Args(parameterize_request::Arguments { args: spec.parameters.clone() })
         };
+        let is_named = parameterization.is_some();
         let given = spec.parameterization.clone();
         let given =
-            given.map(|(version, value)| Parameterization { name: package.into(), version, value: value.into() });
-        let value = made
-            .as_ref()
-            .and_then(|made| made.parameterization.clone())
-            .or(given)
-            .map(parameterize_request::Parameters::Value);
+            given.map(|(version, value)| Parameterization { name: served.into(), version, value: value.into() });
+        let value = parameterization.or(given).map(parameterize_request::Parameters::Value);
         if let Some(parameters) = value.or_else(|| (!spec.parameters.is_empty()).then(args)) {
             let response =
                 plugin.call(methods::PARAMETERIZE, None, &ParameterizeRequest { parameters: Some(parameters) }).await?;
-            if made.is_some() && response.name != package {
-                let violation = Violation::WrongPackage { wanted: package.into(), returned: response.name };
-                return Err(plugin.broke(violation, Method::Parameterize, urn, None));
+            if is_named && response.name != served {
+                let violation = Violation::WrongPackage { wanted: served.into(), returned: response.name };
+                let urn = self.urn(None, &format!("{PROVIDER_PREFIX}{served}"), "default");
+                return Err(plugin.broke(violation, Method::Parameterize, &urn, None));
             }
         }
         Ok(Unconfigured { plugin, handshake })
-    }
-
-    async fn configure(
-        &self,
-        loaded: Unconfigured,
-        urn: &Urn,
-        id: &str,
-        inputs: &Bag,
-    ) -> Result<Arc<Provider>, Failed> {
-        let Unconfigured { plugin, handshake } = loaded;
-        let configured = !marshal::marks(inputs).unknown;
-        let mut flags = ConfigureResponse::default();
-        if configured {
-            let package = urn::package_of(urn::type_of(urn));
-            let args = public(inputs)?;
-            let settings = args.decode()?.into_iter().filter(|(key, _)| key != "version");
-            let request = ConfigureRequest {
-                variables: settings
-                    .map(|(key, value)| (format!("{package}:config:{key}"), marshal::config_text(&value)))
-                    .collect(),
-                args: args.field(),
-                accept_secrets: true,
-                accept_resources: true,
-                sends_old_inputs: true,
-                sends_old_inputs_to_delete: true,
-                id: Some(known(id).into()),
-                urn: Some(urn.to_string()),
-                name: Some(urn::name_of(urn).into()),
-                r#type: Some(urn::type_of(urn).into()),
-            };
-            flags = plugin.call(methods::CONFIGURE, Some(urn), &request).await?;
-        }
-        if let Some(ProviderHandshakeResponse { accept_secrets, accept_resources, accept_outputs, .. }) = handshake {
-            flags =
-                ConfigureResponse { accept_secrets, accept_resources, accept_outputs, supports_preview: true, ..flags };
-        }
-        let mut config = Value::from(inputs.decode()?);
-        config.sort_all_objects();
-        let spec = self.stack.providers.get(urn::package_of(urn::type_of(urn)));
-        Ok(Arc::new(Provider {
-            config_digest: self.engine.seed.with(format!("{config} {spec:?}")).bytes(),
-            plugin,
-            reference: reference(urn, id).into(),
-            accepts: Keep {
-                secrets: flags.accept_secrets,
-                references: flags.accept_resources,
-                outputs: flags.accept_outputs,
-                ..Keep::ALL
-            },
-            supports_preview: flags.supports_preview,
-            configured,
-            token: self.seed.with("token").with(&**urn).uuid(),
-        }))
     }
 }
 
@@ -312,7 +256,12 @@ fn unlisted(package: &str) -> ProviderSpec {
     }
 }
 
-fn known(id: &str) -> &str {
+/// A provider's reference, after the name of its package.
+pub(super) fn by_package(reference: String) -> (String, String) {
+    (urn::package_of(urn::type_of(urn::of_reference(&reference))).into(), reference)
+}
+
+pub(super) fn known(id: &str) -> &str {
     if id.is_empty() { special::UNKNOWN } else { id }
 }
 
@@ -320,62 +269,14 @@ pub fn reference(urn: &str, id: &str) -> String {
     format!("{urn}::{}", known(id))
 }
 
-/// A provider's inputs without `__internal`, which is the engine's own.
+/// A provider's inputs without what is the engine's own.
 pub fn public(inputs: &Bag) -> Result<Bag, Failed> {
-    Ok(marshal::edit(inputs, |fields| _ = fields.shift_remove("__internal"))?)
+    Ok(marshal::edit(inputs, |fields| _ = fields.shift_remove(INTERNAL))?)
 }
 
-impl Plugin {
-    async fn check_config(&self, urn: &Urn, old: Option<&State>, news: &Bag) -> Result<Bag, Failed> {
-        let old_inputs = PLAIN.apply(&public(&old.map(|old| old.inputs.clone()).unwrap_or_default())?)?.field();
-        let (name, r#type, new_inputs) =
-            (urn::name_of(urn).into(), urn::type_of(urn).into(), PLAIN.apply(&public(news)?)?.field());
-        let request = CheckConfigRequest { urn: urn.to_string(), name, r#type, old_inputs, new_inputs };
-        let (inputs, failures) = match self.try_call(methods::CHECK_CONFIG_2, Some(urn), &request).await? {
-            Some(response) => (response.inputs, response.failures),
-            None => {
-                let CheckConfigRequest { urn: text, name, r#type, old_inputs: olds, new_inputs } = request;
-                let request = CheckRequest { urn: text, name, r#type, olds, news: new_inputs, ..Default::default() };
-                let Some(response) = self.try_call(methods::CHECK_CONFIG, Some(urn), &request).await? else {
-                    return Ok(news.clone());
-                };
-                (response.inputs, response.failures)
-            }
-        };
-        self.refuse_failures(Method::CheckConfig, urn, &failures)?;
-        let checked = marshal::restore_secrets(&inputs.into(), news)?;
-        let version = |bag: &Bag| bag.get("version")?.as_str().map(str::to_owned);
-        match (version(news), version(&checked)) {
-            (Some(sent), Some(returned)) if sent != returned => {
-                let violation = Violation::ChangedVersion { sent, returned };
-                Err(self.broke(violation, Method::CheckConfig, urn, Some("version".into())))
-            }
-            (Some(sent), None) => {
-                Ok(marshal::edit(&checked, |fields| _ = fields.insert("version".into(), sent.into()))?)
-            }
-            _ => Ok(checked),
-        }
-    }
-
-    async fn diff_config(
-        &self,
-        urn: &Urn,
-        old: &State,
-        news: &Bag,
-        ignore_changes: &[String],
-    ) -> Result<DiffResponse, Failed> {
-        let plain = |bag| Ok::<_, Failed>(PLAIN.apply(&public(bag)?)?.field());
-        let request = DiffRequest {
-            urn: urn.to_string(),
-            name: urn::name_of(urn).into(),
-            r#type: urn::type_of(urn).into(),
-            olds: plain(&old.outputs)?,
-            old_inputs: plain(&old.inputs)?,
-            news: plain(news)?,
-            ignore_changes: ignore_changes.to_vec(),
-            ..Default::default()
-        };
-        let response = self.try_call(methods::DIFF_CONFIG, Some(urn), &request).await?;
-        Ok(diff::decided(response.unwrap_or_default(), &old.inputs, news)?)
+impl State {
+    /// Programs put a provider's ID into references, so it is never empty.
+    pub(super) fn id_for_sdk(&self) -> &str {
+        if self.id.is_some() && urn::is_provider(&self.urn) { known(self.id()) } else { self.id() }
     }
 }

@@ -7,7 +7,10 @@ use std::{
 
 use indexmap::IndexMap;
 use model::urn::{self, Urn};
-use pulumi_stress_proto::{Bag, rpc::HookNames};
+use pulumi_stress_proto::{
+    Bag,
+    rpc::{Alias, CustomTimeouts, HookNames, Parameterization, View},
+};
 use scenario::Timeouts;
 
 use super::{graph::Graph, journal::Journal};
@@ -22,9 +25,20 @@ pub struct Goal {
     pub inputs: Bag,
     pub links: Links,
     pub provider: ProviderChoice,
-    pub aliases: Vec<Urn>,
+    pub aliases: Vec<Alias>,
     pub import: Option<String>,
     pub options: Arc<Options>,
+    /// Only for a provider.
+    pub env_var_mappings: BTreeMap<String, String>,
+    pub as_given: GivenOptions,
+}
+
+/// Some of [`Options`] as the program wrote them. Children and Construct can tell false from unset.
+#[derive(Clone, Debug, Default)]
+pub struct GivenOptions {
+    pub protect: Option<bool>,
+    pub retain_on_delete: Option<bool>,
+    pub timeouts: Option<CustomTimeouts>,
 }
 
 /// How a registration or an invoke names its provider.
@@ -35,6 +49,7 @@ pub struct ProviderChoice {
     /// References by package, for this resource and its descendants.
     pub by_package: BTreeMap<String, String>,
     pub version: Option<String>,
+    pub download_url: Option<String>,
     /// What RegisterPackage returned.
     pub package_ref: Option<String>,
 }
@@ -70,6 +85,10 @@ pub struct Options {
     pub retain_on_delete: bool,
     pub deleted_with: Option<Urn>,
     pub hooks: HookNames,
+    /// Empty, or its property `value` is the trigger.
+    pub replacement_trigger: Bag,
+    /// The package that adds its type to its provider.
+    pub extension: Option<Parameterization>,
 }
 
 /// A resource that exists, or in a preview would.
@@ -89,6 +108,11 @@ pub struct State {
     pub import_id: Option<String>,
     /// Its last Create or Update failed half-way, so the next `up` updates it even without a diff.
     pub unfinished: bool,
+    /// It was deleted ahead of a replacement, which has not been created yet.
+    pub pending_replacement: bool,
+    /// Its provider wants it read again before each command.
+    pub refresh_before_update: bool,
+    pub views: Vec<View>,
     /// None once it has drifted.
     pub requested: Option<Requested>,
 }
@@ -121,7 +145,7 @@ impl State {
 
     /// Whether deleting it takes a call to a provider.
     pub fn is_managed(&self) -> bool {
-        self.provider.is_some() && self.origin != Origin::External
+        self.provider.is_some() && self.origin != Origin::External && !self.pending_replacement
     }
 
     /// The URNs that it depends on one by one, apart from its parent and the lists in `links.dependencies`.
@@ -208,7 +232,7 @@ impl Snapshot {
         let is_pending_delete = |old: &Arc<State>| {
             old.id != state.id && self.pending_delete.of(&old.urn).iter().any(|other| Arc::ptr_eq(old, other))
         };
-        let previous = previous.filter(|old| !is_pending_delete(old));
+        let previous = previous.filter(|old| !old.pending_replacement && !is_pending_delete(old));
         self.journal.put(state, previous.as_deref(), self.existing.contains(&state.urn));
     }
 
@@ -236,10 +260,68 @@ impl Snapshot {
         }
         let mut surviving: HashSet<_> = self.all().chain(&self.retained).map(|state| state.urn.clone()).collect();
         for &state in dropped.iter().rev() {
-            if state.options.retain_on_delete || state.options.deleted_with.iter().any(|urn| surviving.contains(urn)) {
+            if state.options.deleted_with.iter().any(|urn| surviving.contains(urn)) {
                 surviving.insert(state.urn.clone());
                 self.retained.push(state.clone());
             }
+        }
+    }
+
+    /// The same for a resource that is still in the state under `old_urn`. It keeps its place.
+    pub fn put_renamed(&mut self, old_urn: &Urn, state: &Arc<State>) {
+        let Some((at, _, old)) = self.current.get_full(old_urn) else { return self.put(state) };
+        if !self.pending_delete.of(old_urn).iter().any(|other| Arc::ptr_eq(old, other)) {
+            self.journal.forget(old);
+        }
+        if self.existing.contains(old_urn) {
+            self.existing.insert(state.urn.clone());
+        }
+        _ = self.current.replace_index(at, state.urn.clone());
+        self.current[at] = state.clone();
+        self.journal.put(state, None, self.existing.contains(&state.urn));
+    }
+
+    /// Puts `new` in the place of this very state, whether that is current or to be deleted.
+    pub fn replace(&mut self, old: &Arc<State>, new: State) {
+        let is_same_entry = old.urn == new.urn && !new.pending_replacement;
+        if !is_same_entry {
+            self.journal.forget(old);
+        }
+        if !new.pending_replacement {
+            self.journal.put(&new, Some(&**old).filter(|_| is_same_entry), self.existing.contains(&old.urn));
+        }
+        match self.current.get_mut(&old.urn).filter(|state| Arc::ptr_eq(state, old)) {
+            Some(place) => *place = Arc::new(new),
+            None => {
+                self.pending_delete.remove(old);
+                self.pending_delete.push(Arc::new(new));
+            }
+        }
+    }
+
+    /// Changes every state. Only one that is to be deleted may get another URN.
+    pub fn rewrite(&mut self, change: impl Fn(&State) -> State) {
+        for old in Vec::from_iter(self.all().cloned()) {
+            self.replace(&old, change(&old));
+        }
+    }
+
+    /// Notes that this very state was deleted ahead of a replacement.
+    pub fn await_replacement(&mut self, gone: &Arc<State>) {
+        if self.current.get(&gone.urn).is_some_and(|state| Arc::ptr_eq(state, gone)) {
+            self.replace(gone, State { pending_replacement: true, ..State::clone(gone) });
+        } else {
+            self.remove(gone);
+        }
+    }
+
+    /// A copy for a preview to change, which keeps no journal.
+    pub fn scratch(&self) -> Self {
+        Self {
+            current: self.current.clone(),
+            pending_delete: self.pending_delete.clone(),
+            existing: self.existing.clone(),
+            ..Self::default()
         }
     }
 

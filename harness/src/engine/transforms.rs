@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use model::urn::Urn;
-use pulumi_stress_proto::{Bag, rpc::*, special};
-use serde_json::Value;
+use pulumi_stress_proto::{Bag, rpc::*};
 
 use super::{
     Failed,
     callbacks::{Callbacks, Function},
-    marshal,
+    output_values,
 };
 use crate::rpc::Line;
 
@@ -21,14 +20,16 @@ impl Callbacks {
         urn: &Urn,
         request: &mut RegisterResourceRequest,
     ) -> Result<(), Failed> {
+        let has_own = !request.transforms.is_empty();
         let own = request.transforms.drain(..).map(|callback| Function { line: line.clone(), callback });
         let mut functions: Vec<_> = own.collect();
         {
             let mut by_resource = self.transforms.lock();
             functions.extend(by_resource.get(request.parent.as_str()).cloned().unwrap_or_default());
-            // A remote component comes here twice. Its children get the transforms of the first time, the program's.
-            if !functions.is_empty() {
-                by_resource.entry(urn.clone()).or_insert_with(|| functions.clone());
+            // A remote component comes here twice. The transforms of the first time, the program's, hold for both.
+            match by_resource.get(urn) {
+                Some(first) => functions.clone_from(first),
+                None => by_resource.extend((!functions.is_empty()).then(|| (urn.clone(), functions.clone()))),
             }
         }
         functions.extend(self.stack_transforms.lock().iter().cloned());
@@ -36,36 +37,51 @@ impl Callbacks {
             return Ok(());
         }
 
-        let mut asked = TransformRequest {
-            r#type: request.r#type.clone(),
-            name: request.name.clone(),
-            custom: request.custom,
-            parent: request.parent.clone(),
-            properties: Bag::from(request.object.take()).field(),
-            options: Some(options_of(request)),
-        };
-        for function in &functions {
-            let response: TransformResponse = self.call(function, urn, &asked).await?;
-            (asked.properties, asked.options) =
-                (response.properties.or(asked.properties), response.options.or(asked.options));
+        let mut properties = Bag::from(request.object.take());
+        if has_own && !request.uses_output_values {
+            let listed = &request.property_dependencies;
+            properties =
+                output_values::carrying(&properties, |key| listed.get(key).map_or(&[][..], |listed| &listed.urns[..]))?;
         }
-        let properties = Bag::from(asked.properties);
+        let mut options = options_of(request);
+        for function in &functions {
+            let asked = TransformRequest {
+                r#type: request.r#type.clone(),
+                name: request.name.clone(),
+                custom: request.custom,
+                parent: request.parent.clone(),
+                properties: function.field(&output_values::respelled(&properties, true)?)?,
+                options: Some(options.clone()),
+            };
+            let response: TransformResponse = self.call(function, urn, &asked).await?;
+            (properties, options) =
+                (response.properties.map_or(properties, Bag::from), response.options.unwrap_or(options));
+        }
         request.object = properties.field();
-        apply_options(asked.options.unwrap_or_default(), request);
-        add_dependencies(&properties, request)
+        // Only a resource with transforms of its own takes its dependencies from what they return.
+        if has_own {
+            request.dependencies = std::mem::take(&mut options.depends_on);
+            request.property_dependencies.clear();
+        }
+        apply_options(options, request);
+        Ok(())
     }
 
     pub(super) async fn transform_invoke(&self, request: &mut ResourceInvokeRequest) -> Result<(), Failed> {
         let functions = self.invoke_transforms.lock().clone();
         for function in &functions {
-            let options =
-                TransformInvokeOptions { provider: request.provider.clone(), version: request.version.clone() };
-            let args = Bag::from(request.args.clone()).field();
+            let options = TransformInvokeOptions {
+                provider: request.provider.clone(),
+                version: request.version.clone(),
+                plugin_download_url: request.plugin_download_url.clone(),
+            };
+            let args = function.field(&request.args.clone().into())?;
             let asked = TransformInvokeRequest { token: request.tok.clone(), args, options: Some(options) };
             let response: TransformInvokeResponse = self.call(function, &request.tok.as_str().into(), &asked).await?;
             request.args = response.args.or(asked.args);
             if let Some(options) = response.options {
                 (request.provider, request.version) = (options.provider, options.version);
+                request.plugin_download_url = options.plugin_download_url;
             }
         }
         Ok(())
@@ -92,6 +108,9 @@ fn options_of(request: &RegisterResourceRequest) -> TransformResourceOptions {
         hooks: request.hooks,
         import: request.import_id,
         replace_with: request.replace_with,
+        plugin_download_url: request.plugin_download_url,
+        hide_diff: request.hide_diffs,
+        replacement_trigger: request.replacement_trigger,
     }
 }
 
@@ -99,7 +118,6 @@ fn apply_options(options: TransformResourceOptions, request: &mut RegisterResour
     *request = RegisterResourceRequest {
         delete_before_replace: options.delete_before_replace.unwrap_or_default(),
         delete_before_replace_defined: options.delete_before_replace.is_some(),
-        dependencies: options.depends_on,
         protect: options.protect,
         ignore_changes: options.ignore_changes,
         replace_on_changes: options.replace_on_changes,
@@ -114,20 +132,9 @@ fn apply_options(options: TransformResourceOptions, request: &mut RegisterResour
         hooks: options.hooks,
         import_id: options.import,
         replace_with: options.replace_with,
+        plugin_download_url: options.plugin_download_url,
+        hide_diffs: options.hide_diff,
+        replacement_trigger: options.replacement_trigger,
         ..std::mem::take(request)
     };
-}
-
-/// A transform names the dependencies of the values that it adds inside those values.
-fn add_dependencies(properties: &Bag, request: &mut RegisterResourceRequest) -> Result<(), Failed> {
-    if marshal::marks(properties).output {
-        for (key, value) in properties.decode()? {
-            let outputs =
-                special::descendants(&value).filter(|value| special::signature(value) == Some(special::OUTPUT));
-            let urns =
-                outputs.filter_map(|output| output["dependencies"].as_array()).flatten().filter_map(Value::as_str);
-            request.property_dependencies.entry(key).or_default().urns.extend(urns.map(Into::into));
-        }
-    }
-    Ok(())
 }

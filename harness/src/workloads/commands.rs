@@ -8,7 +8,7 @@ use std::{
 use futures_util::future::LocalBoxFuture;
 
 use super::{Workload, Workloads, rules::UnaskedChanges};
-use crate::engine::{Deployment, Failed, Observers, delete::DeleteScope};
+use crate::engine::{Deployment, Failed, Observers};
 
 /// Also `preview`.
 pub struct Up;
@@ -45,7 +45,7 @@ impl Workload for Refresh {
 
 impl Workload for Destroy {
     fn run<'a>(&'a self, deployment: &'a Arc<Deployment>) -> LocalBoxFuture<'a, Result<(), Failed>> {
-        Box::pin(deployment.delete(DeleteScope::All))
+        Box::pin(deployment.destroy())
     }
 }
 

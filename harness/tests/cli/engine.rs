@@ -7,7 +7,7 @@ use crate::support::{Bench, Ran, assert_has};
 const LIFE_CYCLE: [&str; 8] = ["Check", "Diff", "Create", "Read", "Update", "Delete", "Invoke", "Construct"];
 
 /// The calls to providers in one step, as "Method name", in the order of their starts.
-fn calls(ran: &Ran, step: usize, methods: &[&str]) -> Vec<String> {
+pub fn calls(ran: &Ran, step: usize, methods: &[&str]) -> Vec<String> {
     let events = ran.events();
     let events = events.split(|event| event["event"] == "step-started").nth(step + 1).unwrap();
     let started = events.iter().filter(|event| event["event"] == "call-started" && event["direction"] == "to");
@@ -26,7 +26,7 @@ fn changes(ran: &Ran) -> Value {
 }
 
 /// A scenario on the reference provider with this `config`, and a variable `v` that starts at 1.
-fn run(config: &str, rest: &str) -> Ran {
+pub fn run(config: &str, rest: &str) -> Ran {
     Bench::new().run(&format!(
         "version: 1\nvariables: {{v: 1}}\nproviders: {{reference: {{builtin: reference, config: {config}}}}}\n{rest}"
     ))

@@ -17,6 +17,7 @@ mod load;
 mod logs;
 mod manifests;
 mod manual;
+mod options;
 mod platforms;
 mod releases;
 mod report;

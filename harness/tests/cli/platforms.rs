@@ -92,7 +92,7 @@ fn digest_of_requests(seed: &str) -> String {
 /// `make test` and `make test-aarch64` both check this one digest. If it changes, so has the meaning of users' seeds.
 #[test]
 fn a_seed_gives_the_same_requests_on_every_architecture() {
-    let pinned = "aed024150e385865adcf23cd44296d6be81c5258e1665ea35441d52e1899b5c2";
+    let pinned = "bb6b3c180279598e73232f708f0b7dde42475ed910945eb0112654aef5da5abf";
     assert_eq!(digest_of_requests("7"), pinned);
     assert_ne!(digest_of_requests("8"), pinned);
 }

@@ -127,6 +127,7 @@ fn normalize(method: &str, request: &mut Value) {
     let fields = request.as_object_mut().unwrap();
     let varying = [
         "engineAddress",
+        "loaderTarget",
         "monitorEndpoint",
         "rootDirectory",
         "programDirectory",
@@ -140,9 +141,7 @@ fn normalize(method: &str, request: &mut Value) {
             *value = "present".into();
         }
     }
-    fields.retain(|key, _| {
-        !["loaderTarget", "mapperTarget", "resolverTarget", "stackTraceHandle"].contains(&key.as_str())
-    });
+    fields.retain(|key, _| !["mapperTarget", "resolverTarget", "stackTraceHandle"].contains(&key.as_str()));
 }
 
 fn reference<'a>(config: Value, resources: &'a str, steps: &'a [(&'a str, u32)]) -> Case<'a> {
@@ -181,6 +180,17 @@ fn an_explicit_provider_and_its_replacement_agree() {
   b: {type: 'reference:index:Thing', properties: {name: b, value: 'v${n}'}, options: {provider: '${rekeyed}'}}
 ";
     reference(json!({}), resources, &LIFE).agrees(None, &LIFE_METHODS);
+}
+
+#[test]
+fn the_options_of_pulumi_yaml_agree() {
+    let resources = "
+  kept: {type: 'reference:index:Thing', properties: {name: kept}, options: {retainOnDelete: true, additionalSecretOutputs: [uid]}}
+  heir: {type: 'reference:index:Thing', properties: {name: heir, value: '${kept.uid}'}, options: {parent: '${kept}'}}
+  watched: {type: 'reference:index:Thing', properties: {name: watched, value: 'v${n}'}, options: {replaceOnChanges: [value], deleteBeforeReplace: true}}
+  part: {type: 'reference:index:Thing', properties: {name: part}, options: {deletedWith: '${watched}', hideDiffs: [value]}}
+";
+    reference(json!({}), resources, &LIFE).agrees(None, &["Check", "Diff", "Create", "Read", "Delete"]);
 }
 
 #[test]

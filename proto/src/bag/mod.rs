@@ -30,9 +30,39 @@ pub enum Malformed {
     NotUtf8(usize),
     #[error("the property bag nests deeper than {MAX_TREE_DEPTH} levels")]
     TooDeep,
+    #[error("a value holds bytes that are not UTF-8, which its receiver does not accept")]
+    ByteString,
+}
+
+/// A bag with at most one property, whose value stays encoded.
+#[derive(prost::Message)]
+struct Single {
+    #[prost(message, optional, tag = "1")]
+    property: Option<Property>,
+}
+
+#[derive(prost::Message)]
+struct Property {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(bytes = "bytes", tag = "2")]
+    value: Bytes,
 }
 
 impl Bag {
+    /// A `google.protobuf.Value` field of a generated message, as the property `value` of a bag. An absent one, or a
+    /// null, gives the empty bag.
+    pub fn holding(value: Option<Bytes>) -> Self {
+        let property = value.map(|value| Property { key: "value".into(), value });
+        let bag = Self(prost::Message::encode_to_vec(&Single { property }).into());
+        if bag.get("value").is_some_and(|value| value.decode() == Ok(Value::Null)) { Self::default() } else { bag }
+    }
+
+    /// The reverse of [`Self::holding`].
+    pub fn held(&self) -> Option<Bytes> {
+        Some(<Single as prost::Message>::decode(self.0.clone()).ok()?.property?.value)
+    }
+
     /// Encodes an object in linear time, without recursion.
     pub fn encode(fields: &Map<String, Value>) -> Self {
         Self(encode::encode(fields))

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	_ "github.com/pulumi/pulumi/sdk/v3/proto/go"
+	_ "github.com/pulumi/pulumi/sdk/v3/proto/go/codegen"
 	_ "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"

@@ -96,7 +96,13 @@ fn written(id: Option<&str>, mut record: Record, preview: bool, triggered: &Trig
         let reason = rule.message.as_deref().unwrap_or("the resource exists, but never became ready");
         let id = id.filter(|_| !triggered.has(Fault::NoId)).unwrap_or_default().into();
         let (properties, inputs) = (outputs.field(), Some(record.inputs));
-        let detail = ErrorResourceInitFailed { id, properties, inputs, reasons: vec![reason.into()] };
+        let detail = ErrorResourceInitFailed {
+            refresh_before_update: false,
+            id,
+            properties,
+            inputs,
+            reasons: vec![reason.into()],
+        };
         return Err(with_detail(Code::Unknown, reason, &detail));
     }
     Ok(outputs)

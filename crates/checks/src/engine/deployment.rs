@@ -71,6 +71,13 @@ pub fn note(history: &History, fact: &EngineEvent) -> Option<String> {
             format!("the hook {name} was skipped: no running program has registered it")
         }
         EngineEvent::HookErrorIgnored { name, error } => format!("the hook {name} failed: {error}"),
+        EngineEvent::OptionIgnored { option } => format!("the option {option} has no effect in the harness"),
+        EngineEvent::Unhealthy { urn, reasons } => {
+            format!("Read says that {urn} is unhealthy, so the next `up` updates it: {}", reasons.join("; "))
+        }
+        EngineEvent::ImportNeedsReplacement { urn } => {
+            format!("{urn} would be replaced, which `up` refuses for as long as it has the option `import`")
+        }
         EngineEvent::DebuggerAwaited { message } => format!("waiting for a debugger: {message}"),
         EngineEvent::ProtectedKept { needed: 0, .. } => "protected resources were not deleted".into(),
         EngineEvent::ProtectedKept { protected: 0, needed } => {

@@ -66,6 +66,19 @@ pub enum EngineEvent {
         name: String,
         error: String,
     },
+    /// A program or scenario used an option, or gave it a value, that has no effect here.
+    OptionIgnored {
+        option: String,
+    },
+    /// A Read failed in the way that says that the resource exists, and is not as it should be.
+    Unhealthy {
+        urn: String,
+        reasons: Vec<String>,
+    },
+    /// A preview found that a resource with the option `import` would be replaced, which an `up` refuses.
+    ImportNeedsReplacement {
+        urn: String,
+    },
     /// A process called StartDebugging.
     DebuggerAwaited {
         message: String,

@@ -48,6 +48,7 @@ pub struct SavedResource {
     pub delete: bool,
     /// It has been deleted, and its replacement is yet to be created.
     pub pending_replacement: bool,
+    pub refresh_before_update: bool,
     pub external: bool,
     pub protect: bool,
     pub retain_on_delete: bool,

@@ -142,7 +142,7 @@ items:
     assert_eq!((json!(all[2].depends_on), json!(all[3].depends_on)), (json!([needed]), json!([])));
     assert_eq!(all[2].type_token, "kubernetes:x.io/v1:Thing");
     assert_eq!(inputs(&all[2])["metadata"]["annotations"], json!({"own": "${kept}", "added": "true"}));
-    assert!(all[..4].iter().all(|object| object.verbatim && object.ignore_changes == ["data"]));
+    assert!(all[..4].iter().all(|object| object.verbatim && object.fixed.ignore_changes == ["data"]));
     assert_eq!(inputs(&all[4]), json!({"second": "free"}));
 }
 

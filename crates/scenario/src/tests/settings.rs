@@ -119,8 +119,13 @@ fn settings_that_cannot_work_are_refused() {
 #[test]
 fn the_manual_names_every_key_and_function() {
     let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/scenarios.md")).unwrap();
-    let keys =
-        [file::Provider::KEYS, file::Resource::KEYS, file::Manifest::KEYS, file::Options::KEYS, file::Limits::KEYS];
+    let keys = [
+        file::Provider::KEYS,
+        file::Resource::KEYS,
+        file::Manifest::KEYS,
+        crate::options::OptionKeys::KEYS,
+        file::Limits::KEYS,
+    ];
     for key in keys.concat().iter().chain(&function::Function::NAMES) {
         assert!(manual.contains(&format!("`{key}`")), "{key}");
     }

@@ -63,7 +63,9 @@ impl Engine for Caller {
 
 #[tonic::async_trait]
 impl ResourceStatus for Caller {
-    async fn publish_view_steps(&self, _: Request<PublishViewStepsRequest>) -> Reply<PublishViewStepsResponse> {
+    async fn publish_view_steps(&self, request: Request<PublishViewStepsRequest>) -> Reply<PublishViewStepsResponse> {
+        let PublishViewStepsRequest { token, steps } = request.into_inner();
+        self.views.add(token, steps);
         Ok(Response::new(PublishViewStepsResponse {}))
     }
 }

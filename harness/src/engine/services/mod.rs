@@ -2,6 +2,7 @@
 
 mod engine;
 mod goal;
+mod loader;
 mod monitor;
 
 use std::{
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use pulumi_stress_proto::{
     MAX_MESSAGE_BYTES,
     health::health_server::HealthServer,
+    loader::loader_server::LoaderServer,
     rpc::{
         engine_server::EngineServer, resource_monitor_server::ResourceMonitorServer,
         resource_status_server::ResourceStatusServer,
@@ -26,12 +28,13 @@ use tonic::{
     transport::{Server, server::TcpIncoming},
 };
 
-use super::{Deployment, Failed};
+use super::{Deployment, Failed, views::Published};
 use crate::rpc::{Line, MAX_HEADER_BYTES, WINDOW_BYTES};
 
 /// Serves until it is dropped.
 pub struct Services {
     pub address: String,
+    pub views: Arc<Published>,
     serving: DropGuard,
     delay: Arc<Mutex<Duration>>,
 }
@@ -41,6 +44,7 @@ pub struct Services {
 struct Caller {
     deployment: Weak<Deployment>,
     line: Arc<Line>,
+    views: Arc<Published>,
     first_call: Arc<Once>,
     /// Of each response of the Engine service.
     delay: Arc<Mutex<Duration>>,
@@ -53,7 +57,9 @@ impl Services {
         let (address, listener) =
             bound.context("cannot listen on 127.0.0.1").map_err(|error| deployment.control.inconclusive(error))?;
         let delay = Arc::<Mutex<Duration>>::default();
+        let views = Arc::<Published>::default();
         let caller = Caller {
+            views: views.clone(),
             deployment: Arc::downgrade(deployment),
             line: line.clone(),
             first_call: Arc::new(Once::new()),
@@ -69,10 +75,11 @@ impl Services {
             .add_service(EngineServer::new(caller.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(ResourceMonitorServer::new(caller.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(ResourceStatusServer::new(caller.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(LoaderServer::new(caller.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(HealthServer::new(caller));
         let stop = CancellationToken::new();
         tokio::spawn(router.serve_with_incoming_shutdown(listener, stop.clone().cancelled_owned()));
-        Ok(Self { address: address.to_string(), serving: stop.drop_guard(), delay })
+        Ok(Self { address: address.to_string(), views, serving: stop.drop_guard(), delay })
     }
 
     /// Makes the Engine service slow.

@@ -2,37 +2,71 @@
 
 use std::sync::Arc;
 
-use model::{Method, timeline::EventKind, urn::Urn};
+use model::{
+    Method,
+    timeline::EventKind,
+    urn::{self, Urn},
+};
 use pulumi_stress_proto::{
     Bag, Carrier,
     rpc::{resource_monitor_server::ResourceMonitor, *},
-    special,
 };
 use tonic::{Request, Response, Status};
 
 use super::{Caller, goal};
 use crate::engine::{
-    Deployment, Failed, ORGANIZATION,
+    Deployment, Failed, ORGANIZATION, builtin,
     callbacks::{Function, Hook},
+    marshal::Keep,
     state::{Goal, Options},
 };
 
 type Reply<T> = Result<Response<T>, Status>;
 
-/// What this monitor supports, by the names of SupportsFeature and of GetDeploymentInfo.
-const FEATURES: [(&str, Feature); 11] = [
-    ("secrets", Feature::Secrets),
-    ("resourceReferences", Feature::ResourceReferences),
-    ("outputValues", Feature::OutputValues),
-    ("aliasSpecs", Feature::AliasSpecs),
-    ("deletedWith", Feature::DeletedWith),
-    ("replaceWith", Feature::ReplaceWith),
-    ("transforms", Feature::Transforms),
-    ("invokeTransforms", Feature::InvokeTransforms),
-    ("parameterization", Feature::Parameterization),
-    ("resourceHooks", Feature::ResourceHooks),
-    ("errorHooks", Feature::ErrorHooks),
+/// What this monitor supports, by the names of GetDeploymentInfo and, for the older ones, of SupportsFeature.
+const FEATURES: [(Feature, Option<&str>); 19] = [
+    (Feature::Secrets, Some("secrets")),
+    (Feature::ResourceReferences, Some("resourceReferences")),
+    (Feature::OutputValues, Some("outputValues")),
+    (Feature::AliasSpecs, Some("aliasSpecs")),
+    (Feature::ReplacementTrigger, Some("replacementTrigger")),
+    (Feature::DeletedWith, Some("deletedWith")),
+    (Feature::ReplaceWith, Some("replaceWith")),
+    (Feature::Transforms, Some("transforms")),
+    (Feature::InvokeTransforms, Some("invokeTransforms")),
+    (Feature::Parameterization, Some("parameterization")),
+    (Feature::ResourceHooks, Some("resourceHooks")),
+    (Feature::ErrorHooks, Some("errorHooks")),
+    (Feature::SendsOptionsToHooks, Some("sendsOptionsToHooks")),
+    (Feature::ByteString, None),
+    (Feature::InvokeDependsOn, None),
+    (Feature::InvokeParent, None),
+    (Feature::InvokeOutputValues, None),
+    (Feature::CallOutputValues, None),
+    (Feature::RegisterResourceOutputValues, Some("registerResourceOutputValues")),
 ];
+
+/// Counts a registration as open under its parent, for as long as this lives.
+struct Open(Arc<Deployment>, Urn);
+
+impl Open {
+    fn under(deployment: &Arc<Deployment>, parent: &str) -> Self {
+        let open = Self(deployment.clone(), parent.into());
+        *deployment.registrations.lock().open.entry(open.1.clone()).or_default() += 1;
+        open
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        let open = &mut self.0.registrations.lock().open;
+        match open.get_mut(&self.1) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = open.remove(&self.1),
+        }
+        self.0.registration_ended.notify_waiters();
+    }
+}
 
 impl Caller {
     /// Answers a call that has nothing to wait for.
@@ -89,14 +123,14 @@ impl ResourceMonitor for Caller {
                 config_secret_keys,
                 dry_run: deployment.preview,
                 parallel: deployment.parallel(),
-                supported_features: FEATURES.iter().map(|(_, feature)| (*feature).into()).collect(),
+                supported_features: FEATURES.iter().map(|(feature, _)| (*feature).into()).collect(),
             }
         })
         .await
     }
 
     async fn supports_feature(&self, request: Request<SupportsFeatureRequest>) -> Reply<SupportsFeatureResponse> {
-        let has_support = FEATURES.iter().any(|(name, _)| *name == request.get_ref().id);
+        let has_support = FEATURES.iter().any(|(_, name)| *name == Some(request.get_ref().id.as_str()));
         self.at_once(Method::SupportsFeature, request, |_, _| SupportsFeatureResponse { has_support }).await
     }
 
@@ -110,20 +144,33 @@ impl ResourceMonitor for Caller {
     async fn register_resource(&self, request: Request<RegisterResourceRequest>) -> Reply<RegisterResourceResponse> {
         let RegisterResourceRequest { parent, r#type, name, .. } = request.get_ref();
         let (urn, line) = (self.urn(parent, r#type, name)?, self.line.clone());
+        let is_from_node = goal::is_from_node(request.metadata());
         self.in_time(Method::RegisterResource, urn.clone(), request, move |deployment, mut request| async move {
+            let _open = Open::under(&deployment, &request.parent);
+            deployment.control.settle(Some(&urn), goal::complete(&deployment, &mut request, is_from_node))?;
             deployment.control.settle(Some(&urn), deployment.callbacks.transform(&line, &urn, &mut request).await)?;
-            let RegisterResourceRequest { remote, accept_secrets, accept_resources, supports_partial_values, .. } =
-                request;
+            let RegisterResourceRequest { remote, custom, supports_partial_values, .. } = request;
+            let keep = Keep {
+                secrets: request.accept_secrets,
+                references: request.accept_resources,
+                byte_strings: request.accepts_byte_string,
+                ..Keep::STATE
+            };
             let goal = deployment.control.settle(Some(&urn), goal::from_request(&deployment, request))?;
-            let (urn, id, outputs, property_dependencies) = if remote {
+            let (urn, id, mut outputs, property_dependencies) = if remote {
                 let component = deployment.construct(goal).await?;
                 (component.urn, String::new(), component.outputs, component.output_dependencies)
             } else {
                 let state = deployment.register(goal).await?;
-                (state.urn.clone(), state.id().to_owned(), state.outputs.clone(), Default::default())
+                let outputs = if custom { state.outputs.clone() } else { Bag::default() };
+                (state.urn.clone(), state.id_for_sdk().to_owned(), outputs, Default::default())
             };
-            let object = goal::for_sdk(&outputs, accept_secrets, accept_resources, supports_partial_values)?.field();
-            Ok(RegisterResourceResponse { urn: urn.to_string(), id, object, property_dependencies })
+            if !supports_partial_values {
+                outputs = goal::without_partial_values(&outputs)?;
+            }
+            let (object, unknown) =
+                (keep.apply(&outputs)?.field(), !remote && deployment.registrations.lock().skipped.contains(&urn));
+            Ok(RegisterResourceResponse { urn: urn.to_string(), id, object, property_dependencies, unknown })
         })
         .await
     }
@@ -145,14 +192,24 @@ impl ResourceMonitor for Caller {
                 custom: true,
                 inputs: request.properties.into(),
                 links: goal::links(request.parent, request.dependencies),
-                provider: goal::choice(request.provider, request.version, request.package_ref),
+                provider: goal::choice(
+                    request.provider,
+                    request.version,
+                    request.plugin_download_url,
+                    request.package_ref,
+                ),
                 options: Arc::new(Options { secret_outputs: request.additional_secret_outputs, ..Options::default() }),
                 ..Goal::default()
             };
             let state = deployment.read_external(goal, request.id).await?;
-            let properties =
-                goal::for_sdk(&state.outputs, request.accept_secrets, request.accept_resources, true)?.field();
-            Ok(ReadResourceResponse { urn: state.urn.to_string(), properties })
+            let keep = Keep {
+                secrets: request.accept_secrets,
+                references: request.accept_resources,
+                byte_strings: request.accepts_byte_string,
+                ..Keep::STATE
+            };
+            let (properties, id) = (keep.apply(&state.outputs)?.field(), state.id().to_owned());
+            Ok(ReadResourceResponse { urn: state.urn.to_string(), properties, unknown: id.is_empty(), id })
         })
         .await
     }
@@ -160,35 +217,49 @@ impl ResourceMonitor for Caller {
     async fn exists_resource(&self, request: Request<ExistsResourceRequest>) -> Reply<ExistsResourceResponse> {
         let ExistsResourceRequest { parent, r#type, id, .. } = request.get_ref();
         let urn = self.urn(parent, r#type, id)?;
-        self.in_time(Method::ExistsResource, urn.clone(), request, |deployment, request| async move {
-            let (choice, parent) = (
-                goal::choice(request.provider, request.version, request.package_ref),
-                goal::given(request.parent).map(Urn::from),
-            );
-            let provider = deployment
-                .control
-                .settle(Some(&urn), deployment.provider_for(&request.r#type, &choice, parent.as_ref()).await)?;
-            if request.id == special::UNKNOWN || !provider.configured {
-                return Ok(ExistsResourceResponse { exists: false, unknown: true });
-            }
-            let properties = deployment.accept(&request.properties.into())?;
-            let exists = provider.read(&urn, &request.id, &properties, Some(&properties)).await?.is_some();
-            Ok(ExistsResourceResponse { exists, unknown: false })
+        self.in_time(Method::ExistsResource, urn, request, |deployment, request| async move {
+            let goal = Goal {
+                type_token: request.r#type,
+                inputs: request.properties.into(),
+                links: goal::links(request.parent, Vec::new()),
+                provider: goal::choice(
+                    request.provider,
+                    request.version,
+                    request.plugin_download_url,
+                    request.package_ref,
+                ),
+                ..Goal::default()
+            };
+            let exists = deployment.exists(goal, &request.id).await?;
+            Ok(ExistsResourceResponse { exists: exists == Some(true), unknown: exists.is_none() })
         })
         .await
     }
 
-    async fn invoke(&self, request: Request<ResourceInvokeRequest>) -> Reply<InvokeResponse> {
+    async fn invoke(&self, request: Request<ResourceInvokeRequest>) -> Reply<ResourceInvokeResponse> {
         let token = request.get_ref().tok.as_str().into();
         self.in_time(Method::MonitorInvoke, token, request, |deployment, mut request| async move {
+            if request.provider.is_empty() {
+                let handed_down =
+                    deployment.registrations.lock().handed_down(&request.parent, urn::package_of(&request.tok));
+                request.provider = handed_down.unwrap_or_default();
+            }
             deployment.callbacks.transform_invoke(&mut request).await?;
-            let choice = goal::choice(request.provider, request.version, request.package_ref);
-            let InvokeResponse { r#return, failures } =
-                deployment.invoke(&request.tok, &request.args.into(), &choice).await?;
-            Ok(InvokeResponse {
-                r#return: goal::for_sdk(&Bag::from(r#return), true, request.accept_resources, true)?.field(),
-                failures,
-            })
+            let choice =
+                goal::choice(request.provider, request.version, request.plugin_download_url, request.package_ref);
+            let depends_on = request.depends_on.into_iter().map(Urn::from).collect();
+            let Some(response) = deployment.invoke(&request.tok, &request.args.into(), &choice, depends_on).await?
+            else {
+                return Ok(ResourceInvokeResponse { unknown: true, ..Default::default() });
+            };
+            let keep = Keep {
+                references: request.accept_resources || request.tok == builtin::GET_RESOURCE,
+                outputs: request.accept_output_values,
+                byte_strings: request.accepts_byte_string,
+                ..Keep::ALL
+            };
+            let result = keep.apply(&response.r#return.into())?.field();
+            Ok(ResourceInvokeResponse { r#return: result, failures: response.failures, unknown: false })
         })
         .await
     }
@@ -196,8 +267,13 @@ impl ResourceMonitor for Caller {
     async fn call(&self, request: Request<ResourceCallRequest>) -> Reply<CallResponse> {
         let token = request.get_ref().tok.as_str().into();
         self.in_time(Method::MonitorCall, token, request, |deployment, request| async move {
-            let choice = goal::choice(request.provider.clone(), request.version.clone(), request.package_ref.clone());
-            deployment.call(request, choice).await
+            let ResourceCallRequest { provider, version, plugin_download_url, package_ref, .. } = request.clone();
+            let keep =
+                Keep { outputs: request.accept_output_values, byte_strings: request.accepts_byte_string, ..Keep::ALL };
+            let called =
+                deployment.call(request, goal::choice(provider, version, plugin_download_url, package_ref)).await;
+            let response = deployment.control.settle(None, called)?;
+            Ok(CallResponse { r#return: keep.apply(&response.r#return.clone().into())?.field(), ..response })
         })
         .await
     }

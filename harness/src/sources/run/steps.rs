@@ -1,6 +1,11 @@
 //! Takes a plan's steps in turn, and cleans up if one of them fails.
 
-use std::sync::Arc;
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    sync::Arc,
+};
 
 use model::{
     Method,
@@ -13,6 +18,10 @@ use crate::{
     engine::{Deployment, Engine},
     workloads::{Workload, Workloads},
 };
+
+/// For the comparison with the real CLI: names a file that gets each step's outcome and state. As after a failed
+/// `pulumi` command, the next step then starts from what is left, and nothing is cleaned up.
+const STATE_LOG: &str = "PULUMI_STRESS_STATE_LOG";
 
 pub async fn run(
     engine: &Arc<Engine>,
@@ -40,6 +49,15 @@ pub async fn run(
         watchdog.report();
         drop((deployment, workload));
 
+        if let Some(log) = std::env::var_os(STATE_LOG) {
+            if let Err(error) = append_state(Path::new(&log), engine, failed) {
+                recorder.record(EventKind::Inconclusive { reason: format!("cannot write {STATE_LOG}: {error}") });
+                break;
+            }
+            if !interrupts.happened() {
+                continue;
+            }
+        }
         if failed {
             if is_worth_cleaning_up(engine) {
                 recorder.record(EventKind::CleanupStarted);
@@ -54,6 +72,11 @@ pub async fn run(
         }
     }
     engine.list_leftovers(plan.allows_refusals);
+}
+
+fn append_state(log: &Path, engine: &Engine, failed: bool) -> io::Result<()> {
+    let line = serde_json::json!({"failed": failed, "resources": engine.export()});
+    File::options().create(true).append(true).open(log)?.write_all(format!("{line}\n").as_bytes())
 }
 
 /// Whether the step succeeded. After an interrupt, calls in flight get `limits.exit` to say what they have made.

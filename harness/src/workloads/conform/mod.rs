@@ -92,7 +92,7 @@ impl Tester<'_> {
 
     /// Registers the stack as another `up` would.
     async fn up(&self, stack: &Stack) -> Result<(), Failed> {
-        self.deployment.registrations.lock().restart();
+        self.deployment.restart();
         self.deployment.register_declared(stack).await
     }
 

@@ -76,7 +76,7 @@ impl Discovery {
     /// The inputs that `stack` gives its resources, which changes none of them.
     async fn inputs_in(&self, deployment: &Arc<Deployment>, stack: &Stack) -> Result<HashMap<Urn, Bag>, Failed> {
         self.begin(false);
-        deployment.registrations.lock().restart();
+        deployment.restart();
         deployment.register_declared(stack).await?;
         Ok(self.end().resources.into_iter().map(|resource| (resource.wanted.urn, resource.wanted.inputs)).collect())
     }

@@ -61,7 +61,7 @@ impl Object {
 
     /// Gives each of its later calls this much time.
     pub fn limit_to(&mut self, timeout: Duration) {
-        let timeouts = Timeouts { create: Some(timeout), update: Some(timeout), delete: Some(timeout) };
+        let timeouts = Timeouts { create: Some(timeout), update: Some(timeout), delete: Some(timeout), read: None };
         self.wanted.options = Arc::new(Options { timeouts, ..Options::clone(&self.wanted.options) });
     }
 

@@ -83,6 +83,13 @@ impl Sdk {
         assert_has(&self.run_in(&Bench::new(), source, "").exits(3).first()["reason"], "give its outputs");
     }
 
+    /// `source` makes one dynamic resource, whose ID is the setting `region` that its provider was configured with.
+    #[track_caller]
+    fn configures_a_dynamic_provider(&self, source: &str) {
+        let run = self.run_in(&Bench::new(), source, "config: {region: north}").quiet().first();
+        assert_eq!(run["left_behind"][0]["id"], "north");
+    }
+
     /// `source` makes 1,000 resources, each of which depends on an earlier one, and exports from the last.
     #[track_caller]
     fn hosts_a_thousand(&self, bench: Bench, source: &str, facts: &[(&str, &str)]) {

@@ -118,6 +118,20 @@ new (class extends pulumi.dynamic.Resource {})(provider, 'own', { vpc });
 }
 
 #[test]
+fn a_dynamic_provider_gets_the_stacks_configuration() {
+    NODE.configures_a_dynamic_provider(
+        "
+const pulumi = require('@pulumi/pulumi');
+class Provider {
+    async configure(request) { this.region = request.config.require('region'); }
+    async create() { return { id: this.region, outs: {} }; }
+}
+new (class extends pulumi.dynamic.Resource {})(new Provider(), 'own', {});
+",
+    );
+}
+
+#[test]
 fn a_program_that_still_polls_is_no_keep_alive() {
     let source = "
 module.exports = () => new Promise((resolve) => {

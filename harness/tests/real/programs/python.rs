@@ -121,6 +121,23 @@ Own(Provider(), 'own', {'vpc': pulumi.StackReference('acme/network/prod').requir
 }
 
 #[test]
+fn a_dynamic_provider_gets_the_stacks_configuration() {
+    PYTHON.configures_a_dynamic_provider(
+        "
+from pulumi import dynamic
+class Provider(dynamic.ResourceProvider):
+    def configure(self, request):
+        self.region = request.config.require('region')
+    def create(self, inputs):
+        return dynamic.CreateResult(self.region, {})
+class Own(dynamic.Resource):
+    pass
+Own(Provider(), 'own', {})
+",
+    );
+}
+
+#[test]
 fn a_stuck_python_provider_is_named_by_its_line() {
     for (stuck, limits, kind) in [("while True: pass", SPIN, "spin"), ("threading.Event().wait()", STALL, "blocked")] {
         let source = format!(
