@@ -15,7 +15,7 @@ override PULUMI_STRESS_MIRROR := $(if $(filter /%,$(PULUMI_STRESS_MIRROR)),,$(CU
 export PULUMI_STRESS_MIRROR
 endif
 
-.PHONY: help demo test test-aarch64 test-emulated check-macos test-real test-install fuzz reproduce
+.PHONY: help demo test test-aarch64 test-emulated check-macos test-real test-install fidelity fuzz reproduce
 .PHONY: nightly nightly-report dist baselines sensitivity soak tools lint bench bench-scale bench-peers
 .PHONY: test-go-versions bench-goroutines
 
@@ -46,6 +46,10 @@ test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CL
 
 test-install: ## Install the last commit from git and from its packages, and try each copy
 	tools/test-install.sh
+
+fidelity: ## Compare the engine with the Pulumi CLI on generated programs; TIME=SECONDS, SEEDS=FIRST..LAST
+	tools/build.sh pulumi fidelity-python
+	tools/fidelity.sh $(or $(SEEDS),1..) --seconds $(or $(TIME),600) --shrink target/fidelity
 
 fuzz: ## Fuzz each hand-written parser (needs cargo-fuzz); TIME=SECONDS, TARGETS=NAMES
 	tools/fuzz.sh $(or $(TIME),60) $(TARGETS)

@@ -13,6 +13,7 @@ for_tests=(
   pulumi-resource-kubernetes pulumi pulumi-language-yaml pulumi-descriptors
   pulumi-resource-gomemory pulumi-resource-memory kube-apiserver etcd helm node20.17 node20.20
   pulumi-resource-terraform-provider terraform-provider-random terraform-provider-tls pulumi-resource-notes
+  fidelity-python
 )
 others=(terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint)
 
@@ -41,6 +42,7 @@ describe() {
     moto_server) recipe=(from_pip "moto[server]==5.2.7") ;;
     ghz) recipe=(from_go ghz github.com/bojand/ghz/cmd/ghz) sources=(ghz/go.{mod,sum}) ;;
     pulumi-resource-memory) recipe=(from_node_sdk) sources=(sdk-provider/{package.json,package-lock.json,index.js,schema.json}) ;;
+    fidelity-python) recipe=(from_both_sdks pulumi==3.272.0 @pulumi/pulumi@3.279.0) ;;
     kube-apiserver) recipe=(from_conda kubernetes-server=1.34.3) ;;
     etcd) recipe=(from_conda etcd=3.4.16) ;;
     helm) recipe=(from_conda kubernetes-helm=4.2.0) ;;
@@ -89,6 +91,12 @@ quiet_npm() {
 from_npm() {
   quiet_npm install "$1"
   ln -sf "$home/node_modules/.bin/$name" "$bin/$name"
+}
+
+from_both_sdks() {
+  from_pip "$1"
+  quiet_npm install "$2"
+  ln -sf "$home/bin/python" "$bin/$name"
 }
 
 from_node_sdk() {

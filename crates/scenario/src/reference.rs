@@ -142,6 +142,10 @@ pub fn follow(name: &str, mut value: &Value, path: &[Access], index: usize, part
             found => found?,
         };
     }
+    // The Go SDK, which Pulumi YAML uses, does not say that an unknown output is secret.
+    if special::is_unknown(special::revealed(value)) {
+        return Ok(special::unknown());
+    }
     Ok(if is_secret { special::secret(value.clone()) } else { value.clone() })
 }
 

@@ -102,8 +102,8 @@ impl Deployment {
         let ignore_changes = &state.options.ignore_changes;
         let diff = if builtin::serves(urn::type_of(&state.urn)) {
             Handler::Builtin.diff(state, &news, ignore_changes, true).await?
-        } else if let Some(provider) = self.provider_of(state).await? {
-            provider.diff(state, &news, ignore_changes, true).await?
+        } else if let Some(reference) = &state.provider {
+            self.provider(reference).await?.diff(state, &news, ignore_changes, true).await?
         } else {
             let itself = self.provider(&super::registry::reference(&state.urn, state.id())).await?;
             itself.plugin.diff_config(&state.urn, state, &news, ignore_changes).await?

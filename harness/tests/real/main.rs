@@ -6,6 +6,7 @@ mod conform;
 mod descriptors;
 mod downloads;
 mod fidelity;
+mod generated;
 mod html;
 mod hunt;
 mod inspect;
