@@ -180,23 +180,23 @@ impl Engine {
         plan.states().filter(|state| state.is_managed() && !state.options.retain_on_delete).cloned().collect()
     }
 
-    /// Puts on the timeline all that the run made and that may still exist. `is_disposable` says that the user wants
+    /// Ends the run. Puts on the timeline all that it made and that may still exist. `is_disposable` says that the user wants
     /// none of it kept, even if every step passed.
     pub fn list_leftovers(&self, is_disposable: bool) {
         // A scenario that simply ends without a `destroy` wants its resources kept.
         let has_failed = self.recorder.with_history(|history| history.steps.iter().any(|step| step.failed));
         let unwanted = if has_failed || is_disposable { self.due_for_clean_up() } else { Vec::new() };
-        let snapshot = &mut *self.snapshot.lock();
+        let mut snapshot = std::mem::take(&mut *self.snapshot.lock());
         snapshot.journal.close(&unwanted);
-        let made = snapshot
-            .all()
-            .chain(&snapshot.retained)
-            .filter(|state| state.is_managed() && state.origin == Origin::Created);
-        for (urn, id) in made
-            .map(|state| (&state.urn, state.id.clone()))
-            .chain(snapshot.pending_creates.iter().map(|urn| (urn, None)))
-        {
-            self.recorder.record(EventKind::LeftBehind { urn: urn.to_string(), id });
+        // Each state is freed once it is listed, so that a large stack is never in memory twice.
+        let replaced = Vec::from_iter(snapshot.pending_delete.iter().cloned());
+        for state in snapshot.current.into_values().chain(replaced).chain(snapshot.retained) {
+            if state.is_managed() && state.origin == Origin::Created {
+                self.recorder.record(EventKind::LeftBehind { urn: state.urn.to_string(), id: state.id.clone() });
+            }
+        }
+        for urn in snapshot.pending_creates {
+            self.recorder.record(EventKind::LeftBehind { urn: urn.to_string(), id: None });
         }
     }
 }

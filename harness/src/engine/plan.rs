@@ -33,7 +33,7 @@ impl Deployment {
     ) -> Result<(Decision, Change), Failed> {
         let was_deleted = self.registrations.lock().deleted_early.remove(&new.urn);
         let (decision, change) = match old.filter(|_| !was_deleted) {
-            Some(old) if old.origin != Origin::External => self.compare(handler, old, new).await?,
+            Some(old) if old.origin != Origin::External => Box::pin(self.compare(handler, old, new)).await?,
             only_read => {
                 new.inputs = handler.check(self, &new.urn, None, &new.inputs).await?;
                 let change = if was_deleted { Change::Replace } else { Change::Create };

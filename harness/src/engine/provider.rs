@@ -34,7 +34,7 @@ pub struct Provider {
     /// The start of the resource status tokens that its calls carry.
     pub token: String,
     /// A digest of which provider this is, and of its configuration.
-    pub config_digest: [u8; 32],
+    pub config_digest: [u8; 8],
     /// The packages whose types it has been given.
     pub extensions: tokio::sync::Mutex<Vec<Parameterization>>,
 }
@@ -88,7 +88,7 @@ impl Provider {
 
     /// With this, it publishes the views of a resource during a call.
     fn status_token(&self, urn: &str) -> String {
-        format!("{}/{urn}", self.token)
+        [&self.token, "/", urn].concat()
     }
 
     fn views(&self, state: &State) -> Result<Vec<View>, Failed> {
@@ -472,6 +472,8 @@ impl Provider {
 
     /// Takes a bag from a response into the engine.
     fn receive(&self, method: Method, urn: &str, bag: Bag, sent: &Bag, unknowns: bool) -> Result<Bag, Failed> {
+        // Providers often return what they were sent, and then the state needs only one copy.
+        let bag = if bag == *sent { sent.clone() } else { bag };
         let marks = marshal::marks(&bag);
         if marks.unrecognised {
             return Err(self.plugin.broke(Violation::UndefinedValue, method, urn, None));

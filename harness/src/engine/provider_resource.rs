@@ -128,7 +128,13 @@ impl Deployment {
         });
         let spec = self.stack.providers.get(package);
         Ok(Arc::new(Provider {
-            config_digest: self.engine.seed.with(format!("{config} {spec:?}")).bytes(),
+            config_digest: *self
+                .engine
+                .seed
+                .with(format!("{config} {spec:?}"))
+                .bytes()
+                .first_chunk()
+                .expect("it has 32 bytes"),
             plugin,
             reference: registry::reference(urn, id).into(),
             accepts: Keep {

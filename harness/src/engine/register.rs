@@ -87,9 +87,10 @@ impl Deployment {
     }
 
     /// Notes that a registration is done.
-    pub(super) fn commit(&self, state: State) -> Arc<State> {
-        let state = Arc::new(state);
+    pub(super) fn commit(&self, mut state: State) -> Arc<State> {
         let mut registrations = self.registrations.lock();
+        registrations.share_options(&mut state.options);
+        let state = Arc::new(state);
         registrations.registered.insert(state.urn.clone(), Some(state.clone()));
         match registrations.old_urns.get(&state.urn) {
             Some(old_urn) => self.snapshot().put_renamed(old_urn, &state),
@@ -193,7 +194,7 @@ impl Deployment {
                 let State { refresh_before_update, views, .. } = State::clone(&old);
                 self.commit(State { refresh_before_update, views, ..new }.continuing(&old, &old.outputs)?)
             }
-            Decision::Update(old) => self.update(&handler, &old, new).await?,
+            Decision::Update(old) => Box::pin(self.update(&handler, &old, new)).await?,
             Decision::Create { delete_first, delete_later } => {
                 self.create(&handler, new, delete_first, delete_later).await?
             }

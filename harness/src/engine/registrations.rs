@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use foldhash::fast::RandomState as FastHash;
 use indexmap::IndexMap;
 use model::{
     timeline::EventKind,
@@ -14,7 +15,7 @@ use model::{
 use super::{
     Failed,
     replace::Dependents,
-    state::{GivenOptions, Goal, Links, Origin, State},
+    state::{GivenOptions, Goal, Links, Options, Origin, State},
 };
 
 /// What a step did with a resource.
@@ -45,7 +46,7 @@ pub struct Inheritance {
 #[derive(Default)]
 pub struct Registrations {
     /// Each registration in order of arrival; None until it is done.
-    pub(super) registered: IndexMap<Urn, Option<Arc<State>>>,
+    pub(super) registered: IndexMap<Urn, Option<Arc<State>>, FastHash>,
     pub(super) root: Option<Urn>,
     /// Providers by package, which a resource hands down to its children.
     pub(super) inherited: HashMap<Urn, BTreeMap<String, String>>,
@@ -64,7 +65,7 @@ pub struct Registrations {
     /// How many registrations are open under each parent.
     pub(super) open: HashMap<Urn, usize>,
     /// What was decided for each resource that does not stay the same.
-    pub(super) planned: HashMap<Urn, Change>,
+    pub(super) planned: HashMap<Urn, Change, FastHash>,
     /// Made when a replacement first deletes early.
     pub(super) dependents: Option<Dependents>,
     /// The program runs only for the hooks of a destroy.
@@ -83,6 +84,7 @@ pub struct Registrations {
     /// How often [`Self::restart`] was called.
     pub(super) restarts: u64,
     changes: BTreeMap<Change, u64>,
+    last_options: Arc<Options>,
 }
 
 impl Registrations {
@@ -225,6 +227,14 @@ impl Registrations {
             self.safeguards.remove(gone);
             self.outputs_registered.remove(gone);
         }
+    }
+
+    /// Options are large, and most resources have those of the one before.
+    pub(super) fn share_options(&mut self, options: &mut Arc<Options>) {
+        if *options != self.last_options {
+            self.last_options = options.clone();
+        }
+        *options = self.last_options.clone();
     }
 
     pub(super) fn count(&mut self, change: Change) {

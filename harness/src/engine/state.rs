@@ -123,7 +123,7 @@ pub struct Requested {
     /// As the program gave them, before Check.
     pub inputs: Bag,
     /// [`super::provider::Provider::config_digest`].
-    pub config_digest: [u8; 32],
+    pub config_digest: [u8; 8],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -160,7 +160,7 @@ impl State {
 #[derive(Default)]
 pub struct Snapshot {
     /// After a whole `up`, each comes after all that it needs.
-    pub current: IndexMap<Urn, Arc<State>>,
+    pub current: IndexMap<Urn, Arc<State>, foldhash::fast::RandomState>,
     /// Replaced, and not yet deleted.
     pub pending_delete: PendingDeletes,
     /// A Create was sent, and no response came.

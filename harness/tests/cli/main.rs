@@ -19,6 +19,7 @@ mod manifests;
 mod manual;
 mod options;
 mod platforms;
+mod protect;
 mod releases;
 mod report;
 mod rough;

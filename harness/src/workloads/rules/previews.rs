@@ -18,7 +18,7 @@ use crate::engine::{Observer, provider::Provider, state::State};
 
 /// A Create or Update, and what it gave.
 struct Claim {
-    config_digest: [u8; 32],
+    config_digest: [u8; 8],
     /// The outputs before an Update.
     before: Option<Bag>,
     inputs: Bag,
@@ -97,7 +97,7 @@ mod tests {
 
     fn claim(inputs: Value, outputs: Value) -> Claim {
         Claim {
-            config_digest: [0; 32],
+            config_digest: [0; 8],
             before: None,
             inputs: Bag::from_value(&inputs),
             outputs: Bag::from_value(&outputs),
