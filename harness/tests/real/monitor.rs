@@ -63,8 +63,11 @@ fn tour(sdk: &Sdk, source: &str) {
         expected.sort();
         assert_eq!(seen, expected, "revision {revision}");
     }
-    assert!(of("3 ").contains(&r#"config [3,"tour",true]"#), "{journal}");
-    assert!(!of("3 ").iter().any(|line| line.starts_with("after-")), "hooks ran in a preview:\n{journal}");
+    // The destroy runs the program again, for its delete hooks.
+    let (preview, destroy) = journal.split_once(r#"3 config [3,"tour",false]"#).expect(&journal);
+    assert!(preview.contains(r#"3 config [3,"tour",true]"#), "{journal}");
+    assert!(!preview.contains("3 after-"), "hooks ran in a preview:\n{journal}");
+    assert!(destroy.contains(r#"3 after-delete "hooked""#), "{journal}");
     assert!(!fs::read_to_string(ran.folder().join("events.jsonl")).unwrap().contains("hunter2"));
 }
 
