@@ -58,6 +58,10 @@ impl Component {
         Ok(Self { monitor, urn })
     }
 
+    pub fn urn(&self) -> &str {
+        &self.urn
+    }
+
     /// The start of a registration of a custom resource inside this component.
     pub fn child(&self) -> RegisterResourceRequest {
         RegisterResourceRequest { parent: self.urn.clone(), custom: true, ..registration() }

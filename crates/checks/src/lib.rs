@@ -32,6 +32,7 @@ pub mod scaling;
 pub mod search;
 mod serial;
 pub mod stall;
+mod stand_ins;
 mod steps;
 pub mod stuck;
 mod trend;
@@ -69,6 +70,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
     found.extend(busy_wait::findings(history));
     found.extend(serial::findings(history));
     found.extend(fuzz::findings(history));
+    found.extend(stand_ins::findings(history));
     // These two report what the others have left unexplained.
     found.extend(steps::findings(history, &found));
     found.extend(cleanup::findings(history, &found));

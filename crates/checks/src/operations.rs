@@ -16,6 +16,14 @@ pub fn findings(history: &History) -> Vec<Finding> {
     history.cli.faults.iter().filter_map(|fault| finding(history, fault)).collect()
 }
 
+pub fn notes(history: &History) -> Vec<String> {
+    let Some(damaged) = history.cli.event_log else { return Vec::new() };
+    let limits = "an event log has times only to the second, and no sizes; it does not show Check, Diff or Invoke";
+    let damaged = damaged
+        .map(|(first, count)| format!("{} could not be read, from line {first}", units::counted(count as u64, "line")));
+    [limits.to_owned()].into_iter().chain(damaged).collect()
+}
+
 fn finding(history: &History, fault: &OperationFault) -> Option<Finding> {
     let of_program = |kind, message: String| Finding::new(kind, message).with_process(Some(PROGRAM.into()));
     Some(match fault {
@@ -34,6 +42,13 @@ fn finding(history: &History, fault: &OperationFault) -> Option<Finding> {
             let mut finding = Finding::new(Kind::Blocked, message).with_urn(urns.first().cloned());
             finding.add_list("unfinished", urns.iter().cloned());
             finding.with_severity(Severity::Warning)
+        }
+        OperationFault::ErrorLogged(error) => Finding::new(Kind::Error, format!("the operation failed: {error}")),
+        OperationFault::NoEnd => {
+            let message = "the operation never ended, although no resource's operation was in flight\n\
+                           The program may have hung, or a provider in a call that an event log does not show, such as \
+                           Check, Diff or Invoke. A PULUMI_DEBUG_GRPC log shows those.";
+            Finding::new(Kind::Blocked, message)
         }
         OperationFault::InputsRejected { call, failures } => {
             let provider = history.name_of(call.process);

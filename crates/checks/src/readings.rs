@@ -21,7 +21,11 @@ pub fn add<'a>(mut finding: Finding, readings: impl IntoIterator<Item = &'a Stac
                 (Language::Go, false) => "waiting goroutines",
                 _ => "stack",
             };
-            let how = if reading.was_signalled { ", through Node's inspector, which SIGUSR1 opened" } else { "" };
+            let how = if reading.was_signalled && reading.language == Language::Node {
+                ", through Node's inspector, which SIGUSR1 opened"
+            } else {
+                ""
+            };
             finding.add_line(format!("{title}{whose}{how}:"));
             lines.iter().for_each(|line| finding.add_line(format!("  {line}")));
             finding.site = finding.site.or(site);

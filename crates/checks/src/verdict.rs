@@ -10,6 +10,7 @@ pub fn judge(history: &History) -> RunResult {
     (result.findings, result.loads) = (findings(history), load::results(history));
     result.notes.extend(notes(history));
     result.reason = why_inconclusive(history);
+    crate::stand_ins::amend(&mut result, history);
     let is_missing = |expectation: &&Expectation| {
         result.reason.is_none() && !result.findings.iter().any(|finding| wording::meets(finding, expectation))
     };
@@ -23,6 +24,7 @@ fn notes(history: &History) -> Vec<String> {
     notes.extend(engine::notes(history));
     notes.extend(crate::inspection::notes(history));
     notes.extend(crate::profile::notes(history));
+    notes.extend(crate::operations::notes(history));
     if !history.pauses.is_empty() {
         let span = units::time(history.pauses.iter().map(|(_, span)| span).sum());
         notes.push(format!("the harness was stopped, or the machine asleep, for {span}; that counts against no limit"));

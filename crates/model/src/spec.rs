@@ -7,6 +7,11 @@ use serde_json::{Map, Value};
 
 use crate::{Method, Target};
 
+/// The key under `providers` that stands for every package that has no key of its own.
+pub const EVERY_PACKAGE: &str = "*";
+/// As `echo`'s `schema`: the one that the installed provider gives.
+pub const INSTALLED_SCHEMA: &str = "installed";
+
 /// A journal stores this, for a later release too.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,6 +53,16 @@ pub enum ProviderSource {
     /// With its canned answers, as the `echo` provider reads them.
     Echo(Value),
     Attach(u16),
+    Folder(SourceFolder),
+}
+
+/// A provider that is source code, with a `PulumiPlugin.yaml`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceFolder {
+    /// Absolute.
+    pub dir: PathBuf,
+    /// Empty for the folder's own environment.
+    pub packages: Vec<String>,
 }
 
 /// What a process gets beyond `PATH`, the locale and a throwaway home.
@@ -60,8 +75,10 @@ pub struct Environment {
     pub secrets: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProgramSpec {
+    /// It runs under its language's own host, even if we could host it.
+    pub language_host: bool,
     /// Left out, the folder's `Pulumi.yaml` says.
     pub runtime: Option<Runtime>,
     /// Absolute.
@@ -76,6 +93,35 @@ pub struct ProgramSpec {
     pub node: Option<String>,
     pub downloads: Vec<Download>,
     pub environment: Environment,
+}
+
+/// Where a program finds the SDKs of its providers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum SdkFolders {
+    /// The `node_modules` folders, nearest first.
+    Node(Vec<PathBuf>),
+    /// `sys.path`.
+    Python(Vec<PathBuf>),
+    /// By import path.
+    Go(BTreeMap<String, PathBuf>),
+}
+
+/// One preview or update of a program, by the language host whose executable is `host`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LanguageRun {
+    pub host: PathBuf,
+    /// Serves both Engine and ResourceMonitor.
+    pub address: String,
+    pub organization: String,
+    pub project: String,
+    pub stack: String,
+    pub root: PathBuf,
+    /// The file or folder to run.
+    pub entry: PathBuf,
+    /// The project's `runtime.options`.
+    pub options: Map<String, Value>,
+    pub dry_run: bool,
+    pub parallel: usize,
 }
 
 /// A file that a program finds through an environment variable.

@@ -5,6 +5,9 @@ use std::sync::Arc;
 /// `urn:pulumi:STACK::PROJECT::PARENTTYPES$TYPE::NAME`.
 pub type Urn = Arc<str>;
 
+/// The names of a stack that nothing else names.
+pub const DEFAULT_STACK: &str = "stress";
+pub const ORGANIZATION: &str = "organization";
 pub const STACK_TYPE: &str = "pulumi:pulumi:Stack";
 pub const PROVIDER_PREFIX: &str = "pulumi:providers:";
 

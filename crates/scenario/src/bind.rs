@@ -145,6 +145,8 @@ impl<'a> Binder<'a> {
             resources,
             downloads: manifests.missing.len(),
             has_program: stack.program.is_some(),
+            programs: plan.programs(),
+            source_folders: plan.source_folders(),
             steps: plan.steps.iter().map(|step| step.action.name().into()).collect(),
             variables: plan.variables.clone(),
             expect: plan.expect.clone(),

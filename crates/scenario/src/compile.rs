@@ -75,7 +75,11 @@ pub struct Invocation {
 
 /// In what is sent to a provider, `3.10` is a number. Elsewhere it may be a version.
 pub fn numbers_under(key: &str, outside: Numbers) -> Numbers {
-    if matches!(key, "properties" | "arguments" | "invokes" | "components") { Numbers::ByValue } else { outside }
+    if matches!(key, "properties" | "arguments" | "invokes" | "components" | "outputs") {
+        Numbers::ByValue
+    } else {
+        outside
+    }
 }
 
 /// The name and argument of the function that `node` calls.
@@ -147,7 +151,8 @@ impl Reader<'_> {
     fn reference(&mut self, name: &str, path: Vec<Access>, at: Span) -> Option<Arc<Expr>> {
         let path = all(path.into_iter().map(|step| self.subscript(step, at)))?;
         let resource = self.written("resources").and_then(|all| all.get_index_of(name));
-        let whole = match (name, resource) {
+        let built_in = if self.scenario.is_pulumi_yaml { "" } else { name };
+        let whole = match (built_in, resource) {
             ("index", _) => self.build(at, Form::Index)?,
             ("tmp", _) if self.bindings.tmp.as_os_str().is_empty() => {
                 return self.fail(Mistake::new(at, "`tmp` differs for each run, so the matrix cannot use it"));
@@ -202,7 +207,7 @@ impl Reader<'_> {
         if node.entries()?.len() > 1 {
             return self.fail(Mistake::new(at, format!("`{name}` must be the only key of its map")));
         }
-        let form = match (name, Function::named(name, self.scenario.dir.clone())) {
+        let form = match (name, Function::named(name, self.scenario)) {
             ("fn::invoke", _) => self.invoke(&argument.value, at)?,
             ("fn::generate", _) => Form::Generate(generate::Generator::read(&argument.value, self)?),
             // Its size counts towards the limit, and only the file can tell it.

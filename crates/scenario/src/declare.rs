@@ -11,7 +11,7 @@ use yaml::{Mistake, Span};
 
 use super::{
     Declaration,
-    compile::Invocation,
+    compile::{Invocation, Template},
     expr::Expr,
     file,
     manifest::Manifests,
@@ -35,9 +35,10 @@ struct Draft {
     parts: Vec<(usize, Recipe)>,
 }
 
-/// The declarations, and how many resources they hold.
+/// The declarations, and how many resources they hold. `outputs` are the stack's.
 pub fn declare(
     mut resources: IndexMap<String, file::Resource>,
+    outputs: Option<Template>,
     manifests: &mut Manifests,
     reader: &mut Reader,
 ) -> (Vec<Declaration>, usize) {
@@ -59,6 +60,15 @@ pub fn declare(
         let host = invocation.for_each.as_ref().and_then(|key| reader.written("resources")?.get_index_of(key));
         drafts.push(Draft::invoke(invocation, host.map(|number| drafts[number].target.count.unwrap_or(0)), reader));
     }
+    if let Some(Template(outputs)) = outputs {
+        let part = reader.accept(Inputs::new(&outputs, 1)).map(|outputs| (1, Recipe::Outputs(outputs)));
+        drafts.push(Draft {
+            at: outputs.at,
+            needs: outputs.needs.clone(),
+            parts: Vec::from_iter(part),
+            ..Draft::default()
+        });
+    }
     check_names(&drafts, reader);
     let order = order(&drafts, reader);
     (assemble(drafts, &order, reader), total)
@@ -73,8 +83,14 @@ impl Draft {
         reader: &mut Reader,
     ) -> Option<()> {
         let node = &keys.node;
-        let options = keys.options.map(Options::new).unwrap_or_default();
-        let (name, properties) = (keys.name.map(|name| name.0), keys.properties.map(|properties| properties.0));
+        let mut options = keys.options.map(Options::new).unwrap_or_default();
+        let mut properties = keys.properties;
+        if let Some(get) = keys.get {
+            ["properties", "manifest"].into_iter().for_each(|key| reader.at_most_one(node, &["get", key]));
+            reader.require(&get.node, "id", "`get`");
+            (options.read, properties) = (get.id.map(|id| id.0), get.state);
+        }
+        let (name, properties) = (keys.name.map(|name| name.0), properties.map(|properties| properties.0));
         let exprs: Vec<_> = options.exprs().chain(&name).chain(&properties).collect();
         self.needs = exprs.iter().flat_map(|expr| &expr.needs).copied().collect();
         if node.get("count").is_none() {
@@ -171,7 +187,7 @@ fn check_names(drafts: &[Draft], reader: &mut Reader) {
     for (at, count, recipe) in parts() {
         for index in 0..count {
             let (type_token, name, options) = match recipe {
-                Recipe::Invoke { .. } | Recipe::Resource { name: Name::Numbered(_), .. } => break,
+                Recipe::Invoke { .. } | Recipe::Outputs(_) | Recipe::Resource { name: Name::Numbered(_), .. } => break,
                 Recipe::Resource { type_token, name, options, .. } => (type_token, name.of(index), options),
                 Recipe::Objects { prefix, objects, members, options, .. } => {
                     let object = &objects[members[index]];

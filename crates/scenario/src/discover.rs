@@ -16,13 +16,21 @@ const FOREIGN_MARKS: [&str; 4] = ["Chart.yaml", "pyvenv.cfg", "result.json", "CA
 /// Top-level keys of manifests, Pulumi projects and CI workflows.
 const FOREIGN_KEYS: [&str; 4] = ["apiVersion", "kind", "runtime", "jobs"];
 
-/// Files as they are given, and the scenarios below each folder in sorted order. None comes twice.
+/// Files as they are given, and the scenarios below each folder in sorted order. None comes twice. A Pulumi project
+/// that has no scenario gives its `Pulumi.yaml`.
 pub fn discover(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     let mut found = Vec::new();
     for path in paths {
         let before = found.len();
         if path.metadata().map_err(|cause| unreadable(path, &cause))?.is_dir() {
             search(path, &mut found)?;
+            // A project may hold any YAML, and templates that are none.
+            if let Some(project) =
+                super::project_file(path).filter(|_| !found[before..].iter().any(|one| has_version(one)))
+            {
+                found.truncate(before);
+                found.push(project);
+            }
         } else {
             found.push(path.clone());
         }
@@ -33,6 +41,14 @@ pub fn discover(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     let mut seen = HashSet::new();
     found.retain(|path| seen.insert(identity(path)));
     Ok(found)
+}
+
+/// Whether a file that looks like a scenario says that it is one.
+fn has_version(path: &Path) -> bool {
+    let says = |source: &Source| {
+        source.text.replace([' ', '"'], "").split(['\n', ',', '{', '}', '#']).any(|part| part == "version:1")
+    };
+    path.file_stem().is_some_and(|stem| stem == "scenario") || Source::read("", path).is_ok_and(|source| says(&source))
 }
 
 fn identity(path: &Path) -> PathBuf {

@@ -258,7 +258,10 @@ mod tests {
             [fits(1_100, list), fits(900, list), fits(2_100, text), fits(1_900, text)],
             [true, false, true, false]
         );
-        let json = |output| Form::Call(Function::named("fn::toJSON", ".".into()).unwrap(), output);
+        let json = |output| {
+            let scenario = crate::Scenario::parse("s.yaml", "version: 1", ".".as_ref()).unwrap();
+            Form::Call(Function::named("fn::toJSON", &scenario).unwrap(), output)
+        };
         assert_eq!([fits(350, json), fits(250, json)], [true, false]);
     }
 }

@@ -31,7 +31,7 @@ section! {
         description: Node,
         /// Values for `${name}`. `--set`, `matrix` and a step's `set` change them.
         variables: IndexMap<String, Node>,
-        /// By package name. One that is not listed is found as Pulumi finds it.
+        /// By package name. One that is not listed is found as Pulumi finds it, unless there is a `"*"` for all such.
         providers: IndexMap<String, Provider>,
         /// Stack configuration, by `NAMESPACE:KEY` or, for the project's own, by bare key.
         config: IndexMap<String, Value>,
@@ -80,6 +80,10 @@ section! {
         builtin: Word<Builtin>,
         /// The port of a provider that is already running on this machine.
         attach: u16,
+        /// The folder of a provider that is source code, with a `PulumiPlugin.yaml`.
+        dir: String,
+        /// For `dir`: installed into a cached environment. Left out, the folder's own is used.
+        packages: Vec<String>,
         /// Configuration of the default provider.
         config: IndexMap<String, Value>,
         /// Environment variables.
@@ -96,6 +100,12 @@ section! {
         invokes: IndexMap<String, Value>,
         /// For `builtin: echo`: the outputs of each component, by type.
         components: IndexMap<String, Value>,
+        /// For `builtin: echo`: the outputs of each resource, by type.
+        outputs: IndexMap<String, Value>,
+        /// For `builtin: echo`: a PULUMI_DEBUG_GRPC log whose responses it repeats.
+        log: String,
+        /// For `builtin: echo`: a schema file to make other outputs up from, or `installed` to ask the real provider.
+        schema: String,
     }
 
     pub struct Resource {
@@ -111,6 +121,15 @@ section! {
         properties: Template,
         /// Pulumi's resource options.
         options: OptionKeys,
+        /// Reads an existing resource, in place of creating one.
+        get: Get,
+    }
+
+    pub struct Get {
+        /// Its ID.
+        id: Template,
+        /// Properties that help the provider to find it.
+        state: Template,
     }
 
     pub struct Manifest {
@@ -140,6 +159,10 @@ section! {
         runtime: Word<Runtime>,
         /// The program's folder. Default: the scenario's.
         dir: String,
+        /// The stack's name. Its `Pulumi.STACK.yaml` is read, and `config` comes over that.
+        stack: String,
+        /// Runs it under its language's own `pulumi-language-NAME`, as is done for Java and .NET.
+        language_host: bool,
         /// The entry point, relative to `dir`.
         main: String,
         /// Installed into a cached environment. Left out, the folder's own is used.

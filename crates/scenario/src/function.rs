@@ -19,6 +19,8 @@ const MAX_PARTS: usize = 1_000_000;
 pub struct Function {
     name: &'static str,
     dir: PathBuf,
+    /// JSON is written as Pulumi YAML writes it, which Go does.
+    is_pulumi_yaml: bool,
 }
 
 impl Function {
@@ -40,8 +42,9 @@ impl Function {
         "fn::assetArchive",
     ];
 
-    pub fn named(name: &str, dir: PathBuf) -> Option<Self> {
-        Some(Self { name: Self::NAMES.into_iter().find(|known| *known == name)?, dir })
+    pub fn named(name: &str, scenario: &super::Scenario) -> Option<Self> {
+        let (dir, is_pulumi_yaml) = (scenario.dir.clone(), scenario.is_pulumi_yaml);
+        Some(Self { name: Self::NAMES.into_iter().find(|known| *known == name)?, dir, is_pulumi_yaml })
     }
 
     pub fn is_secret(&self) -> bool {
@@ -88,6 +91,11 @@ impl Function {
                 let beyond =
                     || format!("the index is beyond the list's {}", units::counted(items.len() as u64, "item"));
                 items.get(index as usize).cloned().ok_or_else(beyond)
+            }
+            "fn::toJSON" if self.is_pulumi_yaml => {
+                let mut sorted = argument.clone();
+                sorted.sort_all_objects();
+                Ok(sorted.to_string().replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026").into())
             }
             "fn::toJSON" => Ok(argument.to_string().into()),
             "fn::toBase64" => Ok(BASE64_STANDARD.encode(&*text()?).into()),

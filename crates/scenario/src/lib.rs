@@ -24,6 +24,7 @@ mod object;
 mod options;
 mod pace;
 mod plan;
+mod project;
 mod quantity;
 mod reader;
 mod reference;
@@ -31,6 +32,7 @@ mod saved;
 mod secrets;
 mod setting;
 mod stack;
+mod stand_ins;
 pub mod template;
 
 use std::{
@@ -47,6 +49,7 @@ pub use load::{Level, Load, Operation, Selection, Stage};
 use model::{Error, Expectation, ScenarioFile, large_stack};
 pub use pace::Next;
 pub use plan::*;
+pub use project::{PLUGIN_FILES, ProjectOptions, project_file};
 pub use quantity::{parse_bytes, parse_duration};
 pub use saved::{SavedResource, SavedStack};
 use serde_json::Value;
@@ -68,6 +71,10 @@ pub struct Scenario {
     name: String,
     dir: PathBuf,
     file: Option<ScenarioFile>,
+    /// It was written for a project.
+    is_generated: bool,
+    /// It is a Pulumi YAML program, respelt.
+    is_pulumi_yaml: bool,
     /// Found while parsing, and reported with the rest.
     mistakes: Vec<Mistake>,
     secret_variables: Vec<String>,
@@ -91,6 +98,11 @@ pub struct Summary {
     /// Manifests that are yet to be downloaded.
     pub downloads: usize,
     pub has_program: bool,
+    /// Those of the steps, each once.
+    #[doc(hidden)]
+    pub programs: Vec<model::spec::ProgramSpec>,
+    #[doc(hidden)]
+    pub source_folders: Vec<model::spec::SourceFolder>,
     /// By name.
     pub steps: Vec<String>,
     /// As [`Plan::variables`].
@@ -101,9 +113,12 @@ pub struct Summary {
 }
 
 impl Scenario {
-    /// Reads a scenario file.
+    /// Reads a scenario file. For a Pulumi project, it gives the scenario that runs that on `echo`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
+        if let Some(project) = project_file(path) {
+            return Self::of_project(&project, &ProjectOptions::default());
+        }
         let source = Source::read(&path.display().to_string(), path).map_err(Error::BadInput)?;
         let file = identify(path, &source.text);
         Ok(Self { file, ..Self::from_source(source, path.parent().unwrap_or(path))? })
@@ -125,7 +140,17 @@ impl Scenario {
         let dir = std::path::absolute(Path::new(".").join(dir))
             .map_err(|error| Error::BadInput(format!("cannot find the folder of {}: {error}", source.origin)))?;
         let secret_variables = secrets::secret_variables(&root, &source.text);
-        Ok(Self { source, root, name, dir: dir.components().collect(), file: None, mistakes, secret_variables })
+        Ok(Self {
+            source,
+            root,
+            name,
+            dir: dir.components().collect(),
+            file: None,
+            is_generated: false,
+            is_pulumi_yaml: false,
+            mistakes,
+            secret_variables,
+        })
     }
 
     /// Its `name`, or else its file's.

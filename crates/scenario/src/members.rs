@@ -46,6 +46,8 @@ pub enum Recipe {
         arguments: Inputs,
         options: Options,
     },
+    /// The stack's.
+    Outputs(Inputs),
 }
 
 #[derive(Debug)]
@@ -136,10 +138,12 @@ impl Group {
     /// Tries the member at `index` before the run, part by part, for the mistakes that depend on no output.
     pub fn mistakes(&self, index: usize) -> Vec<Mistake> {
         let context = &mut Context::new(index, &self.targets, None);
+        let no_options = Options::default();
         let (inputs, options) = match &self.recipe {
             Recipe::Resource { inputs, options, .. } => (Some(inputs), options),
             Recipe::Objects { options, .. } => (None, &**options),
             Recipe::Invoke { arguments, options, .. } => (Some(arguments), options),
+            Recipe::Outputs(outputs) => (Some(outputs), &no_options),
         };
         let values = inputs.into_iter().flat_map(|inputs| &inputs.computed);
         let mut mistakes: Vec<_> = values.filter_map(|(_, value)| value.evaluate(context).err()).collect();
@@ -151,6 +155,7 @@ impl Group {
     fn build(&self, index: usize, done: Option<Done>) -> Result<Member, Mistake> {
         let context = &mut Context::new(index, &self.targets, done);
         let resource = match &self.recipe {
+            Recipe::Outputs(outputs) => return Ok(Member::Outputs(outputs.build(context)?.0)),
             Recipe::Invoke { token, arguments, options } => {
                 let arguments = arguments.build(context)?.0;
                 return Ok(Member::Invoke(Invoke { token: token.clone(), arguments, ..options.invoke(context)? }));

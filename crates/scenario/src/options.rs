@@ -88,6 +88,8 @@ pub struct Options {
     replacement_trigger: Option<Arc<Expr>>,
     aliases: Vec<Arc<Expr>>,
     import: Option<Arc<Expr>>,
+    /// The ID in `get`.
+    pub read: Option<Arc<Expr>>,
     fixed: Arc<FixedOptions>,
 }
 
@@ -124,6 +126,7 @@ impl Options {
             replacement_trigger: one(keys.replacement_trigger),
             aliases: entries(keys.aliases),
             import: one(keys.import),
+            read: None,
             fixed: Arc::new(FixedOptions {
                 protect: keys.protect,
                 retain_on_delete: keys.retain_on_delete,
@@ -152,7 +155,8 @@ impl Options {
     }
 
     pub fn exprs(&self) -> impl Iterator<Item = &Arc<Expr>> {
-        let single = [&self.parent, &self.provider, &self.deleted_with, &self.replacement_trigger, &self.import];
+        let single =
+            [&self.parent, &self.provider, &self.deleted_with, &self.replacement_trigger, &self.import, &self.read];
         let lists = [&self.providers, &self.replace_with, &self.aliases].into_iter().flatten();
         single.into_iter().flatten().chain(lists).chain(self.depends_on.iter().map(|(entry, _)| entry))
     }
@@ -191,6 +195,7 @@ impl Options {
             replacement_trigger: trigger.filter(|value| !value.is_null()),
             aliases: self.aliases.iter().map(|expr| alias(expr, context)).collect::<Result<_, _>>()?,
             import: self.import.as_ref().map(|id| id.key(context)).transpose()?,
+            read: self.read.as_ref().map(|id| id.key(context)).transpose()?,
             fixed: self.fixed.clone(),
             ..Resource::default()
         })

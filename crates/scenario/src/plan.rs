@@ -8,7 +8,8 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use model::spec::{AnswerRule, ProgramSpec, ProviderSource, ProviderSpec};
+use model::spec::{AnswerRule, EVERY_PACKAGE, ProgramSpec, ProviderSource, ProviderSpec, SourceFolder};
+use model::timeline::StandIn;
 use model::{Budget, Expectation, Limits, Waiver};
 use pulumi_stress_proto::Bag;
 use serde_json::{Map, Value};
@@ -35,6 +36,25 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub(crate) fn programs(&self) -> Vec<ProgramSpec> {
+        let mut programs: Vec<_> = self.steps.iter().filter_map(|step| step.stack.program.clone()).collect();
+        programs.dedup();
+        programs
+    }
+
+    /// Those of the providers that are source code, each once.
+    pub fn source_folders(&self) -> Vec<SourceFolder> {
+        let mut folders = Vec::new();
+        for spec in self.steps.iter().flat_map(|step| step.stack.providers.values()) {
+            if let ProviderSource::Folder(folder) = &spec.source
+                && !folders.contains(folder)
+            {
+                folders.push(folder.clone());
+            }
+        }
+        folders
+    }
+
     /// Refuses to change the resources of `state`, which are somebody's real ones, unless the user allows it.
     pub fn check_changes(&self, is_allowed: bool) -> Result<(), String> {
         let Some(step) = self.step_that_changes_state().map(|step| step.action.name()) else { return Ok(()) };
@@ -56,7 +76,8 @@ impl Plan {
             |spec: &ProviderSpec| matches!(spec.source, ProviderSource::Reference | ProviderSource::Echo(_));
         let has_real_provider = |Stack { providers, .. }: &Stack| {
             !providers.values().all(is_built_in)
-                || !providers.contains_key("*") && packages.iter().any(|package| !providers.contains_key(*package))
+                || !providers.contains_key(EVERY_PACKAGE)
+                    && packages.iter().any(|package| !providers.contains_key(*package))
         };
         let only_reads = |action: &Action| action.is_dry() || matches!(action, Action::Refresh);
         self.steps.iter().find(|step| !only_reads(&step.action) && has_real_provider(&step.stack))
@@ -134,6 +155,12 @@ pub struct Stack {
     pub config: Map<String, Value>,
     /// The outputs of other stacks, by name.
     pub others: IndexMap<String, IndexMap<String, Value>>,
+    /// `program.stack`.
+    pub name: Option<String>,
+    /// The name of the Pulumi YAML project that the declarations come from.
+    pub project: Option<String>,
+    /// Its canned responses, and the configuration that could not be read.
+    pub stand_ins: Vec<StandIn>,
 }
 
 /// Resources, or invokes, that can all start once the same earlier declarations are done.
@@ -170,6 +197,8 @@ pub struct Outcome {
 pub enum Member {
     Resource(Box<Resource>),
     Invoke(Invoke),
+    /// The stack's outputs.
+    Outputs(Bag),
 }
 
 #[derive(Debug, Default)]
@@ -195,6 +224,8 @@ pub struct Resource {
     pub replacement_trigger: Option<Value>,
     pub aliases: Vec<Alias>,
     pub import: Option<String>,
+    /// The ID of a resource that is only read.
+    pub read: Option<String>,
     pub fixed: Arc<FixedOptions>,
 }
 

@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn refuse_built_in(&mut self, name: &str, at: Span) -> Option<()> {
-        if !BUILT_IN.contains(&name) {
+        if !BUILT_IN.contains(&name) || self.scenario.is_pulumi_yaml {
             return Some(());
         }
         self.fail(Mistake::new(at, format!("`{name}` is built in, so no variable can have that name")))

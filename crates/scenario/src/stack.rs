@@ -2,32 +2,43 @@
 
 use base64::prelude::*;
 use indexmap::IndexMap;
-use serde_json::json;
 use yaml::{Mistake, Node};
 
-use model::spec::{Download, Environment, ProgramSpec, ProviderSource, ProviderSpec};
+use model::spec::{Download, Environment, ProgramSpec, ProviderSource, ProviderSpec, SourceFolder};
 
 use super::{
     Stack, compile, declare,
     file::{self, Builtin, EnvValue, File},
     manifest::{Manifests, check_urls, checked_sha256},
+    project::{self, PLUGIN_FILES},
     reader::Reader,
+    stand_ins,
 };
 
 /// Takes the stack's keys out of `file`. It also gives the number of resources.
 pub fn stack(file: &mut File, manifests: &mut Manifests, reader: &mut Reader) -> (Stack, usize) {
     check_variables(reader);
-    let providers =
-        file.providers.take().into_iter().flatten().map(|(name, keys)| (name, provider(keys, reader))).collect();
+    let providers = file
+        .providers
+        .take()
+        .into_iter()
+        .flatten()
+        .map(|(name, keys)| (name.clone(), provider(&name, keys, reader)))
+        .collect();
+    let name = file.program.as_mut().and_then(|keys| keys.stack.take());
     let program = file.program.take().map(|keys| program(keys, reader));
     let config = file.config.take().into_iter().flatten().collect();
-    let (declarations, resources) = declare::declare(file.resources.take().unwrap_or_default(), manifests, reader);
+    let (declarations, resources) =
+        declare::declare(file.resources.take().unwrap_or_default(), None, manifests, reader);
     let others = file.stacks.take().unwrap_or_default();
-    (Stack { providers, declarations, program, config, others }, resources)
+    let mut stack = Stack { providers, declarations, program, config, others, name, ..Stack::default() };
+    stack.stand_ins = stand_ins::canned(&stack);
+    let hosted = project::hosted::complete(&mut stack, file.node.key_at("program"), manifests, reader);
+    (stack, resources + hosted)
 }
 
 /// Also those that nothing uses: they may have mistakes, and their invokes are called.
-fn check_variables(reader: &mut Reader) {
+pub fn check_variables(reader: &mut Reader) {
     // References are resolved by the names that stand in the file.
     for node in ["variables", "resources"].into_iter().filter_map(|key| reader.scenario.root.get(key)) {
         if node.text().is_some() || compile::call_in(node).is_some() {
@@ -45,21 +56,18 @@ fn check_variables(reader: &mut Reader) {
     }
 }
 
-fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
+fn provider(package: &str, mut keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
+    let echo = stand_ins::echo_settings(package, &mut keys, reader);
+    let folder = source_folder(&mut keys, reader);
     let node = &keys.node;
-    reader.at_most_one(node, &["command", "builtin", "attach"]);
+    reader.at_most_one(node, &["command", "builtin", "attach", "dir"]);
     let builtin = keys.builtin.map(|word| word.0);
-    for key in
-        ["invokes", "components"].into_iter().filter(|key| node.get(key).is_some() && builtin != Some(Builtin::Echo))
-    {
-        reader.report(Mistake::new(node.key_at(key), format!("only `builtin: echo` takes `{key}`")));
-    }
     if keys.attach == Some(0) {
         reader.report(Mistake::new(node.value_at("attach"), "expected a port from 1 to 65535"));
     }
     if let Some(key) = ["download_url", "sha256"].into_iter().find(|key| node.get(key).is_some()) {
         reader.require(node, "version", "a provider to download");
-        for other in ["command", "builtin", "attach"] {
+        for other in ["command", "builtin", "attach", "dir"] {
             reader.at_most_one(node, &[other, key]);
         }
     }
@@ -68,7 +76,7 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
         if keys.parameterization.is_none() {
             reader.require(node, "parameters", "a package that is made from a `plugin`");
         }
-        for other in ["command", "builtin", "attach"] {
+        for other in ["command", "builtin", "attach", "dir"] {
             reader.at_most_one(node, &[other, "plugin"]);
         }
         if plugin.is_empty() || plugin.contains('/') {
@@ -79,12 +87,9 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
     let source = match (keys.command, builtin, keys.attach) {
         (Some(command), ..) => ProviderSource::Command(command.0),
         (_, Some(Builtin::Reference), _) => ProviderSource::Reference,
-        (_, Some(Builtin::Echo), _) => ProviderSource::Echo(json!({
-            "invokes": keys.invokes.unwrap_or_default(),
-            "components": keys.components.unwrap_or_default(),
-        })),
+        (_, Some(Builtin::Echo), _) => ProviderSource::Echo(echo),
         (.., Some(port)) => ProviderSource::Attach(port),
-        _ => ProviderSource::Lookup,
+        _ => folder.map_or(ProviderSource::Lookup, ProviderSource::Folder),
     };
     ProviderSpec {
         source,
@@ -98,6 +103,19 @@ fn provider(keys: file::Provider, reader: &mut Reader) -> ProviderSpec {
         plugin: keys.plugin,
         parameterization: keys.parameterization.and_then(|keys| parameterization(keys, reader)),
     }
+}
+
+fn source_folder(keys: &mut file::Provider, reader: &mut Reader) -> Option<SourceFolder> {
+    if keys.packages.is_some() {
+        reader.require(&keys.node, "dir", "a provider with `packages`");
+    }
+    let dir: std::path::PathBuf = reader.scenario.dir.join(keys.dir.take()?).components().collect();
+    if !PLUGIN_FILES.iter().any(|name| dir.join(name).is_file()) {
+        let mistake =
+            Mistake::new(keys.node.value_at("dir"), format!("there is no PulumiPlugin.yaml in {}", dir.display()));
+        reader.report(mistake.help("an executable goes in `command`"));
+    }
+    Some(SourceFolder { dir, packages: keys.packages.take().unwrap_or_default() })
 }
 
 fn parameterization(keys: file::Parameterization, reader: &mut Reader) -> Option<(String, Vec<u8>)> {
@@ -115,7 +133,10 @@ fn program(keys: file::Program, reader: &mut Reader) -> ProgramSpec {
     } else if !["Pulumi.yaml", "Pulumi.yml"].iter().any(|project| dir.join(project).exists()) {
         reader.require(node, "runtime", "a program whose folder has no Pulumi.yaml");
     }
+    reader.at_most_one(node, &["language_host", "runtime"]);
+    reader.at_most_one(node, &["language_host", "packages"]);
     ProgramSpec {
+        language_host: keys.language_host.unwrap_or_default(),
         runtime: keys.runtime.map(|word| word.0),
         dir,
         main: keys.main,

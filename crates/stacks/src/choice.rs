@@ -66,7 +66,7 @@ impl Dump {
     fn is_held_in_own_code(&self, group: &Group) -> bool {
         let frames = &group.stack.0;
         match self.language {
-            Language::Go => group.has_own_code(),
+            Language::Go | Language::Java => group.has_own_code(),
             Language::Python => frames.first().is_some_and(|frame| !parse::python::is_idle(frame)),
             Language::Node => !frames.is_empty(),
             Language::Native => {

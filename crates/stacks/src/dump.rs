@@ -13,6 +13,7 @@ pub enum Language {
     Go,
     Python,
     Node,
+    Java,
     /// Rust, C, and whatever else is not known to be one of the others.
     Native,
 }

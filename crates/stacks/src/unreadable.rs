@@ -42,6 +42,7 @@ impl Unreadable {
             Language::Go => format!("`kill -QUIT {pid}` makes it print its goroutines, but ends it"),
             Language::Python => format!("Run `sudo py-spy dump --pid {pid}`"),
             Language::Node => format!("Run `node inspect -p {pid}`, and type `pause`, `backtrace` and `cont`"),
+            Language::Java => format!("Run `jcmd {pid} Thread.print`, which comes with a JDK"),
             Language::Native if cfg!(target_os = "macos") => format!("Run `sample {pid}`"),
             Language::Native => format!("Run `gdb -p {pid} -batch -ex 'thread apply all backtrace'`"),
         };

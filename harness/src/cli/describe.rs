@@ -85,5 +85,10 @@ fn describe(args: Args, lines: impl Fn(&Checked) -> String) -> Result<Status, Er
 
 fn check(path: &Path, overrides: &Variables) -> Result<Checked, Error> {
     let scenario = Scenario::load(path)?;
-    Ok(Checked { runs: scenario.check_cells(overrides)?, scenario })
+    let runs = scenario.check_cells(overrides)?;
+    for (_, summary) in &runs {
+        summary.programs.iter().try_for_each(host::program::check)?;
+        summary.source_folders.iter().try_for_each(host::program::check_plugin)?;
+    }
+    Ok(Checked { runs, scenario })
 }

@@ -10,8 +10,10 @@ mod diagnose;
 mod fuzz;
 mod import;
 mod init;
+mod inputs;
 mod inspect;
 mod narrow;
+mod project;
 mod provider;
 mod provider_args;
 mod report;
@@ -21,7 +23,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use model::{Error, text};
 
 /// Plays Pulumi's engine for real providers and programs, and says which process is stuck, where and why.
@@ -44,7 +46,7 @@ Exit codes:
 enum Command {
     /// Run embedded scenarios: a healthy provider, one that spins, and one that will not exit
     Demo(demo::Args),
-    /// Run scenarios
+    /// Run scenarios, or a Pulumi project as it is
     Run(run::Args),
     /// Judge one results folder against another
     Compare(compare::Args),
@@ -69,7 +71,7 @@ enum Command {
     Watch(watch::Args),
     /// Look at a `pulumi` that is already running, and say which process spins or is waited for
     Inspect(inspect::Args),
-    /// Explain a PULUMI_DEBUG_GRPC log
+    /// Explain a PULUMI_DEBUG_GRPC log, or an engine event log
     Diagnose(diagnose::Args),
     /// Turn a PULUMI_DEBUG_GRPC log or a stack export into a redacted scenario
     Import(import::Args),
@@ -85,6 +87,8 @@ enum Command {
     Cleanup(cleanup::Args),
     /// Serve the reference provider as an ordinary Pulumi plugin
     Provider(provider::Args),
+    #[command(hide = true)]
+    LanguageHost { run: String },
     /// Print a script that completes commands and flags in a shell
     #[command(
         after_help = "Example:\n  pulumi-stress completions bash > ~/.local/share/bash-completion/completions/pulumi-stress"
@@ -122,6 +126,7 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Fuzz(args) => fuzz::run(args),
         Command::Cleanup(args) => cleanup::run(args),
         Command::Conform(args) => conform::run(args),
+        Command::LanguageHost { run } => provider::language_host(&run),
         Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -148,7 +153,8 @@ pub fn main() -> ExitCode {
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
         console::set_colors_enabled(false);
     }
-    let command = Cli::parse_from(provider::arguments()).command;
+    let matches = Cli::command().get_matches_from(provider::arguments());
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     // The built-in providers need this too: as in Go, a leak of descriptors then shows as growth, not as errors.
     host::open_files::raise();
     let outcome =
@@ -159,6 +165,7 @@ pub fn main() -> ExitCode {
         Ok(Ok(Status::Inconclusive)) => 3,
         Ok(Ok(Status::Interrupted)) => 130,
         Ok(Err(error)) => {
+            let error = model::large_stack::run(|| inputs::explain(error, &matches));
             eprintln!("error: {}", text::printable(&error.to_string()));
             if matches!(error, Error::BadInput(_)) { 2 } else { 3 }
         }

@@ -21,7 +21,7 @@ pub struct Args {
     /// Serve the echo provider instead, which answers any type with its inputs
     #[arg(long)]
     echo: bool,
-    /// JSON for the echo provider: {"invokes": {TOKEN: RESULT}, "components": {TYPE: OUTPUTS}}
+    /// JSON for the echo provider: {"invokes": {TOKEN: RESULT}, "components": {TYPE: OUTPUTS}, "outputs": {TYPE: OUTPUTS}, "schema": FILE, "log": FILE}
     #[arg(long, value_name = "FILE", requires = "echo")]
     canned: Option<PathBuf>,
     #[command(flatten)]
@@ -42,8 +42,20 @@ struct Logging {
 }
 
 pub fn run(args: Args) -> Result<Status, Error> {
-    if args.echo { builtin::serve_echo(args.canned.as_deref()) } else { builtin::serve_reference(args.engine) }?;
+    if args.echo {
+        builtin::serve_echo(args.canned.as_deref(), &crate::sources::grpc_log::responses)
+    } else {
+        builtin::serve_reference(args.engine)
+    }?;
     Ok(Status::Pass)
+}
+
+/// The hidden command with which a run drives a language host. `run` is JSON.
+pub fn language_host(run: &str) -> Result<Status, Error> {
+    let run = serde_json::from_str(run).map_err(|error| Error::BadInput(error.to_string()))?;
+    let Some(error) = builtin::run_language_host(&run)? else { return Ok(Status::Pass) };
+    eprintln!("{error}");
+    Ok(Status::Fail)
 }
 
 /// The process's arguments, with `provider` put in if the binary was started under a plugin's name.

@@ -24,7 +24,7 @@ use crate::{report::summary, sources::run::Runner, store::Conclusion};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress run scenarios/kubernetes/cert-manager-crds.yaml --out results/today")]
 pub struct Args {
-    /// Scenario files, or folders of them
+    /// Scenario files, folders of them, or Pulumi projects
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -45,6 +45,8 @@ pub struct Args {
     out: Out,
     #[command(flatten)]
     baseline: baseline::Args,
+    #[command(flatten)]
+    project: super::project::Args,
 }
 
 /// A scenario with one combination of its matrix.
@@ -63,7 +65,8 @@ impl Cell<'_> {
 
 pub fn run(mut args: Args) -> Result<Status, Error> {
     let paths = scenario::discover(&args.paths)?;
-    let scenarios = all_or_every_error(paths.iter().map(|path| args.settings.load(path)))?;
+    let options = args.project.options(&paths)?;
+    let scenarios = all_or_every_error(paths.iter().map(|path| args.settings.load_with(path, &options)))?;
     let overrides = args.settings.overrides(&scenarios)?;
     let mut cells = Vec::new();
     for (scenario, path) in scenarios.iter().zip(&paths) {
@@ -92,12 +95,15 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
     let mut runner = Runner { allows_changes: args.settings.allow_changes, ..args.out.runner()? };
     runner.profile = args.profile;
     args.shard.clone().map_or(Ok(()), |shard| runner.folder.conclude(Conclusion::Shard(shard)))?;
+    let saved = scenarios.iter().filter(|one| one.is_generated()).map(|one| super::project::save(one, runner.path()));
+    let saved = saved.collect::<Result<Vec<_>, _>>()?;
     run_all(&mut runner, &cells, args.settings.seed, args.repeat, &mut baseline)?;
     // Whoever picks files or cells knows that the baseline has more.
     let is_narrowed = args.filter.is_some() || args.shard.is_some() || !overrides.is_empty();
     let is_folder = args.paths.iter().any(|path| path.is_dir());
     let was_due = |one: &Comparison| !is_narrowed && (is_folder || scenarios.iter().any(|s| s.name() == one.scenario));
     let compared = args.baseline.judge(&baseline, &mut runner.folder, was_due)?;
+    saved.iter().try_for_each(|path| print(&format!("Scenario: {}\n", path.display())))?;
     Ok(conclude(&mut runner)?.max(compared))
 }
 

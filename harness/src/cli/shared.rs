@@ -90,7 +90,13 @@ pub struct Settings {
 impl Settings {
     /// Reads a scenario, and gives it the limits of `--limit`.
     pub fn load(&self, path: &Path) -> Result<Scenario, Error> {
-        Ok(Scenario::load(path)?.with_limits(&self.limits.given))
+        self.load_with(path, &Default::default())
+    }
+
+    /// The same, with the options for the case that `path` is a Pulumi project.
+    pub fn load_with(&self, path: &Path, options: &scenario::ProjectOptions) -> Result<Scenario, Error> {
+        let project = scenario::project_file(path).map(|file| Scenario::of_project(&file, options));
+        Ok(project.unwrap_or_else(|| Scenario::load(path))?.with_limits(&self.limits.given))
     }
 
     /// The values of `--set`, each of which at least one of the scenarios must have a use for.

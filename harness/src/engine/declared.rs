@@ -116,11 +116,16 @@ impl Deployment {
                     declarations[declaration].members.member(index, &|need| schedule.entries[need].done.clone());
                 let root = &root;
                 in_flight.push(async move {
-                    let outcome = match member {
-                        Ok(Member::Resource(resource)) => self.register_unless_refused(*resource, root).await,
-                        Ok(Member::Invoke(invoke)) => Box::pin(self.invoke_declared(invoke)).await,
-                        Err(problem) => Err(Failed::Invalid(problem)),
-                    };
+                    let outcome =
+                        match member {
+                            Ok(Member::Resource(resource)) => self.register_unless_refused(*resource, root).await,
+                            Ok(Member::Invoke(invoke)) => Box::pin(self.invoke_declared(invoke)).await,
+                            Ok(Member::Outputs(outputs)) => self
+                                .register_outputs(root, &outputs)
+                                .await
+                                .map(|()| Outcome { urn: root.clone(), id: None, outputs, partial: self.preview }),
+                            Err(problem) => Err(Failed::Invalid(problem)),
+                        };
                     (place, self.control.settle(None, outcome))
                 });
             }
@@ -150,7 +155,7 @@ impl Deployment {
     }
 
     async fn register_resource(self: &Arc<Self>, resource: Resource, root: &Urn) -> Result<Outcome, Failed> {
-        let verbatim = resource.verbatim;
+        let (verbatim, read) = (resource.verbatim, resource.read.clone());
         let mut goal = self.with_inheritance(self.goal_of(resource, root)?);
         if !verbatim && !goal.type_token.starts_with("pulumi:") {
             let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
@@ -171,7 +176,10 @@ impl Deployment {
                 }
             }
         }
-        let state = self.register(goal).await?;
+        let state = match read {
+            Some(id) => Box::pin(self.read_external(goal, id)).await?,
+            None => self.register(goal).await?,
+        };
         let id = Some(if state.id().is_empty() { special::UNKNOWN } else { state.id() }.to_owned());
         Ok(Outcome {
             urn: state.urn.clone(),

@@ -52,6 +52,7 @@ impl Hosted {
             secret_keys,
             env: engine.sandbox.environment(&spec.environment),
             scratch: engine.sandbox.scratch().to_owned(),
+            executable: engine.builtins().ok(),
         };
         let process = program.start(hosting).map_err(|error| deployment.control.inconclusive(error))?;
         self.running.get_or_init(|| (process, line, services));

@@ -13,6 +13,7 @@ use anyhow::Context;
 use host::{
     plugin::locate,
     process::{Launch, Measured, Process},
+    program::Probed,
     stack_source::{FAULTHANDLER_SWITCH, node},
 };
 use model::{
@@ -64,7 +65,9 @@ pub async fn start(
         let process = process.map_err(|error| control.inconclusive(error))?;
         let port = launcher.read_port(&process).await?;
         measured = Some(Arc::new(process.clone()));
-        (Some(process), port, program.parent().map(|folder| folder.display().to_string()))
+        let folder =
+            if let ProviderSource::Folder(folder) = &spec.source { Some(&*folder.dir) } else { program.parent() };
+        (Some(process), port, folder.map(|folder| folder.display().to_string()))
     };
     let connection = launcher.dial(port, process.as_ref()).await?;
     if measured.is_none() {
@@ -135,6 +138,7 @@ impl Launcher<'_> {
                     })?;
                 (program, args.iter().map(Into::into).collect())
             }
+            ProviderSource::Folder(_) => Default::default(),
             ProviderSource::Reference => (engine.builtins()?, vec!["provider".into()]),
             ProviderSource::Echo(canned) => {
                 let file = engine.sandbox.scratch().join(format!("canned-{}.json", process.0));
@@ -143,8 +147,8 @@ impl Launcher<'_> {
                 (engine.builtins()?, vec!["provider".into(), "--echo".into(), "--canned".into(), file.into()])
             }
             ProviderSource::Lookup | ProviderSource::Attach(_) => match dynamic {
-                Some(command) => {
-                    command.env.into_iter().for_each(|(name, value)| _ = env.entry(name.into()).or_insert(value));
+                Some(mut command) => {
+                    command.complete(&mut env);
                     (command.program, command.args)
                 }
                 None => (locate::provider(package, spec)?, Vec::new()),
@@ -156,7 +160,7 @@ impl Launcher<'_> {
             if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { deployment.program_dir() };
         let (id, name, cwd) = (process, package.to_owned(), cwd.to_owned());
         let observers = Arc::downgrade(&deployment.observers);
-        Ok(Launch {
+        let mut launch = Launch {
             id,
             name,
             role: Role::Provider,
@@ -168,7 +172,12 @@ impl Launcher<'_> {
                 observers.upgrade().inspect(|all| all.each(|one| one.received_text(id, None, Outlet::Output, line)));
             })),
             inspector: None,
-        })
+        };
+        if let ProviderSource::Folder(folder) = &spec.source {
+            let probed = Probed { id, recorder: &engine.recorder, scratch: engine.sandbox.scratch() };
+            engine.source_plugins.complete(folder, &mut launch, probed)?;
+        }
+        Ok(launch)
     }
 
     async fn read_port(&self, process: &Process) -> Result<u16, Failed> {

@@ -15,6 +15,7 @@ pub mod delete;
 mod deployment;
 mod destroy;
 pub mod diff;
+mod echo;
 mod existing;
 mod export;
 mod graph;
@@ -56,6 +57,7 @@ use host::process::{Sandbox, Supervisor};
 use model::{
     Limits, Seed,
     timeline::{Cause, EventKind},
+    urn::{DEFAULT_STACK, ORGANIZATION},
 };
 pub use observer::{Observer, Observers};
 use parking_lot::Mutex;
@@ -66,9 +68,6 @@ use scenario::{Plan, SavedStack};
 use state::{Origin, Snapshot};
 
 use crate::rpc::{Answers, Unanswered};
-
-const DEFAULT_STACK: &str = "stress";
-const ORGANIZATION: &str = "organization";
 
 pub struct Engine {
     pub recorder: Recorder,
@@ -84,6 +83,7 @@ pub struct Engine {
     pub parallel: usize,
     /// The `pulumi-stress` executable, which serves the built-in providers.
     executable: Option<PathBuf>,
+    source_plugins: host::program::SourcePlugins,
     pub snapshot: Mutex<Snapshot>,
     /// The stack before the first step.
     saved: Option<Arc<SavedStack>>,
@@ -97,6 +97,7 @@ pub struct EngineOptions {
     pub seed: u64,
     pub project: String,
     pub executable: Option<PathBuf>,
+    pub source_plugins: host::program::SourcePlugins,
 }
 
 /// Why part of a step did not happen.
@@ -136,14 +137,17 @@ impl From<Malformed> for Failed {
 impl Engine {
     pub fn new(
         plan: &Plan,
-        EngineOptions { recorder, sandbox, seed, project, executable }: EngineOptions,
+        EngineOptions { recorder, sandbox, seed, project, executable, source_plugins }: EngineOptions,
     ) -> Arc<Self> {
         let seed = Seed::new(seed);
         let (stack_name, project) = match plan.state.as_ref().and_then(|saved| saved.names()) {
             Some((stack, project)) => (stack.into(), project.into()),
             None => {
                 let is_foreign = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.');
-                (DEFAULT_STACK.into(), project.replace(is_foreign, "-"))
+                (
+                    plan.steps.iter().find_map(|step| step.stack.name.as_deref()).unwrap_or(DEFAULT_STACK).into(),
+                    project.replace(is_foreign, "-"),
+                )
             }
         };
         let snapshot = plan.state.as_ref().map(|saved| existing::load(saved, &recorder)).unwrap_or_default();
@@ -159,6 +163,7 @@ impl Engine {
             dir: plan.dir.clone(),
             parallel: plan.parallel,
             executable,
+            source_plugins,
             snapshot: Mutex::new(snapshot),
             saved: plan.state.clone(),
             schemas: schema::Schemas::default(),

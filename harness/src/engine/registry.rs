@@ -217,11 +217,12 @@ impl Deployment {
     pub(super) async fn load(self: &Arc<Self>, served: &str, inputs: &Bag) -> Result<Unconfigured, Failed> {
         self.control.proceed()?;
         let Package { name, version, parameterization, env_var_mappings, .. } = Package::recorded(served, inputs);
-        let mut spec = [served, &name]
+        let mut spec = [served, &name, model::spec::EVERY_PACKAGE]
             .iter()
             .find_map(|name| self.stack.providers.get(*name).cloned())
             .unwrap_or_else(|| unlisted(&name));
         spec.version = spec.version.or(version);
+        self.complete_echo(served, &mut spec).await?;
         let (plugin, handshake) = launch::start(self, &name, &spec, &env_var_mappings).await?;
 
         let args = || {

@@ -20,6 +20,7 @@ mod manual;
 mod options;
 mod platforms;
 mod protect;
+mod projects;
 mod releases;
 mod report;
 mod rough;

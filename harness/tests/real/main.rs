@@ -16,6 +16,7 @@ mod manifests;
 mod monitor;
 mod profiles;
 mod programs;
+mod projects;
 mod reported;
 mod sdk_provider;
 mod slow;

@@ -30,7 +30,7 @@ impl Versions {
             Language::Go => build.map(|build| build.go),
             Language::Python => Some(file_name(&subject.executable).into()),
             Language::Node => Some(format!("node{}", of_node(&subject.executable).unwrap_or_default())),
-            Language::Native => None,
+            Language::Java | Language::Native => None,
         };
         Self { own: own.map(|version| version.trim_start_matches('v').into()), runtime }
     }

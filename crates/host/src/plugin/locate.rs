@@ -35,7 +35,7 @@ pub fn prepare<'a>(
                 command.first().and_then(|program| binary::target(&which::which_in(program, path, dir).ok()?))
             }
             ProviderSource::Reference | ProviderSource::Echo(_) => Some(Target::OWN),
-            ProviderSource::Attach(_) => None,
+            ProviderSource::Attach(_) | ProviderSource::Folder(_) => None,
         };
         if let Some(found) = built_for {
             let wanted = spec.target.unwrap_or(found);
@@ -82,6 +82,31 @@ fn find(package: &str, spec: &ProviderSpec) -> Option<PathBuf> {
         spec.target.is_none_or(|wanted| binary::target(executable).unwrap_or_else(emulation::machine) == wanted)
     };
     ambient.chain(installed).find(fits).or_else(|| download::cached(package, spec))
+}
+
+/// The executable of a language's host: on PATH, beside the Pulumi CLI, or in the plugin folder.
+pub fn language_host(language: &str) -> anyhow::Result<PathBuf> {
+    let name = format!("pulumi-language-{language}");
+    let beside_cli = || Some(which::which("pulumi").ok()?.canonicalize().ok()?.with_file_name(&name));
+    let installed = || Some(newest(&plugin_folder(), &format!("language-{language}-v"), "")?.join(&name));
+    let found = which::which(&name).ok().into_iter().chain(beside_cli()).chain(installed()).find(|path| path.is_file());
+    found.filter(|_| !language.contains('/')).with_context(|| {
+        format!("the program needs {name}, which comes with the Pulumi CLI: install that, or put {name} on PATH")
+    })
+}
+
+/// The newest schema of a package that the Pulumi CLI has kept.
+pub fn cached_schema(package: &str) -> Option<PathBuf> {
+    newest(&plugin_folder().with_file_name("schemas"), &format!("{package}-"), ".json")
+}
+
+/// Of the entries whose name is a version between `prefix` and `suffix`.
+fn newest(folder: &Path, prefix: &str, suffix: &str) -> Option<PathBuf> {
+    let versioned = folder.read_dir().ok()?.flatten().filter_map(|entry| {
+        let version = Version::parse(entry.file_name().to_str()?.strip_prefix(prefix)?.strip_suffix(suffix)?).ok()?;
+        Some((version, entry.path()))
+    });
+    versioned.max().map(|(_, path)| path)
 }
 
 fn plugin_folder() -> PathBuf {

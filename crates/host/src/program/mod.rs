@@ -8,12 +8,20 @@ macro_rules! embed {
 mod go;
 mod install;
 mod interpreter;
+mod language_host;
 mod node;
+mod plugin;
 mod probe;
 mod project;
 mod python;
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
@@ -21,13 +29,14 @@ use serde_json::{Map, Value, json};
 use cache::download;
 use model::{
     Role,
-    spec::{Download, ProgramSpec, Runtime},
+    spec::{Download, ProgramSpec, Runtime, SdkFolders, SourceFolder},
     timeline::{EventKind, ProcessId},
 };
 use recorder::Recorder;
 
+pub use self::plugin::{Probed, SourcePlugins};
 pub use self::probe::InjectedProbes;
-use self::{probe::Probe, project::Project};
+use self::{install::Packages, probe::Probe, project::Project};
 use crate::process::{Launch, Process, Supervisor};
 
 /// A program with all that it needs installed or built.
@@ -56,6 +65,8 @@ pub struct Hosting {
     /// The sandbox, and the program's own `env`.
     pub env: BTreeMap<OsString, OsString>,
     pub scratch: PathBuf,
+    /// The `pulumi-stress` executable, which drives a language host.
+    pub executable: Option<PathBuf>,
 }
 
 /// What differs between the languages.
@@ -66,6 +77,16 @@ trait Host: Send + Sync {
     fn dynamic_provider(&self, _package: &str) -> Option<Command> {
         None
     }
+
+    /// How to start the project as a provider, and in which folder.
+    fn plugin_command(&self, project: &Project, _probed: &Probed) -> anyhow::Result<(Command, PathBuf)> {
+        anyhow::bail!("a {} provider cannot be started from source", project.language)
+    }
+
+    /// Where the SDKs of the program's providers are.
+    fn sdk_folders(&self) -> Option<SdkFolders> {
+        None
+    }
 }
 
 #[derive(Default)]
@@ -74,27 +95,68 @@ pub struct Command {
     pub args: Vec<OsString>,
     /// The scenario's `env` overrides these.
     pub env: Vec<(&'static str, OsString)>,
+    /// It is activated, as Pulumi does.
+    virtualenv: Option<PathBuf>,
     probe: Option<Probe>,
     /// For the fingerprint, where no probe tells.
     facts: BTreeMap<String, String>,
 }
 
+impl Command {
+    /// Adds its variables to `env`, whose own come first.
+    pub fn complete(&mut self, env: &mut BTreeMap<OsString, OsString>) {
+        for (name, value) in self.probe.as_ref().map(Probe::variable).into_iter().chain(self.env.drain(..)) {
+            env.entry(name.into()).or_insert(value);
+        }
+        if let Some(virtualenv) = &self.virtualenv {
+            let rest = env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+            let path = env::join_paths([virtualenv.join("bin")].into_iter().chain(env::split_paths(&rest)));
+            env.extend([("PATH".into(), path.unwrap_or(rest)), ("VIRTUAL_ENV".into(), virtualenv.into())]);
+        }
+    }
+}
+
 /// Finds the interpreter and installs or builds what the program needs. This blocks, perhaps for minutes.
 pub fn prepare(spec: &ProgramSpec, progress: &dyn Fn(&str)) -> anyhow::Result<Prepared> {
-    let project = Project::read(spec)?;
-    let host: Box<dyn Host> = match project.runtime {
-        Runtime::Python => Box::new(python::prepare(spec, &project, progress)?),
-        Runtime::Nodejs => Box::new(node::prepare(spec, &project, progress)?),
-        Runtime::Go => Box::new(go::prepare(spec, &project, progress)?),
-    };
-    let fetch = |Download { variable, urls, sha256 }: &Download| {
-        let path = download::fetch(urls, sha256).with_context(|| format!("program.downloads.{variable}"))?;
-        anyhow::Ok((variable.into(), path.into()))
-    };
-    Ok(Prepared { project, host, downloads: spec.downloads.iter().map(fetch).collect::<Result<_, _>>()? })
+    Prepared::new(spec, Project::read(spec)?, progress)
+}
+
+/// Finds the bad input that [`prepare`] would, and runs nothing.
+pub fn check(spec: &ProgramSpec) -> anyhow::Result<()> {
+    // A scenario may be kept apart from its program, as a stored one is.
+    let is_apart = spec.runtime.is_some()
+        && spec.main.is_none()
+        && spec.dir.read_dir()?.flatten().all(|entry| {
+            entry.path().extension().is_none_or(|extension| extension != "py") && entry.file_name() != "Pulumi.yaml"
+        });
+    let root = if is_apart { spec.dir.clone() } else { Project::read(spec)?.root };
+    Packages::new(&spec.packages, &root).map(drop)
+}
+
+/// The same, for a provider that is source code.
+pub fn check_plugin(folder: &SourceFolder) -> anyhow::Result<()> {
+    Packages::new(&folder.packages, &Project::read_plugin(&plugin::program_spec(folder))?.root).map(drop)
 }
 
 impl Prepared {
+    fn new(spec: &ProgramSpec, project: Project, progress: &dyn Fn(&str)) -> anyhow::Result<Self> {
+        let host: Box<dyn Host> = match project.runtime {
+            Some(Runtime::Python) => Box::new(python::prepare(spec, &project, progress)?),
+            Some(Runtime::Nodejs) => Box::new(node::prepare(spec, &project, progress)?),
+            Some(Runtime::Go) => Box::new(go::prepare(spec, &project, progress)?),
+            None => Box::new(language_host::prepare(&project)?),
+        };
+        let fetch = |Download { variable, urls, sha256 }: &Download| {
+            let path = download::fetch(urls, sha256).with_context(|| format!("program.downloads.{variable}"))?;
+            anyhow::Ok((variable.into(), path.into()))
+        };
+        Ok(Self { project, host, downloads: spec.downloads.iter().map(fetch).collect::<Result<_, _>>()? })
+    }
+
+    pub fn sdk_folders(&self) -> Option<SdkFolders> {
+        self.host.sdk_folders()
+    }
+
     /// The name in `Pulumi.yaml`.
     pub fn project(&self) -> Option<&str> {
         self.project.name.as_deref()
@@ -111,14 +173,14 @@ impl Prepared {
     }
 
     pub fn start(&self, hosting: Hosting) -> anyhow::Result<Process> {
-        let command = self.host.command(&self.project, &hosting)?;
+        let mut command = self.host.command(&self.project, &hosting)?;
         let common = [
             ("PULUMI_CONFIG", json!(hosting.config).to_string().into()),
             ("PULUMI_CONFIG_SECRET_KEYS", json!(hosting.secret_keys).to_string().into()),
         ];
-        let probe = command.probe.as_ref().map(Probe::variable);
-        let ours = common.into_iter().chain(probe).chain(command.env).map(|(name, value)| (name.into(), value));
-        let env = ours.chain(self.downloads.clone()).chain(hosting.env).collect();
+        let mut env: BTreeMap<_, _> = self.downloads.clone().into_iter().chain(hosting.env).collect();
+        command.env.extend(common);
+        command.complete(&mut env);
         let launch = Launch {
             id: hosting.id,
             name: "program".into(),

@@ -4,6 +4,7 @@
 
 mod fatal;
 mod go;
+mod java;
 #[cfg(target_os = "linux")]
 mod native;
 pub mod node;
@@ -34,6 +35,7 @@ const SOURCES: &[(Language, Effect, Open)] = &[
     (Language::Python, Effect::None, python::open),
     (Language::Python, Effect::Fatal, fatal::open_python),
     (Language::Node, Effect::Signal, node::open),
+    (Language::Java, Effect::Signal, java::open),
     #[cfg(target_os = "linux")]
     (Language::Native, Effect::None, native::open),
 ];

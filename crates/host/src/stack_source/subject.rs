@@ -33,6 +33,8 @@ impl Subject {
         subject.language = match file_name(&subject.executable).as_str() {
             name if name.starts_with("python") => Language::Python,
             name if name.starts_with("node") && !binary::is_go(&subject.file()) => Language::Node,
+            // Asking a JVM takes a signal, so one that we did not start is read as native code.
+            "java" if subject.started.is_some() => Language::Java,
             _ if binary::is_go(&subject.file()) => Language::Go,
             _ => Language::Native,
         };

@@ -69,6 +69,10 @@ pub struct RunResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
     pub left_behind: Vec<Leftover>,
+    /// The types and functions for which `echo` made a response up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub faked: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
     pub notes: Vec<String>,
@@ -240,6 +244,7 @@ impl RunResult {
             steps: history.steps.iter().map(step).collect(),
             loads: Vec::new(),
             time: TimeResult::of(history),
+            faked: Vec::new(),
             left_behind: history
                 .left_behind
                 .iter()

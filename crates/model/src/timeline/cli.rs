@@ -32,6 +32,11 @@ pub enum CliEvent {
     Operation {
         fault: OperationFault,
     },
+    /// The source is an engine event log.
+    EventLog {
+        /// The first line that could not be read, and how many there are.
+        damaged: Option<(usize, usize)>,
+    },
 }
 
 /// What a log shows to have gone wrong with an operation, apart from calls that failed.
@@ -48,6 +53,10 @@ pub enum OperationFault {
     ResourcesUnfinished(Vec<String>),
     /// The `failures` in a response to Check, each a property and a reason.
     InputsRejected { call: CallStart, failures: Vec<(String, String)> },
+    /// In an event log: an error that belongs to no resource's operation.
+    ErrorLogged(String),
+    /// In an event log: Pulumi's summary is missing, though no resource's operation was in flight.
+    NoEnd,
 }
 
 /// A call that got no response.
@@ -64,6 +73,8 @@ pub struct UnfinishedCall {
 pub struct CliRecord {
     pub stalls: Vec<Stall>,
     pub faults: Vec<OperationFault>,
+    /// If the source is an event log, its `damaged` lines.
+    pub event_log: Option<Option<(usize, usize)>>,
     /// The command's exit code, or the signal that ended it.
     pub failure: Option<(Option<i32>, Option<String>)>,
 }
@@ -100,6 +111,7 @@ impl History {
             }
             CliEvent::Resumed => self.cli.stalls.last_mut().into_iter().for_each(|stall| stall.ended = Some(at)),
             CliEvent::CommandFailed { code, signal } => self.cli.failure = Some((code, signal)),
+            CliEvent::EventLog { damaged } => self.cli.event_log = Some(damaged),
             CliEvent::Operation { fault } => self.cli.faults.push(fault),
         }
     }

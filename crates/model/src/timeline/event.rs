@@ -86,6 +86,7 @@ pub enum EventKind {
     Load(LoadEvent),
     Engine(super::EngineEvent),
     Workload(super::WorkloadEvent),
+    StandIn(super::StandIn),
     RuleBroken(Box<super::RuleBreak>),
     Program(super::ProgramEvent),
     Cli(CliEvent),

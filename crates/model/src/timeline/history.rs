@@ -26,6 +26,8 @@ pub struct History {
     pub loads: Vec<LoadRecord>,
     pub engine: Facts<EngineEvent>,
     pub workload: Facts<WorkloadEvent>,
+    /// Each once.
+    pub stand_ins: indexmap::IndexSet<StandIn>,
     /// Up to `judged_until`.
     pub rule_breaks: RuleBreaks,
     pub halts: Vec<Halt>,
@@ -274,6 +276,7 @@ impl History {
             EventKind::Log { .. } => {}
             EventKind::Load(event) => self.add_load_event(at, event),
             EventKind::Engine(fact) => self.engine.add(fact, self.judged_until.is_none()),
+            EventKind::StandIn(fact) => _ = self.stand_ins.insert(fact),
             EventKind::Workload(fact) => self.workload.add(fact, self.judged_until.is_none()),
             EventKind::RuleBroken(broken) if self.judged_until.is_none() => self.rule_breaks.add(*broken),
             EventKind::RuleBroken(_) => {}

@@ -41,6 +41,7 @@ fn members(stack: &Stack, is_preview: bool) -> Result<Vec<Member>, String> {
         let built = (0..declaration.count).map(|index| declaration.members.member(index, &done));
         let built = built.collect::<Result<Vec<_>, _>>()?;
         let outcome = |member: &Member| match member {
+            Member::Outputs(_) => unreachable!("only Pulumi YAML has outputs"),
             Member::Invoke(invoke) => {
                 Outcome { urn: "".into(), id: None, outputs: invoke.arguments.clone(), partial: false }
             }

@@ -7,7 +7,7 @@ mod entry;
 mod saved;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     env,
     fs::{self, File},
     io::Write,
@@ -39,8 +39,8 @@ const EXTENSION: &str = "journal";
 pub struct Journal {
     /// None until a step may change something, and after a write has failed.
     recorder: Option<Recorder>,
-    /// Packages whose resources end with the run anyway.
-    temporary: HashSet<String>,
+    /// For each key of `providers`, whether its resources end with the run anyway.
+    temporary: HashMap<String, bool>,
     /// Entries wait here until there is a resource, so most runs never make a file.
     pending: Vec<u8>,
     /// Locked for as long as its run lives.
@@ -89,7 +89,8 @@ impl Journal {
     }
 
     fn is_on_for(&self, urn: &str) -> bool {
-        self.recorder.is_some() && !self.temporary.contains(urn::package_of(urn::type_of(urn)))
+        let listed = self.temporary.get(urn::package_of(urn::type_of(urn)));
+        self.recorder.is_some() && listed.or(self.temporary.get(model::spec::EVERY_PACKAGE)) != Some(&true)
     }
 
     /// `previous` is what the stack held under the same URN, unless that is still to be deleted. `is_existing` says
@@ -195,8 +196,9 @@ impl Deployment {
         if self.preview || journal.has_failed {
             return;
         }
-        let temporary = providers.iter().filter(|(_, spec)| is_temporary(spec, engine.sandbox.tmp()));
-        journal.temporary = temporary.map(|(package, _)| package.clone()).collect();
+        let temporary =
+            providers.iter().map(|(package, spec)| (package.clone(), is_temporary(spec, engine.sandbox.tmp())));
+        journal.temporary = temporary.collect();
         let is_new = journal.recorder.replace(engine.recorder.clone()).is_none();
         let header = engine.recorder.with_history(|history| Header::new(&history.info, &engine.dir, providers));
         journal.append(Change::Header(serde_json::to_string(&header).expect("its keys are text")), false);

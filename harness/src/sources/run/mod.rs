@@ -16,7 +16,7 @@ pub use watchdog::{Suspicion, TICK};
 use host::{
     plugin::locate,
     process::{self, Platform, Sandbox},
-    program::{self, Prepared},
+    program::{self, Prepared, SourcePlugins},
 };
 use model::{
     Error, Role, large_stack,
@@ -59,6 +59,7 @@ struct Ready {
     platform: Platform,
     /// For each step.
     programs: Vec<Option<Arc<Prepared>>>,
+    source_plugins: SourcePlugins,
 }
 
 impl Runner {
@@ -106,6 +107,7 @@ impl Runner {
                     .iter()
                     .flatten()
                     .find_map(|program| program.project())
+                    .or_else(|| ready.plan.steps.iter().find_map(|step| step.stack.project.as_deref()))
                     .unwrap_or(&ready.plan.name)
                     .to_owned();
                 let options = EngineOptions {
@@ -114,13 +116,18 @@ impl Runner {
                     seed,
                     project,
                     executable: self.executable.clone(),
+                    source_plugins: ready.source_plugins.clone(),
                 };
+                let stand_ins: indexmap::IndexSet<_> =
+                    ready.plan.steps.iter().flat_map(|step| &step.stack.stand_ins).collect();
+                stand_ins.into_iter().for_each(|fact| recorder.record(EventKind::StandIn(fact.clone())));
                 let (interrupts, observer) = (&self.interrupts, &*self.observer);
                 let profile = self.profile;
                 block_on(move || async move {
                     let engine = Engine::new(&ready.plan, options);
                     let _profiler = engine.supervisor.start_profiler(profile).context("cannot start the profiler")?;
                     steps::run(&engine, &ready, interrupts, observer).await;
+                    engine.record_fakes();
                     anyhow::Ok(())
                 })??;
             }
@@ -183,7 +190,8 @@ fn prepare(
             (None, None) => None,
         });
     }
-    Ok(Ready { plan, platform, programs })
+    let source_plugins = SourcePlugins::prepare(plan.source_folders(), &|what| observer.preparing(what))?;
+    Ok(Ready { plan, platform, programs, source_plugins })
 }
 
 /// Puts the harness itself on the timeline, so that its cost stands beside that of what it observed.

@@ -10,11 +10,11 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use model::spec::{ProgramSpec, Runtime};
+use model::spec::{ProgramSpec, Runtime, SdkFolders};
 
 pub(super) use self::overlay::stack;
 use super::{
-    Command, Host, Hosting,
+    Command, Host, Hosting, Probed,
     install::{self, Packages},
     probe::Probe,
     project::Project,
@@ -25,13 +25,15 @@ const SDK: &str = "github.com/pulumi/pulumi/sdk/v3";
 pub struct Go {
     executable: PathBuf,
     facts: BTreeMap<String, String>,
+    /// The folders of the packages that use Pulumi's SDK, by import path.
+    packages: BTreeMap<String, PathBuf>,
 }
 
 pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -> anyhow::Result<Go> {
     if let Some(binary) = &project.options.binary {
         let executable = project.root.join(binary);
         ensure!(executable.is_file(), "the project's `binary`, {}, does not exist: build it", executable.display());
-        return Ok(Go { facts: facts(&executable), executable });
+        return Ok(Go { facts: facts(&executable), executable, packages: BTreeMap::new() });
     }
     let go = install::tool("go", "Go, from https://go.dev/dl")?;
     let dir = project.folder();
@@ -69,7 +71,18 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
     // An old SDK lacks what the probe calls, and a mistake in the program should be shown in the program's own words.
     let built = build(overlay::write(dir, scratch.path())?).or_else(|_| build(BTreeMap::new()));
     built.with_context(|| format!("cannot build {}", dir.display()))?;
-    Ok(Go { facts: facts(&executable), executable })
+    let format = format!(
+        r#"-f={{{{range .Imports}}}}{{{{if eq . "{SDK}/go/pulumi"}}}}{{{{$.ImportPath}}}} {{{{$.Dir}}}}{{{{end}}}}{{{{end}}}}"#
+    );
+    let listed = run(
+        "list",
+        &flags(&folder, scratch.path(), BTreeMap::new())?,
+        &["-buildvcs=false".into(), "-deps".into(), format],
+    );
+    let listed = listed.unwrap_or_default();
+    let packages =
+        listed.lines().filter_map(|line| line.split_once(' ')).map(|(path, folder)| (path.into(), folder.into()));
+    Ok(Go { facts: facts(&executable), executable, packages: packages.collect() })
 }
 
 /// What the executable says of its own build, if Go is there to read it.
@@ -85,6 +98,15 @@ fn facts(executable: &Path) -> BTreeMap<String, String> {
 }
 
 impl Host for Go {
+    /// It needs no probe: its goroutines are read from outside.
+    fn plugin_command(&self, project: &Project, _: &Probed) -> anyhow::Result<(Command, PathBuf)> {
+        Ok((Command { program: self.executable.clone(), ..Command::default() }, project.folder().into()))
+    }
+
+    fn sdk_folders(&self) -> Option<SdkFolders> {
+        Some(SdkFolders::Go(self.packages.clone()))
+    }
+
     fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {
         let env = vec![
             ("PULUMI_MONITOR", hosting.address.clone().into()),

@@ -1,5 +1,7 @@
 //! Node programs, in JavaScript or TypeScript.
 
+mod dependencies;
+
 use std::{
     collections::BTreeMap,
     ffi::OsString,
@@ -9,16 +11,13 @@ use std::{
     process,
 };
 
-use anyhow::{Context, bail};
-use model::{
-    Error,
-    spec::{ProgramSpec, Runtime},
-};
+use anyhow::Context;
+use model::spec::{ProgramSpec, Runtime, SdkFolders};
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::{
-    Command, Host, Hosting,
+    Command, Host, Hosting, Probed,
     install::{self, Packages},
     interpreter::{Interpreter, NODE},
     probe::Probe,
@@ -51,6 +50,8 @@ pub struct Node {
     runner: PathBuf,
     /// The project's `nodeargs`.
     args: Vec<String>,
+    /// The `node_modules` folders, nearest first.
+    folders: Vec<PathBuf>,
     mirror: Option<Mirror>,
 }
 
@@ -63,16 +64,13 @@ struct Mirror {
 
 pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -> anyhow::Result<Node> {
     let Interpreter { path: node, version } = NODE.find(spec.node.as_deref(), &project.root)?;
-    let Some(args) = shlex::split(project.options.nodeargs.as_deref().unwrap_or_default()) else {
-        bail!(Error::BadInput(format!("{}: `nodeargs` has an open quote", project.root.join("Pulumi.yaml").display())))
-    };
+    let args = project.options.nodeargs.as_deref().and_then(shlex::split).unwrap_or_default();
     if spec.packages.is_empty() {
+        let folders = dependencies::installed(project.folder(), project.options.packagemanager.as_deref())?;
         let runner = project.folder().ancestors().map(|folder| folder.join(RUNNER)).find(|runner| runner.exists());
-        let runner = runner.with_context(|| {
-            let folder = project.folder().display();
-            format!("{folder} has no @pulumi/pulumi in node_modules: run `npm install` there, or list `packages`")
-        })?;
-        return Ok(Node { node, runner, args, mirror: None });
+        let runner =
+            runner.with_context(|| format!("the @pulumi/pulumi in node_modules is incomplete: it lacks {RUNNER}"))?;
+        return Ok(Node { node, runner, args, folders, mirror: None });
     }
 
     let packages = Packages::new(&spec.packages, &project.root)?;
@@ -82,7 +80,13 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
     })?;
     let mirror = Mirror::new(&project.root, installed.join("node_modules"));
     let mirror = mirror.with_context(|| format!("cannot copy the sources in {}", project.root.display()))?;
-    Ok(Node { node, runner: installed.join(RUNNER), args, mirror: Some(mirror) })
+    Ok(Node {
+        node,
+        runner: installed.join(RUNNER),
+        args,
+        folders: vec![mirror.packages.clone()],
+        mirror: Some(mirror),
+    })
 }
 
 fn build(packages: &Packages, folder: &Path) -> anyhow::Result<()> {
@@ -139,6 +143,23 @@ impl Host for Node {
         let args = vec![self.runner.parent()?.with_file_name("dynamic-provider").into()];
         let env = Vec::from_iter(self.search_path());
         (package == "pulumi-nodejs").then(|| Command { program: self.node.clone(), args, env, ..Command::default() })
+    }
+
+    fn plugin_command(&self, project: &Project, probed: &Probed) -> anyhow::Result<(Command, PathBuf)> {
+        let sources = self.mirror.as_ref().map_or(&project.root, |mirror| &mirror.root);
+        let probe = Probe::install_for(probed, Runtime::Nodejs, sources.clone(), FILES)?;
+        let runner = self.runner.ancestors().nth(2).context("the SDK has no folder")?.join("run-plugin/index.js");
+        let mut args: Vec<OsString> = self.args.iter().map(OsString::from).collect();
+        args.extend([probe.file("launch.cjs").into(), runner.into(), sources.into()]);
+        let env = Vec::from_iter(self.search_path());
+        Ok((
+            Command { program: self.node.clone(), args, env, probe: Some(probe), ..Command::default() },
+            sources.clone(),
+        ))
+    }
+
+    fn sdk_folders(&self) -> Option<SdkFolders> {
+        Some(SdkFolders::Node(self.folders.clone()))
     }
 
     fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {

@@ -37,7 +37,7 @@ use tokio::time::timeout;
 
 pub use self::injected::InjectedProbes;
 use self::{folder::Folder, logged::Printed, report::Reader};
-use super::Hosting;
+use super::{Hosting, Probed};
 use crate::process::{Inspector, LineListener, Process, Stream};
 
 const VARIABLE: &str = "PULUMI_STRESS_PROBE";
@@ -63,13 +63,25 @@ impl Probe {
         sources: PathBuf,
         files: &[(&str, &str)],
     ) -> anyhow::Result<Self> {
-        let root = hosting.scratch.join(format!("probe-{}", hosting.id.0));
+        let probed = Probed { id: hosting.id, recorder: &hosting.recorder, scratch: &hosting.scratch };
+        let probe = Self::install_for(&probed, runtime, sources, files)?;
+        hosting.recorder.locate_program(probe.reader.sources.clone());
+        Ok(probe)
+    }
+
+    /// The same, for a program or a provider.
+    pub fn install_for(
+        probed: &Probed,
+        runtime: Runtime,
+        sources: PathBuf,
+        files: &[(&str, &str)],
+    ) -> anyhow::Result<Self> {
+        let root = probed.scratch.join(format!("probe-{}", probed.id.0));
         fs::create_dir_all(&root)
             .and_then(|()| files.iter().try_for_each(|(name, text)| fs::write(root.join(name), text)))
             .with_context(|| format!("cannot write the launcher to {}", root.display()))?;
         let sources = Sources { program: sources, launcher: Some(root.clone()) };
-        hosting.recorder.locate_program(sources.clone());
-        let reader = Reader { process: hosting.id, recorder: hosting.recorder.clone(), sources };
+        let reader = Reader { process: probed.id, recorder: probed.recorder.clone(), sources };
         Ok(Self { folder: root, runtime, reader, printed: Arc::default() })
     }
 

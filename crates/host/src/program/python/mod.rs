@@ -1,5 +1,7 @@
 //! Python programs: their virtualenv, and the launcher that the SDK's wheel lacks.
 
+mod environment;
+
 use std::{
     env, fs,
     os::unix::fs::PermissionsExt,
@@ -7,15 +9,12 @@ use std::{
     process,
 };
 
-use anyhow::{Context, bail, ensure};
-use model::{
-    Error,
-    spec::{ProgramSpec, Runtime},
-};
+use anyhow::Context;
+use model::spec::{ProgramSpec, Runtime, SdkFolders};
 use serde_json::json;
 
 use super::{
-    Command, Host, Hosting,
+    Command, Host, Hosting, Probed,
     install::{self, Packages},
     interpreter::{Interpreter, PYTHON},
     probe::Probe,
@@ -35,20 +34,25 @@ pub(super) const FILES: &[(&str, &str)] = &embed![
 /// What protobuf 4 and later say about code that was generated for protobuf 3.
 const PROTOBUF_IS_TOO_NEW: &str = "regenerated with protoc >= 3.19";
 
-pub struct Python(PathBuf);
+pub struct Python {
+    path: PathBuf,
+    /// `sys.path`.
+    folders: Vec<PathBuf>,
+}
 
 pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -> anyhow::Result<Python> {
-    if project.entry.is_dir() && !project.entry.join("__main__.py").exists() {
-        let folder = project.entry.display();
-        bail!(Error::BadInput(format!("{folder} has no __main__.py: name the program's file with `main`")));
-    }
     if spec.packages.is_empty() {
-        let python = own_interpreter(spec, project)?.path;
-        imports_the_sdk(&python).with_context(|| {
-            let python = python.display();
-            format!("{python} cannot import pulumi: install the project's dependencies, or list them in `packages`")
+        let path = environment::interpreter(spec.python.as_deref(), project)?;
+        let folders = imports_the_sdk(&path).map_err(|error| {
+            let cause = error.to_string().lines().last().unwrap_or_default().trim().to_owned();
+            anyhow::anyhow!(
+                "{} cannot import pulumi ({cause}): {}",
+                path.display(),
+                environment::how_to_install(project)
+            )
         })?;
-        return Ok(Python(python));
+        environment::check_requirements(project, &folders)?;
+        return Ok(Python { path, folders });
     }
     let base = PYTHON.find(spec.python.as_deref(), &project.root)?;
     let packages = Packages::new(&spec.packages, &project.root)?;
@@ -58,34 +62,8 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
         build(&base, &packages, folder)
             .with_context(|| format!("cannot install {packages} for Python {}", base.version))
     })?;
-    Ok(Python(folder.join("bin/python")))
-}
-
-/// The interpreter that `python` names, or else that of the project's virtualenv, or else the usual one.
-fn own_interpreter(spec: &ProgramSpec, project: &Project) -> anyhow::Result<Interpreter> {
-    let (root, wanted) = (&project.root, spec.python.as_deref());
-    let python_of = |virtualenv: &Path| root.join(virtualenv).join("bin/python");
-    if wanted.is_some_and(|wanted| wanted.contains('/')) {
-        return PYTHON.find(wanted, root);
-    }
-    if let Some(virtualenv) = &project.options.virtualenv {
-        ensure!(
-            python_of(virtualenv).exists(),
-            "the project's virtualenv {} does not exist: run `pulumi install` there, or list `packages`",
-            root.join(virtualenv).display()
-        );
-        return PYTHON.at(&python_of(virtualenv), root);
-    }
-    if let Some(python) = [".venv", "venv"].iter().map(|name| python_of(name.as_ref())).find(|path| path.exists()) {
-        return PYTHON.at(&python, root);
-    }
-    if project.options.toolchain.as_deref() == Some("poetry") {
-        let mut poetry = process::Command::new(install::tool("poetry", "Poetry")?);
-        let virtualenv = install::output(poetry.args(["env", "info", "--path"]).current_dir(root));
-        let virtualenv = virtualenv.context("the project has no Poetry environment: run `poetry install` there")?;
-        return PYTHON.at(&python_of(virtualenv.as_ref()), root);
-    }
-    PYTHON.find(wanted, root)
+    let pattern = format!("{}/lib/*/site-packages", glob::Pattern::escape(&folder.to_string_lossy()));
+    Ok(Python { path: folder.join("bin/python"), folders: glob::glob(&pattern)?.flatten().collect() })
 }
 
 fn build(base: &Interpreter, packages: &Packages, folder: &Path) -> anyhow::Result<()> {
@@ -122,17 +100,40 @@ fn build(base: &Interpreter, packages: &Packages, folder: &Path) -> anyhow::Resu
     {
         pip(&["protobuf<3.21".to_owned()])?;
     }
-    imports_the_sdk(&python).context("the result cannot import pulumi")
+    imports_the_sdk(&python).map(drop).context("the result cannot import pulumi")
 }
 
-fn imports_the_sdk(python: &Path) -> anyhow::Result<()> {
-    install::output(process::Command::new(python).args(["-I", "-B", "-c", "import pulumi"])).map(drop)
+/// Gives `sys.path`.
+fn imports_the_sdk(python: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let code = "import pulumi, sys; print(*sys.path, sep='\\n')";
+    Ok(install::output(process::Command::new(python).args(["-I", "-B", "-c", code]))?.lines().map(Into::into).collect())
+}
+
+impl Python {
+    /// With -B, no __pycache__ appears in the user's folder.
+    fn with_args(&self, args: impl IntoIterator<Item = std::ffi::OsString>) -> Command {
+        let virtualenv = self.path.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").exists());
+        let args = ["-u".into(), "-B".into()].into_iter().chain(args).collect();
+        Command { program: self.path.clone(), args, virtualenv: virtualenv.map(Into::into), ..Command::default() }
+    }
 }
 
 impl Host for Python {
     fn dynamic_provider(&self, package: &str) -> Option<Command> {
-        let args = ["-u", "-B", "-m", "pulumi.dynamic"].map(Into::into).into();
-        (package == "pulumi-python").then(|| Command { program: self.0.clone(), args, ..Command::default() })
+        (package == "pulumi-python").then(|| self.with_args(["-m".into(), "pulumi.dynamic".into()]))
+    }
+
+    fn plugin_command(&self, project: &Project, probed: &Probed) -> anyhow::Result<(Command, PathBuf)> {
+        let probe = Probe::install_for(probed, Runtime::Python, project.root.clone(), FILES)?;
+        let env = vec![("PYTHONPATH", probe.file("").components().as_path().into())];
+        Ok((
+            Command { env, probe: Some(probe), ..self.with_args([project.entry.clone().into()]) },
+            project.folder().into(),
+        ))
+    }
+
+    fn sdk_folders(&self) -> Option<SdkFolders> {
+        Some(SdkFolders::Python(self.folders.clone()))
     }
 
     fn command(&self, project: &Project, hosting: &Hosting) -> anyhow::Result<Command> {
@@ -148,8 +149,7 @@ impl Host for Python {
             "parallel": hosting.parallel,
         });
         let probe = Probe::install(hosting, Runtime::Python, project.root.clone(), FILES)?;
-        // With -B, no __pycache__ appears in the user's folder.
-        let args = vec!["-u".into(), "-B".into(), probe.file("launch.py").into(), settings.to_string().into()];
-        Ok(Command { program: self.0.clone(), args, probe: Some(probe), ..Command::default() })
+        let command = self.with_args([probe.file("launch.py").into(), settings.to_string().into()]);
+        Ok(Command { probe: Some(probe), ..command })
     }
 }

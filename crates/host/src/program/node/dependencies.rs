@@ -1,0 +1,70 @@
+//! A project's own `node_modules`, which may be those of a workspace that it is part of.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::bail;
+use serde_json::Value;
+
+const SDK: &str = "@pulumi/pulumi";
+/// Each package manager, with a file that shows that a project or workspace uses it.
+const MANAGERS: [(&str, &str); 6] = [
+    ("npm", "package-lock.json"),
+    ("pnpm", "pnpm-lock.yaml"),
+    ("pnpm", "pnpm-workspace.yaml"),
+    ("yarn", "yarn.lock"),
+    ("bun", "bun.lock"),
+    ("bun", "bun.lockb"),
+];
+
+/// The `node_modules` folders in which a program in `folder` finds packages, nearest first. It fails if they lack one
+/// of Pulumi's packages that the project lists. `manager` is the project's `packagemanager`.
+pub fn installed(folder: &Path, manager: Option<&str>) -> anyhow::Result<Vec<PathBuf>> {
+    let found: Vec<_> = folder.ancestors().map(|one| one.join("node_modules")).filter(|one| one.is_dir()).collect();
+    let manifest = |folder: &Path| serde_json::from_slice::<Value>(&fs::read(folder.join("package.json")).ok()?).ok();
+    let own = folder.ancestors().find_map(manifest).unwrap_or_default();
+    let listed = own["dependencies"].as_object().into_iter().flat_map(|all| all.keys().map(String::as_str));
+    let needed = [SDK].into_iter().chain(listed.filter(|name| name.starts_with("@pulumi/") && *name != SDK));
+    let missing: Vec<_> = needed.filter(|name| !found.iter().any(|modules| modules.join(name).is_dir())).collect();
+    if missing.is_empty() {
+        return Ok(found);
+    }
+    if folder.ancestors().any(|one| one.join(".pnp.cjs").exists()) {
+        bail!("Pulumi does not run under Yarn's Plug'n'Play: set `nodeLinker: node-modules`, and run `yarn install`");
+    }
+    let used = folder.ancestors().find_map(|one| {
+        let by_file = MANAGERS.iter().find(|(_, file)| one.join(file).exists()).map(|(name, _)| *name);
+        let is_workspace = || manifest(one).is_some_and(|manifest| manifest.get("workspaces").is_some());
+        by_file.or_else(|| is_workspace().then_some("npm")).map(|name| (name, one))
+    });
+    let (usual, home) = used.unwrap_or(("npm", folder));
+    bail!(
+        "{} has no {} in node_modules: run `{} install` in {}, or list `packages` in a scenario",
+        folder.display(),
+        missing.join(", "),
+        manager.unwrap_or(usual),
+        home.display()
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_of_a_workspace_is_told_to_install_at_its_root_and_then_finds_the_packages_there() {
+        let root = tempfile::tempdir().unwrap();
+        let (modules, member) = (root.path().join("node_modules"), root.path().join("packages/infra"));
+        fs::create_dir_all(modules.join(SDK)).unwrap();
+        fs::create_dir_all(&member).unwrap();
+        fs::write(root.path().join("pnpm-workspace.yaml"), "").unwrap();
+        fs::write(member.join("package.json"), r#"{"dependencies": {"@pulumi/aws": "7", "left-pad": "1"}}"#).unwrap();
+        let error = installed(&member, None).unwrap_err().to_string();
+        let advice = format!("no @pulumi/aws in node_modules: run `pnpm install` in {},", root.path().display());
+        assert!(error.contains(&advice), "{error}");
+        fs::create_dir(modules.join("@pulumi/aws")).unwrap();
+        assert_eq!(installed(&member, None).unwrap()[0], modules);
+    }
+}

@@ -1,0 +1,117 @@
+//! A project's own Python environment, found as Pulumi finds it.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, bail};
+use regex_lite::Regex;
+
+use crate::program::{install, interpreter::PYTHON, project::Project};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Toolchain {
+    Pip,
+    Poetry,
+    Uv,
+}
+
+/// The nearest folder, from the program's upward, that has this file.
+fn folder_with<'a>(project: &'a Project, file: &str) -> Option<&'a Path> {
+    project.folder().ancestors().find(|folder| folder.join(file).is_file())
+}
+
+fn toolchain(project: &Project) -> Toolchain {
+    match project.options.toolchain.as_deref() {
+        Some("pip") => Toolchain::Pip,
+        Some("poetry") => Toolchain::Poetry,
+        Some("uv") => Toolchain::Uv,
+        _ if folder_with(project, "uv.lock").is_some() => Toolchain::Uv,
+        _ if folder_with(project, "poetry.lock").is_some() => Toolchain::Poetry,
+        _ => Toolchain::Pip,
+    }
+}
+
+/// What to tell a user whose dependencies are not installed.
+pub fn how_to_install(project: &Project) -> String {
+    let virtualenv = project.options.virtualenv.as_deref().unwrap_or("venv".as_ref()).display();
+    let command = match toolchain(project) {
+        Toolchain::Uv => "uv sync".into(),
+        Toolchain::Poetry => "poetry install".into(),
+        Toolchain::Pip => {
+            let is_package =
+                !project.root.join("requirements.txt").exists() && project.root.join("pyproject.toml").exists();
+            let what = if is_package { "." } else { "-r requirements.txt" };
+            format!("python3 -m venv {virtualenv} && {virtualenv}/bin/pip install {what}")
+        }
+    };
+    format!("run `{command}` or `pulumi install` in {}, or list `packages` in a scenario", project.root.display())
+}
+
+/// `wanted` is the scenario's `python`. A path there comes before all else, and a version after all environments.
+pub fn interpreter(wanted: Option<&str>, project: &Project) -> anyhow::Result<PathBuf> {
+    let root = &project.root;
+    let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let python_of = |virtualenv: &Path| Some(root.join(virtualenv).join("bin/python")).filter(|path| path.exists());
+    let nearby = || [".venv", "venv"].iter().find_map(|name| python_of(name.as_ref()));
+    let missing = |virtualenv: &Path| {
+        format!(
+            "the project's virtualenv {} does not exist: {}",
+            root.join(virtualenv).display(),
+            how_to_install(project)
+        )
+    };
+    let found = match (toolchain(project), &project.options.virtualenv) {
+        _ if wanted.is_some_and(|wanted| wanted.contains('/')) => None,
+        (Toolchain::Pip | Toolchain::Uv, Some(virtualenv)) => {
+            Some(python_of(virtualenv).with_context(|| missing(virtualenv))?)
+        }
+        (Toolchain::Uv, None) => {
+            let home = folder_with(project, "uv.lock").or(folder_with(project, "pyproject.toml")).unwrap_or(root);
+            let virtualenv = home.join(variable("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".into()));
+            Some(python_of(&virtualenv).or_else(nearby).with_context(|| missing(&virtualenv))?)
+        }
+        (Toolchain::Poetry, named) => {
+            let home = folder_with(project, "pyproject.toml").unwrap_or(root);
+            let known = [named.clone(), variable("VIRTUAL_ENV"), Some(home.join(".venv"))];
+            match known.iter().flatten().find_map(|virtualenv| python_of(virtualenv)).or_else(nearby) {
+                None => python_of(&poetry_environment(project)?),
+                found => found,
+            }
+        }
+        (Toolchain::Pip, None) => match variable("PULUMI_PYTHON_CMD").filter(|_| wanted.is_none()) {
+            Some(command) => return Ok(PYTHON.at(&command, root).context("PULUMI_PYTHON_CMD")?.path),
+            None => {
+                let active = variable("VIRTUAL_ENV").filter(|_| wanted.is_none()).and_then(|active| python_of(&active));
+                active.filter(|python| super::imports_the_sdk(python).is_ok()).or_else(nearby)
+            }
+        },
+    };
+    Ok(found.map_or_else(|| PYTHON.find(wanted, root), |python| PYTHON.at(&python, root))?.path)
+}
+
+fn poetry_environment(project: &Project) -> anyhow::Result<PathBuf> {
+    let mut poetry = Command::new(install::tool("poetry", "Poetry, and run `poetry install`")?);
+    let path = install::output(poetry.args(["env", "info", "--path"]).current_dir(project.folder()));
+    Ok(path.with_context(|| format!("the project has no Poetry environment: {}", how_to_install(project)))?.into())
+}
+
+/// Fails if an SDK that the project requires is in none of the `folders` of `sys.path`.
+pub fn check_requirements(project: &Project, folders: &[PathBuf]) -> anyhow::Result<()> {
+    let file = folder_with(project, "pyproject.toml").filter(|_| toolchain(project) != Toolchain::Pip);
+    let file = file.map_or(project.root.join("requirements.txt"), |folder| folder.join("pyproject.toml"));
+    let plain = |name: &str| name.to_lowercase().replace('_', "-");
+    let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    let installed: Vec<_> =
+        entries.filter_map(|entry| Some(plain(entry.file_name().to_str()?.split(['-', '.']).next()?))).collect();
+    let text = fs::read_to_string(file).unwrap_or_default();
+    let requirement = Regex::new(r#"(?m)^\s*"?(pulumi[-_][\w-]+)\s*(?:[<>=~!"][^;\n]*)?$"#)?;
+    let required = requirement.captures_iter(&text).map(|found| plain(&found[1]));
+    let missing: Vec<_> = required.filter(|name| !installed.contains(name)).collect();
+    if !missing.is_empty() {
+        bail!("the project needs {}, which is not installed: {}", missing.join(", "), how_to_install(project));
+    }
+    Ok(())
+}
