@@ -6,12 +6,12 @@ use model::{
     timeline::{EngineEvent, EventKind},
     urn::{self, Urn},
 };
-use pulumi_stress_proto::rpc::HookNames;
+use pulumi_stress_proto::{Bag, rpc::HookNames};
 use recorder::Recorder;
 use scenario::{SavedResource, SavedStack, Timeouts};
 
 use super::{
-    Deployment, Failed, marshal,
+    Deployment, Failed, marshal, output_values,
     registry::reference,
     state::{Goal, Links, Options, Origin, ProviderChoice, Requested, Snapshot, State},
 };
@@ -50,11 +50,17 @@ fn state_of(saved: &SavedResource) -> State {
     let sources = saved.property_dependencies.iter().flatten();
     let by_input = sources.filter_map(|(key, urns)| Some((key.clone(), urns.clone().filter(|urns| !urns.is_empty())?)));
     let dependencies = saved.dependencies.iter().filter(|urns| !urns.is_empty()).map(|urns| urns[..].into());
+    // As a registration's are, or a resource reference would differ from itself.
+    let respelled = |bag: &Bag| match marshal::marks(bag).reference {
+        true => output_values::respelled(bag, false).unwrap_or_else(|_| bag.clone()),
+        false => bag.clone(),
+    };
+    let inputs = respelled(&saved.inputs);
     State {
         urn: saved.urn.clone(),
         id: saved.custom.then(|| saved.id.clone()),
-        inputs: saved.inputs.clone(),
-        outputs: saved.outputs.clone(),
+        inputs: inputs.clone(),
+        outputs: respelled(&saved.outputs),
         links: Links {
             parent: saved.parent.clone(),
             dependencies: dependencies.collect(),
@@ -69,7 +75,7 @@ fn state_of(saved: &SavedResource) -> State {
         refresh_before_update: saved.refresh_before_update,
         views: Vec::new(),
         // No provider of this run has that digest, so only an `upgrade` compares with it.
-        requested: Some(Requested { inputs: saved.inputs.clone(), config_digest: Default::default() }),
+        requested: Some(Requested { inputs, config_digest: Default::default() }),
     }
 }
 

@@ -5,7 +5,7 @@ use std::{ops::AddAssign, sync::Arc};
 use super::token_of;
 use crate::{Method, Micros};
 
-/// A shorter operation is counted with the one before it, if that is of the same kind.
+/// A shorter operation is counted with the one before it, if that is short too and of the same kind.
 const SHORTEST_ENTRY: Micros = 5_000;
 /// Past this length every operation is counted with the one before it, if that is of the same kind.
 const LONG: usize = 1_000;
@@ -82,7 +82,11 @@ impl Path {
         let (earlier, is_short) = (&last.entry, entry.split.total() < SHORTEST_ENTRY);
         let is_same_resource = earlier.subject == entry.subject && entry.subject.starts_with("urn:");
         let is_same_kind = || earlier.site == entry.site && token_of(&earlier.subject) == token_of(&entry.subject);
-        if !(is_same_resource || (is_short || last.length >= LONG) && is_same_kind() || last.length >= LONGEST) {
+        let are_short = is_short && earlier.split.total() / earlier.count < SHORTEST_ENTRY;
+        let is_merged = is_same_resource && (is_short || earlier.count == 1)
+            || (are_short || last.length >= LONG) && is_same_kind()
+            || last.length >= LONGEST;
+        if !is_merged {
             return node(self, entry, last.length + 1);
         }
         let is_slower = entry.split.provider > earlier.split.provider / earlier.count;
