@@ -51,10 +51,7 @@ fn state_of(saved: &SavedResource) -> State {
     let by_input = sources.filter_map(|(key, urns)| Some((key.clone(), urns.clone().filter(|urns| !urns.is_empty())?)));
     let dependencies = saved.dependencies.iter().filter(|urns| !urns.is_empty()).map(|urns| urns[..].into());
     // As a registration's are, or a resource reference would differ from itself.
-    let respelled = |bag: &Bag| match marshal::marks(bag).reference {
-        true => output_values::respelled(bag, false).unwrap_or_else(|_| bag.clone()),
-        false => bag.clone(),
-    };
+    let respelled = |bag: &Bag| output_values::respelled(bag, false).unwrap_or_else(|_| bag.clone());
     let inputs = respelled(&saved.inputs);
     State {
         urn: saved.urn.clone(),
