@@ -140,9 +140,9 @@ pub enum Runtime {
     Go,
 }
 
-/// Tampers with the answers to some calls, whether a provider or the resource monitor gives them.
+/// Delays, fails or withholds the responses to some calls, whether a provider or the resource monitor gives them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct AnswerRule {
+pub struct ResponseRule {
     /// Left out, every call about a resource or function.
     pub method: Option<Method>,
     /// A whole URN, resource name or function token, in which `*` stands for anything.

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use model::{Error, Expectation, Limits, Method, Waiver, micros, spec::AnswerRule, units};
+use model::{Error, Expectation, Limits, Method, Waiver, micros, spec::ResponseRule, units};
 use pulumi_stress_proto::special;
 use secrets::MASK;
 use serde_json::Value;
@@ -112,7 +112,7 @@ impl<'a> Binder<'a> {
             limits: file.limits.map(|keys| limits(keys, reader)).unwrap_or_default(),
             budget: file.budget.map(|keys| budget::budget(keys, reader)).unwrap_or_default(),
             expect: file.expect.into_iter().flatten().filter_map(|expect| expectation(expect, reader)).collect(),
-            answers: file.answers.into_iter().flatten().map(|answer| answer_rule(answer, reader)).collect(),
+            answers: file.answers.into_iter().flatten().map(|answer| response_rule(answer, reader)).collect(),
             waivers: file.waive.into_iter().flatten().filter_map(|keys| waiver(keys, reader)).collect(),
             allows_refusals: file.allow_refusals.unwrap_or_default(),
             state: file.state.and_then(|path| state(&path, file.node.value_at("state"), reader)),
@@ -223,7 +223,7 @@ fn action(keys: StepKeys, reader: &mut Reader) -> Option<BoundStep> {
         return Some((action, set, update));
     }
     if let Some(fault::FaultStep(keys)) = keys.fault {
-        let action = Action::Fault(fault::disturbance(&keys, reader)?);
+        let action = Action::Fault(fault::injected(&keys, reader)?);
         return Some((action, declared_only(keys.set, keys.node.get("set"), reader), Variables::new()));
     }
     if let Some(options) = keys.conform {
@@ -323,7 +323,7 @@ fn waiver(keys: file::Waive, reader: &mut Reader) -> Option<Waiver> {
     Some(Waiver { rule: keys.rule?.0, reason: keys.reason?, urn: keys.urn, path: keys.path })
 }
 
-fn answer_rule(keys: Answer, reader: &mut Reader) -> AnswerRule {
+fn response_rule(keys: Answer, reader: &mut Reader) -> ResponseRule {
     let node = &keys.node;
     if let Some(method) = keys.method.as_deref().filter(|method| !METHODS.contains(&Method::named(method))) {
         reader.report(Mistake::unknown(node.value_at("method"), "method", method, METHODS.map(Method::name)));
@@ -336,7 +336,7 @@ fn answer_rule(keys: Answer, reader: &mut Reader) -> AnswerRule {
             Mistake::new(node.at, "this rule does nothing").help("add `delay`, `jitter`, `fail` or `withhold`"),
         );
     }
-    AnswerRule {
+    ResponseRule {
         method: keys.method.as_deref().map(Method::named),
         urn: keys.urn,
         delay: keys.delay.unwrap_or_default(),

@@ -52,7 +52,7 @@ pub enum Fault {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Disturbance {
+pub struct InjectedFault {
     pub fault: Fault,
     pub operation: Operation,
     pub selection: Selection,
@@ -75,7 +75,7 @@ impl Setting for FaultStep {
     }
 }
 
-pub fn disturbance(keys: &FaultKeys, reader: &mut Reader) -> Option<Disturbance> {
+pub fn injected(keys: &FaultKeys, reader: &mut Reader) -> Option<InjectedFault> {
     use Operation::*;
     let node = &keys.node;
     reader.require(node, "kind", "a fault");
@@ -106,5 +106,5 @@ pub fn disturbance(keys: &FaultKeys, reader: &mut Reader) -> Option<Disturbance>
         reader.report(Mistake::new(node.value_at("method"), expected));
     }
     let selection = Selection(keys.resources.clone().unwrap_or_default());
-    Some(Disturbance { fault, operation, selection, time, within: keys.within })
+    Some(InjectedFault { fault, operation, selection, time, within: keys.within })
 }

@@ -41,7 +41,7 @@ use std::{
 };
 
 pub use discover::discover;
-pub use fault::{Disturbance, Fault};
+pub use fault::{Fault, InjectedFault};
 pub use file::schema;
 use indexmap::IndexMap;
 pub use limit::Limit;

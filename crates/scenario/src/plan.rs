@@ -8,13 +8,13 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use model::spec::{AnswerRule, EVERY_PACKAGE, ProgramSpec, ProviderSource, ProviderSpec, SourceFolder};
+use model::spec::{EVERY_PACKAGE, ProgramSpec, ProviderSource, ProviderSpec, ResponseRule, SourceFolder};
 use model::timeline::StandIn;
 use model::{Budget, Expectation, Limits, Waiver};
 use pulumi_stress_proto::Bag;
 use serde_json::{Map, Value};
 
-use super::{Disturbance, Load, SavedStack};
+use super::{InjectedFault, Load, SavedStack};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -28,7 +28,7 @@ pub struct Plan {
     pub limits: Limits,
     pub budget: Budget,
     pub expect: Vec<Expectation>,
-    pub answers: Vec<AnswerRule>,
+    pub answers: Vec<ResponseRule>,
     pub waivers: Vec<Waiver>,
     pub allows_refusals: bool,
     /// The stack before the first step.
@@ -98,7 +98,7 @@ pub enum Action {
     Refresh,
     Destroy,
     Load(Load),
-    Fault(Disturbance),
+    Fault(InjectedFault),
     /// An `up` in which a resource whose inputs are the same must not change.
     Upgrade,
     Conform(Conform),
@@ -136,7 +136,7 @@ impl Action {
     pub fn is_dry(&self) -> bool {
         match self {
             Action::Load(load) => load.is_dry(),
-            Action::Fault(disturbance) => disturbance.operation == super::Operation::Check,
+            Action::Fault(injected) => injected.operation == super::Operation::Check,
             Action::Conform(conform) => conform.preview_only,
             other => matches!(other, Action::Preview),
         }

@@ -17,12 +17,12 @@ use recorder::Recorder;
 use tokio_util::sync::CancellationToken;
 
 use super::{Failed, marshal::Keep, state::State};
-use crate::rpc::{Connection, Line, Peer, methods};
+use crate::rpc::{Connection, Peer, Traffic, methods};
 
 /// A function, with the process that holds it.
 #[derive(Clone)]
 pub struct Function {
-    pub line: Arc<Line>,
+    pub traffic: Arc<Traffic>,
     pub callback: Callback,
 }
 
@@ -88,7 +88,10 @@ impl Callbacks {
             .map_err(|error| Failed::Invalid(format!("the response of a transform or hook is corrupt: {error}")))
     }
 
-    async fn peer(&self, Function { line, callback: Callback { target, .. } }: &Function) -> Result<Arc<Peer>, Failed> {
+    async fn peer(
+        &self,
+        Function { traffic, callback: Callback { target, .. } }: &Function,
+    ) -> Result<Arc<Peer>, Failed> {
         let mut peers = self.peers.lock().await;
         if let Some(peer) = peers.get(target) {
             return Ok(peer.clone());
@@ -99,7 +102,8 @@ impl Callbacks {
         let mut addresses = target.to_socket_addrs().map_err(|error| unreachable(&error))?;
         let address = addresses.find(|address| address.is_ipv4() && address.ip().is_loopback());
         let connection = Connection::open(address.ok_or_else(|| unreachable(&"that is not this machine"))?).await;
-        let peer = Arc::new(Peer { line: line.clone(), connection: connection.map_err(|error| unreachable(&error))? });
+        let peer =
+            Arc::new(Peer { traffic: traffic.clone(), connection: connection.map_err(|error| unreachable(&error))? });
         Ok(peers.entry(target.clone()).or_insert(peer).clone())
     }
 

@@ -7,11 +7,11 @@ use model::timeline::{EventKind, ProgramEvent};
 use tokio_util::sync::CancellationToken;
 
 use super::{Deployment, Failed, ORGANIZATION, services::Services};
-use crate::rpc::Line;
+use crate::rpc::Traffic;
 
 #[derive(Default)]
 pub struct Hosted {
-    running: OnceLock<(Process, Arc<Line>, Services)>,
+    running: OnceLock<(Process, Arc<Traffic>, Services)>,
     /// The program has called SignalAndWaitForShutdown.
     pub signalled: CancellationToken,
     /// The deletes are done, so that call may return.
@@ -20,8 +20,9 @@ pub struct Hosted {
 
 impl Hosted {
     /// Whether this is the program, and it has said that it is done.
-    pub fn has_signalled(&self, caller: &Line) -> bool {
-        self.signalled.is_cancelled() && self.running.get().is_some_and(|(_, line, _)| line.process == caller.process)
+    pub fn has_signalled(&self, caller: &Traffic) -> bool {
+        self.signalled.is_cancelled()
+            && self.running.get().is_some_and(|(_, traffic, _)| traffic.process == caller.process)
     }
 
     pub fn kill(&self) {
@@ -34,12 +35,12 @@ impl Hosted {
     pub(super) async fn run(&self, deployment: &Arc<Deployment>) -> Result<(), Failed> {
         let (Some(program), Some(spec)) = (&deployment.program, &deployment.stack.program) else { return Ok(()) };
         let engine = &deployment.engine;
-        let line = Line::new(&engine.recorder, &engine.answers);
-        let services = Services::start(deployment, &line).await?;
+        let traffic = Traffic::new(&engine.recorder, &engine.response_rules);
+        let services = Services::start(deployment, &traffic).await?;
         let (config, secret_keys) = deployment.config.as_text();
         host::process::secrets_in(&spec.environment).iter().for_each(|secret| engine.recorder.add_secret(secret));
         let hosting = Hosting {
-            id: line.process,
+            id: traffic.process,
             supervisor: engine.supervisor.clone(),
             recorder: engine.recorder.clone(),
             address: services.address.clone(),
@@ -55,7 +56,7 @@ impl Hosted {
             executable: engine.builtins().ok(),
         };
         let process = program.start(hosting).map_err(|error| deployment.control.inconclusive(error))?;
-        self.running.get_or_init(|| (process, line, services));
+        self.running.get_or_init(|| (process, traffic, services));
         tokio::select! {
             exited = self.exit(deployment) => exited,
             () = self.signalled.cancelled() => Ok(()),

@@ -29,7 +29,7 @@ use super::{
     plugin::{EXIT_GRACE, Plugin, RETRY},
     services::Services,
 };
-use crate::rpc::{Connection, Line, Peer};
+use crate::rpc::{Connection, Peer, Traffic};
 
 /// How long Pulumi waits for a port that nobody listens on yet.
 const DIAL: Duration = Duration::from_secs(10);
@@ -49,12 +49,12 @@ pub async fn start(
     env_var_mappings: &BTreeMap<String, String>,
 ) -> Result<(Arc<Plugin>, Option<ProviderHandshakeResponse>), Failed> {
     let (engine, control) = (&deployment.engine, &deployment.control);
-    let line = Line::new(&engine.recorder, &engine.answers);
-    let services = Services::start(deployment, &line).await?;
-    let launcher = Launcher { deployment, package, spec, process: line.process };
+    let traffic = Traffic::new(&engine.recorder, &engine.response_rules);
+    let services = Services::start(deployment, &traffic).await?;
+    let launcher = Launcher { deployment, package, spec, process: traffic.process };
     let measured: Option<Arc<dyn Measured>>;
     let (process, port, folder) = if let ProviderSource::Attach(port) = spec.source {
-        measured = engine.supervisor.attach(line.process, package, port).map(|found| Arc::new(found) as _);
+        measured = engine.supervisor.attach(traffic.process, package, port).map(|found| Arc::new(found) as _);
         (None, port, None)
     } else {
         let launch =
@@ -71,13 +71,13 @@ pub async fn start(
     };
     let connection = launcher.dial(port, process.as_ref()).await?;
     if measured.is_none() {
-        control.record(EngineEvent::NotMeasured { process: line.process, port });
+        control.record(EngineEvent::NotMeasured { process: traffic.process, port });
     }
-    engine.supervisor.sample_one(line.process);
-    engine.recorder.record(EventKind::ProcessReady { process: line.process });
+    engine.supervisor.sample_one(traffic.process);
+    engine.recorder.record(EventKind::ProcessReady { process: traffic.process });
     let plugin = Arc::new(Plugin {
         package: package.into(),
-        peer: Peer { line, connection },
+        peer: Peer { traffic, connection },
         process,
         measured,
         services,

@@ -67,14 +67,14 @@ pub use registrations::Change;
 use scenario::{Plan, SavedStack};
 use state::{Origin, Snapshot};
 
-use crate::rpc::{Answers, Unanswered};
+use crate::rpc::{CallFailure, ResponseRules};
 
 pub struct Engine {
     pub recorder: Recorder,
     pub supervisor: Supervisor,
     pub limits: Limits,
     sandbox: Sandbox,
-    answers: Arc<Answers>,
+    response_rules: Arc<ResponseRules>,
     seed: Seed,
     project: String,
     stack_name: String,
@@ -117,8 +117,8 @@ pub enum Failed {
     Tolerated(String),
 }
 
-impl From<Unanswered> for Failed {
-    fn from(failure: Unanswered) -> Self {
+impl From<CallFailure> for Failed {
+    fn from(failure: CallFailure) -> Self {
         let message = failure.status.message().to_owned();
         match failure.cause {
             Cause::Refused => Self::Refused(message),
@@ -156,7 +156,7 @@ impl Engine {
             recorder,
             limits: plan.limits.clone(),
             sandbox,
-            answers: Arc::new(Answers::new(plan.answers.clone(), seed)),
+            response_rules: Arc::new(ResponseRules::new(plan.answers.clone(), seed)),
             seed,
             project,
             stack_name,

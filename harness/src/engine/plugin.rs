@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use tonic::{Code, Status};
 
 use super::{Failed, Observer, Observers, services::Services, timer::timeout};
-use crate::rpc::{Peer, Rpc, Unanswered, methods};
+use crate::rpc::{CallFailure, Peer, Rpc, methods};
 
 /// How long Pulumi waits for Cancel when it shuts a provider down.
 const CANCEL: Duration = Duration::from_secs(5);
@@ -81,7 +81,7 @@ pub fn record_break(recorder: &Recorder, mut broken: RuleBreak) {
 
 impl Plugin {
     pub fn id(&self) -> ProcessId {
-        self.peer.line.process
+        self.peer.traffic.process
     }
 
     pub(super) fn observe(&self, tell: impl Fn(&dyn Observer)) {
@@ -93,14 +93,14 @@ impl Plugin {
     }
 
     pub(super) fn record(&self, fact: EngineEvent) {
-        self.peer.line.recorder.record(EventKind::Engine(fact));
+        self.peer.traffic.recorder.record(EventKind::Engine(fact));
     }
 
     /// Records a broken rule. Where Pulumi's engine would fail the operation over it, pass the result on.
     pub fn broke(&self, violation: Violation, method: Method, urn: &str, path: Option<String>) -> Failed {
         let error = format!("{} broke the rule {} in {method}", self.package, violation.rule());
         let broken = RuleBreak { process: self.id(), method: Some(method), urn: urn.into(), path, violation };
-        record_break(&self.peer.line.recorder, broken);
+        record_break(&self.peer.traffic.recorder, broken);
         Failed::Recorded(error)
     }
 
@@ -136,10 +136,10 @@ impl Plugin {
         rpc: Rpc<Q, A>,
         urn: Option<&Arc<str>>,
         request: &Q,
-    ) -> Result<A, Unanswered> {
+    ) -> Result<A, CallFailure> {
         let (method, may_refuse) = (rpc.method, self.tolerates(rpc.method));
         let response = self.peer.call(if may_refuse { rpc.tolerating(|_| true) } else { rpc }, urn, request).await;
-        if let Err(Unanswered { cause, status, .. }) = &response {
+        if let Err(CallFailure { cause, status, .. }) = &response {
             let reason = crate::rpc::describe(status);
             self.observe(|observer| observer.received_text(self.id(), Some(method), Outlet::Error, &reason));
             if may_refuse && *cause == Cause::Tolerated {
@@ -150,10 +150,10 @@ impl Plugin {
     }
 
     /// Passes a response on, once it is known whether a lost connection was a death.
-    pub async fn await_exit_if_lost<A>(&self, response: Result<A, Unanswered>) -> Result<A, Unanswered> {
-        if let (Err(Unanswered { cause: Cause::Lost, .. }), Some(process)) = (&response, &self.process) {
+    pub async fn await_exit_if_lost<A>(&self, response: Result<A, CallFailure>) -> Result<A, CallFailure> {
+        if let (Err(CallFailure { cause: Cause::Lost, .. }), Some(process)) = (&response, &self.process) {
             // Unless its exit is recorded before we tell it to stop, a crash would look like an orderly exit.
-            timeout(&self.peer.line.recorder, EXIT_GRACE, process.exited()).await;
+            timeout(&self.peer.traffic.recorder, EXIT_GRACE, process.exited()).await;
         }
         response
     }
@@ -164,9 +164,9 @@ impl Plugin {
         rpc: Rpc<Q, A>,
         urn: Option<&Arc<str>>,
         request: &Q,
-    ) -> Result<Option<A>, Unanswered> {
+    ) -> Result<Option<A>, CallFailure> {
         match self.call(rpc, urn, request).await {
-            Err(Unanswered { cause: Cause::Tolerated, .. }) => Ok(None),
+            Err(CallFailure { cause: Cause::Tolerated, .. }) => Ok(None),
             response => response.map(Some),
         }
     }
@@ -175,7 +175,7 @@ impl Plugin {
         &self,
         folder: Option<String>,
         patience: Duration,
-    ) -> Result<Option<ProviderHandshakeResponse>, Unanswered> {
+    ) -> Result<Option<ProviderHandshakeResponse>, CallFailure> {
         let address = self.services.address.clone();
         let request = ProviderHandshakeRequest {
             engine_address: address.clone(),
@@ -193,15 +193,15 @@ impl Plugin {
         };
         // A server that has opened its port may not be serving yet.
         let is_early = |status: &Status| matches!(status.code(), Code::Unimplemented | Code::Unavailable);
-        let recorder = &self.peer.line.recorder;
+        let recorder = &self.peer.traffic.recorder;
         let due = recorder.now() + micros(patience);
         let handshake = loop {
             let rpc = if recorder.now() < due { methods::HANDSHAKE.tolerating(is_early) } else { methods::HANDSHAKE };
             match self.call(rpc, None, &request).await {
-                Err(Unanswered { cause: Cause::Tolerated, status, .. }) if status.code() == Code::Unavailable => {
+                Err(CallFailure { cause: Cause::Tolerated, status, .. }) if status.code() == Code::Unavailable => {
                     sleep(RETRY).await
                 }
-                Err(Unanswered { cause: Cause::Tolerated, .. }) => break None,
+                Err(CallFailure { cause: Cause::Tolerated, .. }) => break None,
                 response => break Some(response?),
             }
         };
@@ -210,25 +210,25 @@ impl Plugin {
         }
         let PluginInfo { version } = self.call(methods::GET_PLUGIN_INFO, None, &()).await?;
         if !version.is_empty() {
-            let line = &self.peer.line;
+            let traffic = &self.peer.traffic;
             let facts = [("version".to_owned(), text::clipped(&version, 100))].into();
-            line.recorder.record(EventKind::Facts { process: line.process, facts });
+            traffic.recorder.record(EventKind::Facts { process: traffic.process, facts });
         }
         Ok(handshake)
     }
 
     /// Whether it is running, and we have not told it to stop.
     pub fn is_serving(&self) -> bool {
-        let line = &self.peer.line;
-        line.recorder.with_history(|history| {
-            history.processes.get(&line.process).is_some_and(|record| record.is_live() && record.finished.is_none())
+        let traffic = &self.peer.traffic;
+        traffic.recorder.with_history(|history| {
+            history.processes.get(&traffic.process).is_some_and(|record| record.is_live() && record.finished.is_none())
         })
     }
 
     /// Asks the provider to give up its work. Pulumi goes on whatever the response.
     pub async fn cancel(&self) {
         let cancel = self.call(methods::CANCEL.tolerating(|_| true), None, &());
-        if timeout(&self.peer.line.recorder, CANCEL, cancel).await.is_none() {
+        if timeout(&self.peer.traffic.recorder, CANCEL, cancel).await.is_none() {
             self.record(EngineEvent::CancelUnanswered { process: self.id(), waited_us: micros(CANCEL) });
         }
     }
@@ -242,7 +242,7 @@ impl Plugin {
         }
         self.peer.connection.close();
         if self.is_serving() {
-            self.peer.line.recorder.record(EventKind::ProcessFinished { process: process.id() });
+            self.peer.traffic.recorder.record(EventKind::ProcessFinished { process: process.id() });
             process.interrupt();
         }
         process.gone().await;

@@ -18,7 +18,7 @@ use super::{
     state::State,
     views::ViewChanges,
 };
-use crate::rpc::{Unanswered, methods};
+use crate::rpc::{CallFailure, methods};
 
 pub struct Provider {
     pub plugin: Arc<Plugin>,
@@ -446,7 +446,7 @@ impl Provider {
         method: Method,
         urn: &Urn,
         sent: &Bag,
-        failure: Unanswered,
+        failure: CallFailure,
         views: ViewChanges,
     ) -> FailedWrite {
         let partial = detail::<ErrorResourceInitFailed>(&failure.status)

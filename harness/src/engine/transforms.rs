@@ -10,18 +10,18 @@ use super::{
     callbacks::{Callbacks, Function},
     output_values,
 };
-use crate::rpc::Line;
+use crate::rpc::Traffic;
 
 impl Callbacks {
     /// Applies the resource's own transforms, then its ancestors', then the stack's.
     pub(super) async fn transform(
         &self,
-        line: &Arc<Line>,
+        traffic: &Arc<Traffic>,
         urn: &Urn,
         request: &mut RegisterResourceRequest,
     ) -> Result<(), Failed> {
         let has_own = !request.transforms.is_empty();
-        let own = request.transforms.drain(..).map(|callback| Function { line: line.clone(), callback });
+        let own = request.transforms.drain(..).map(|callback| Function { traffic: traffic.clone(), callback });
         let mut functions: Vec<_> = own.collect();
         {
             let mut by_resource = self.transforms.lock();

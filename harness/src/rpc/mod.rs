@@ -1,31 +1,31 @@
 //! Measured gRPC calls, to processes and from them.
 
-mod answers;
 mod connection;
 pub mod json;
 pub mod log;
 pub mod methods;
 mod outbox;
 mod peer;
+mod response_rules;
 mod status;
 
-pub use answers::Answers;
 pub use connection::Connection;
 pub use methods::Rpc;
 use model::timeline::Cause;
-pub use peer::{Encoded, Line, Peer, describe};
+pub use peer::{Encoded, Peer, Traffic, describe};
+pub use response_rules::ResponseRules;
 use tonic::Status;
 
-/// A call without an answer.
+/// A call without a response.
 #[derive(Debug)]
-pub struct Unanswered {
+pub struct CallFailure {
     pub cause: Cause,
     pub status: Status,
     /// The peer reset the stream, so the status does not say whether it had done the work.
     pub was_reset: bool,
 }
 
-impl Unanswered {
+impl CallFailure {
     fn new(cause: Cause, status: Status) -> Self {
         Self { cause, status, was_reset: false }
     }

@@ -1,4 +1,4 @@
-//! Puts each call on the timeline, from its start to its answer, its failure or its being given up.
+//! Puts each call on the timeline, from its start to its response, its failure or its being given up.
 
 use std::sync::{
     Arc,
@@ -15,22 +15,22 @@ use recorder::{Measured, Recorder};
 use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
-use super::{Answers, Connection, Rpc, Unanswered, log::Logged};
+use super::{CallFailure, Connection, ResponseRules, Rpc, log::Logged};
 
 /// How many failed or stuck requests are saved for each process.
 const SAVED_REQUESTS: usize = 3;
 
 /// The traffic with one process, both ways.
-pub struct Line {
+pub struct Traffic {
     pub process: ProcessId,
     pub recorder: Recorder,
-    answers: Arc<Answers>,
+    response_rules: Arc<ResponseRules>,
     saved_requests: AtomicU32,
 }
 
 /// A process that we can call.
 pub struct Peer {
-    pub line: Arc<Line>,
+    pub traffic: Arc<Traffic>,
     pub connection: Connection,
 }
 
@@ -43,7 +43,7 @@ pub struct Encoded<Q> {
 
 impl Peer {
     pub fn encode<Q: Carrier>(&self, request: Q) -> Encoded<Q> {
-        Encoded { frame: Connection::frame(&request), measured: self.line.recorder.measure(&request), request }
+        Encoded { frame: Connection::frame(&request), measured: self.traffic.recorder.measure(&request), request }
     }
 
     pub async fn call<Q: Carrier, A: Carrier + Default>(
@@ -51,8 +51,8 @@ impl Peer {
         rpc: Rpc<Q, A>,
         urn: Option<&Arc<str>>,
         request: &Q,
-    ) -> Result<A, Unanswered> {
-        self.send(rpc, urn, (request, self.line.recorder.measure(request)), Connection::frame(request)).await
+    ) -> Result<A, CallFailure> {
+        self.send(rpc, urn, (request, self.traffic.recorder.measure(request)), Connection::frame(request)).await
     }
 
     pub async fn call_encoded<Q: Carrier, A: Carrier + Default>(
@@ -60,7 +60,7 @@ impl Peer {
         rpc: Rpc<Q, A>,
         urn: Option<&Arc<str>>,
         Encoded { request, frame, measured }: &Encoded<Q>,
-    ) -> Result<A, Unanswered> {
+    ) -> Result<A, CallFailure> {
         self.send(rpc, urn, (request, measured.clone()), frame.clone()).await
     }
 
@@ -70,37 +70,37 @@ impl Peer {
         urn: Option<&Arc<str>>,
         request: (&Q, Measured),
         frame: Bytes,
-    ) -> Result<A, Unanswered> {
+    ) -> Result<A, CallFailure> {
         let message = request.0;
         let exchange = async {
-            let logged = Logged::start(&self.line.recorder, self.line.process, rpc.path, message).map(Box::new);
-            let answer = self.connection.unary(rpc.path, frame).await.and_then(|answer| {
-                A::decode(answer).map_err(|error| Unanswered::garbled(format!("the answer is corrupt ({error})")))
+            let logged = Logged::start(&self.traffic.recorder, self.traffic.process, rpc.path, message).map(Box::new);
+            let response = self.connection.unary(rpc.path, frame).await.and_then(|response| {
+                A::decode(response).map_err(|error| CallFailure::garbled(format!("the response is corrupt ({error})")))
             });
             if let Some(logged) = logged {
-                logged.end(answer.as_ref().map_err(|failure| &failure.status));
+                logged.end(response.as_ref().map_err(|failure| &failure.status));
             }
-            answer
+            response
         };
-        self.line.observe(Direction::To, rpc.method, urn, request, rpc.tolerates, exchange).await
+        self.traffic.observe(Direction::To, rpc.method, urn, request, rpc.tolerates, exchange).await
     }
 }
 
-impl Line {
-    pub fn new(recorder: &Recorder, answers: &Arc<Answers>) -> Arc<Self> {
-        let (process, recorder, answers) = (recorder.new_process_id(), recorder.clone(), answers.clone());
-        Arc::new(Self { process, recorder, answers, saved_requests: AtomicU32::new(0) })
+impl Traffic {
+    pub fn new(recorder: &Recorder, response_rules: &Arc<ResponseRules>) -> Arc<Self> {
+        let (process, recorder, response_rules) = (recorder.new_process_id(), recorder.clone(), response_rules.clone());
+        Arc::new(Self { process, recorder, response_rules, saved_requests: AtomicU32::new(0) })
     }
 
-    /// Answers a call that the process made.
-    pub async fn answer<Q: Carrier, A: Carrier>(
+    /// Responds to a call that the process made.
+    pub async fn respond<Q: Carrier, A: Carrier>(
         &self,
         method: Method,
         urn: Option<&Arc<str>>,
         request: &Q,
         work: impl Future<Output = Result<A, Status>>,
     ) -> Result<A, Status> {
-        let work = async { work.await.map_err(|status| Unanswered::new(Cause::Refused, status)) };
+        let work = async { work.await.map_err(|status| CallFailure::new(Cause::Refused, status)) };
         let request = (request, self.recorder.measure(request));
         self.observe(Direction::From, method, urn, request, |_| false, work).await.map_err(|failure| failure.status)
     }
@@ -112,26 +112,26 @@ impl Line {
         urn: Option<&Arc<str>>,
         (request, (size, malformed)): (&Q, Measured),
         tolerates: fn(&Status) -> bool,
-        exchange: impl Future<Output = Result<A, Unanswered>>,
-    ) -> Result<A, Unanswered> {
+        exchange: impl Future<Output = Result<A, CallFailure>>,
+    ) -> Result<A, CallFailure> {
         let id = self.recorder.start_call(self.process, direction, method, urn.cloned(), request, size);
-        let mut call = OpenCall { line: self, id, direction, method, urn, request, ended: false };
-        let tampering = self.answers.tampering(method, urn.map(|urn| &**urn));
-        let answer = match (malformed, tampering.failure()) {
-            (Some(malformed), _) => Err(Unanswered::garbled(malformed)),
-            (_, Some(status)) => Err(Unanswered::new(Cause::Refused, status)),
+        let mut call = OpenCall { traffic: self, id, direction, method, urn, request, ended: false };
+        let changes = self.response_rules.override_for(method, urn.map(|urn| &**urn));
+        let response = match (malformed, changes.failure()) {
+            (Some(malformed), _) => Err(CallFailure::garbled(malformed)),
+            (_, Some(status)) => Err(CallFailure::new(Cause::Refused, status)),
             _ => exchange.await,
         };
-        if tampering.withheld {
+        if changes.withheld {
             let text = format!("the scenario's `answers` withheld an answer to {method}");
             self.recorder.record(EventKind::Note { text });
         }
-        tampering.hold().await;
+        changes.hold().await;
 
-        let mut answer = answer.and_then(|answer| {
-            self.recorder.end_call(id, method, &answer).map(|()| answer).map_err(Unanswered::garbled)
+        let mut response = response.and_then(|response| {
+            self.recorder.end_call(id, method, &response).map(|()| response).map_err(CallFailure::garbled)
         });
-        match &mut answer {
+        match &mut response {
             Ok(_) => call.ended = true,
             Err(failure) => {
                 if failure.cause == Cause::Refused && tolerates(&failure.status) {
@@ -140,12 +140,12 @@ impl Line {
                 call.fail(failure.cause, failure.status.code(), describe(&failure.status));
             }
         }
-        answer
+        response
     }
 }
 
 struct OpenCall<'a, Q: Carrier> {
-    line: &'a Line,
+    traffic: &'a Traffic,
     id: CallId,
     direction: Direction,
     method: Method,
@@ -161,24 +161,24 @@ impl<Q: Carrier> OpenCall<'_, Q> {
             self.save_request();
         }
         let error = Some(Box::new(CallError { code: format!("{code:?}"), message, cause }));
-        self.line.recorder.record(EventKind::CallEnded(CallEnd { call: self.id, response: Size::default(), error }));
+        self.traffic.recorder.record(EventKind::CallEnded(CallEnd { call: self.id, response: Size::default(), error }));
     }
 
     /// The oldest calls that a stuck process owed, or else the first that failed.
     fn is_worth_saving(&self, cause: Cause) -> bool {
-        let process = self.line.process;
-        let was_stuck_in = self.line.recorder.with_history(|history| {
+        let process = self.traffic.process;
+        let was_stuck_in = self.traffic.recorder.with_history(|history| {
             let halt = history.halts.iter().find(|halt| halt.stuck.process == Some(process))?;
             Some(halt.owed_by(process).take(SAVED_REQUESTS).any(|(_, start)| start.call == self.id))
         });
         was_stuck_in.unwrap_or_else(|| {
             !matches!(cause, Cause::Tolerated | Cause::Abandoned)
-                && (self.line.saved_requests.fetch_add(1, Ordering::Relaxed) as usize) < SAVED_REQUESTS
+                && (self.traffic.saved_requests.fetch_add(1, Ordering::Relaxed) as usize) < SAVED_REQUESTS
         })
     }
 
     fn save_request(&self) {
-        let recorder = &self.line.recorder;
+        let recorder = &self.traffic.recorder;
         let mut bags = Map::new();
         self.request.each_bag(&mut |field, bag| {
             let tree = Bag::from(bag.clone()).decode().map_or_else(|error| error.to_string().into(), Value::from);
@@ -190,7 +190,7 @@ impl<Q: Carrier> OpenCall<'_, Q> {
         let file = recorder.save_evidence(&format!("{}-request.json", self.method), &format!("{request:#}\n"));
         let title = format!("{} request", self.method);
         recorder.record(EventKind::Evidence(Evidence {
-            process: self.line.process,
+            process: self.traffic.process,
             title,
             lines: Vec::new(),
             site: None,

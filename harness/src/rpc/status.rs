@@ -7,23 +7,23 @@ use model::timeline::Cause;
 use percent_encoding::percent_decode;
 use tonic::{Code, Status};
 
-use super::Unanswered;
+use super::CallFailure;
 
-pub fn check(trailers: &HeaderMap) -> Result<(), Unanswered> {
+pub fn check(trailers: &HeaderMap) -> Result<(), CallFailure> {
     let field = |name| trailers.get(name).map(|value| value.as_bytes());
-    let code = field(Status::GRPC_STATUS).ok_or_else(|| Unanswered::garbled("the response has no gRPC status"))?;
+    let code = field(Status::GRPC_STATUS).ok_or_else(|| CallFailure::garbled("the response has no gRPC status"))?;
     if code == b"0" {
         return Ok(());
     }
     let details = field(Status::GRPC_STATUS_DETAILS).unwrap_or_default();
     let details = BASE64_STANDARD.decode(details).or_else(|_| BASE64_STANDARD_NO_PAD.decode(details));
-    let details = details.map_err(|_| Unanswered::garbled("the details of the error are not base64"))?;
+    let details = details.map_err(|_| CallFailure::garbled("the details of the error are not base64"))?;
     // A message that is badly encoded must neither fail the call nor be dropped.
     let message = percent_decode(field(Status::GRPC_MESSAGE).unwrap_or_default()).decode_utf8_lossy();
-    Err(Unanswered::new(Cause::Refused, Status::with_details(Code::from_bytes(code), message, details.into())))
+    Err(CallFailure::new(Cause::Refused, Status::with_details(Code::from_bytes(code), message, details.into())))
 }
 
-impl From<h2::Error> for Unanswered {
+impl From<h2::Error> for CallFailure {
     fn from(error: h2::Error) -> Self {
         if error.is_library() {
             return Self::garbled(format!("the response is not HTTP/2 as gRPC uses it ({error})"));

@@ -11,7 +11,7 @@ use model::{
     Kind, Method, micros,
     timeline::{CallStart, Direction, EventKind, LoadEvent, WorkloadEvent},
 };
-use scenario::{Disturbance, Fault, Operation};
+use scenario::{Fault, InjectedFault, Operation};
 
 use super::{
     Workload, Workloads,
@@ -30,7 +30,7 @@ use crate::{
 };
 
 pub struct FaultInjection<'a> {
-    step: &'a Disturbance,
+    step: &'a InjectedFault,
     discovery: Arc<Discovery>,
 }
 
@@ -55,7 +55,7 @@ impl Workload for FaultInjection<'_> {
 }
 
 impl<'a> FaultInjection<'a> {
-    pub fn new(step: &'a Disturbance) -> Self {
+    pub fn new(step: &'a InjectedFault) -> Self {
         Self { step, discovery: Arc::default() }
     }
 
@@ -106,7 +106,7 @@ async fn check_serving(deployment: &Deployment, plugin: &Plugin, reconnect: bool
         recorder.record(EventKind::Workload(failed));
         deployment.control.fail(error.to_string())
     })?;
-    let peer = Peer { line: plugin.peer.line.clone(), connection };
+    let peer = Peer { traffic: plugin.peer.traffic.clone(), connection };
     peer.call(methods::GET_PLUGIN_INFO, None, &()).await?;
     // Its own connection can carry no Cancel.
     if let Some(process) = &plugin.process {
@@ -120,7 +120,7 @@ async fn check_serving(deployment: &Deployment, plugin: &Plugin, reconnect: bool
 async fn prepare<'a>(
     pool: &'a ObjectPool<'_>,
     object: &'a mut Object,
-    plan: &Disturbance,
+    plan: &InjectedFault,
 ) -> Result<Call<'a>, FailedCall> {
     let old = if plan.operation == Operation::Create { None } else { Some(pool.existing(object).await?) };
     if plan.fault == Fault::Timeout {
@@ -139,7 +139,7 @@ async fn prepare<'a>(
 }
 
 impl InFlight<'_> {
-    async fn inject(mut self, plan: &Disturbance) -> Result<(), Failed> {
+    async fn inject(mut self, plan: &InjectedFault) -> Result<(), Failed> {
         let method = plan.operation.method();
         let within = plan.within.unwrap_or(self.deployment.engine.limits.exit);
         match plan.fault {

@@ -23,14 +23,14 @@ impl Engine for Caller {
         let severity = request.severity();
         if severity != LogSeverity::Debug {
             let urn = Some(request.urn).filter(|urn| !urn.is_empty());
-            let (process, error) = (self.line.process, severity == LogSeverity::Error);
-            let role = self.line.recorder.with_history(|history| history.processes.get(&process).map(|by| by.role));
+            let (process, error) = (self.traffic.process, severity == LogSeverity::Error);
+            let role = self.traffic.recorder.with_history(|history| history.processes.get(&process).map(|by| by.role));
             if role == Some(Role::Provider)
                 && let Ok(deployment) = self.deployment()
             {
                 deployment.observers.each(|one| one.received_text(process, None, Outlet::Log, &request.message));
             }
-            self.line.recorder.record(EventKind::Log { process, error, urn, message: request.message });
+            self.traffic.recorder.record(EventKind::Log { process, error, urn, message: request.message });
         }
         Ok(Response::new(()))
     }
@@ -49,7 +49,7 @@ impl Engine for Caller {
 
     async fn start_debugging(&self, request: Request<StartDebuggingRequest>) -> Reply<()> {
         let message = request.into_inner().message;
-        self.line.recorder.record(EventKind::Engine(EngineEvent::DebuggerAwaited { message }));
+        self.traffic.recorder.record(EventKind::Engine(EngineEvent::DebuggerAwaited { message }));
         Ok(Response::new(()))
     }
 

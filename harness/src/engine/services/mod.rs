@@ -29,7 +29,7 @@ use tonic::{
 };
 
 use super::{Deployment, Failed, views::Published};
-use crate::rpc::{Line, MAX_HEADER_BYTES, WINDOW_BYTES};
+use crate::rpc::{MAX_HEADER_BYTES, Traffic, WINDOW_BYTES};
 
 /// Serves until it is dropped.
 pub struct Services {
@@ -43,7 +43,7 @@ pub struct Services {
 #[derive(Clone)]
 struct Caller {
     deployment: Weak<Deployment>,
-    line: Arc<Line>,
+    traffic: Arc<Traffic>,
     views: Arc<Published>,
     first_call: Arc<Once>,
     /// Of each response of the Engine service.
@@ -51,7 +51,7 @@ struct Caller {
 }
 
 impl Services {
-    pub async fn start(deployment: &Arc<Deployment>, line: &Arc<Line>) -> Result<Self, Failed> {
+    pub async fn start(deployment: &Arc<Deployment>, traffic: &Arc<Traffic>) -> Result<Self, Failed> {
         let listener = TcpIncoming::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
         let bound = listener.and_then(|listener| Ok((listener.local_addr()?, listener.with_nodelay(Some(true)))));
         let (address, listener) =
@@ -61,7 +61,7 @@ impl Services {
         let caller = Caller {
             views: views.clone(),
             deployment: Arc::downgrade(deployment),
-            line: line.clone(),
+            traffic: traffic.clone(),
             first_call: Arc::new(Once::new()),
             delay: delay.clone(),
         };
@@ -104,7 +104,7 @@ impl Caller {
     fn deployment(&self) -> Result<Arc<Deployment>, Status> {
         let deployment = self.deployment.upgrade().ok_or_else(|| Status::unavailable("the deployment is over"))?;
         // A program's start-up ends here, and this sample tells what it cost.
-        self.first_call.call_once(|| deployment.engine.supervisor.sample_one(self.line.process));
+        self.first_call.call_once(|| deployment.engine.supervisor.sample_one(self.traffic.process));
         Ok(deployment)
     }
 }

@@ -77,7 +77,10 @@ impl Caller {
         respond: impl FnOnce(&Deployment, &Q) -> A,
     ) -> Reply<A> {
         let (deployment, request) = (self.deployment()?, request.into_inner());
-        self.line.answer(method, None, &request, async { Ok(respond(&deployment, &request)) }).await.map(Response::new)
+        self.traffic
+            .respond(method, None, &request, async { Ok(respond(&deployment, &request)) })
+            .await
+            .map(Response::new)
     }
 
     /// Answers a call about a resource or function. Its work goes on even if the caller hangs up.
@@ -93,12 +96,12 @@ impl Caller {
     {
         let (deployment, request) = (self.deployment()?, request.into_inner());
         let work = async {
-            if method == Method::RegisterResource && deployment.hosted.has_signalled(&self.line) {
+            if method == Method::RegisterResource && deployment.hosted.has_signalled(&self.traffic) {
                 return Err(Status::unavailable("the program has already said that it is finished"));
             }
             Ok(deployment.control.detached(work(deployment.clone(), request.clone())).await?)
         };
-        self.line.answer(method, Some(&about), &request, work).await.map(Response::new)
+        self.traffic.respond(method, Some(&about), &request, work).await.map(Response::new)
     }
 
     fn urn(&self, parent: &str, type_token: &str, name: &str) -> Result<Urn, Status> {
@@ -106,7 +109,7 @@ impl Caller {
     }
 
     fn function(&self, callback: Option<&Callback>) -> Function {
-        Function { line: self.line.clone(), callback: callback.cloned().unwrap_or_default() }
+        Function { traffic: self.traffic.clone(), callback: callback.cloned().unwrap_or_default() }
     }
 }
 
@@ -143,12 +146,14 @@ impl ResourceMonitor for Caller {
 
     async fn register_resource(&self, request: Request<RegisterResourceRequest>) -> Reply<RegisterResourceResponse> {
         let RegisterResourceRequest { parent, r#type, name, .. } = request.get_ref();
-        let (urn, line) = (self.urn(parent, r#type, name)?, self.line.clone());
+        let (urn, traffic) = (self.urn(parent, r#type, name)?, self.traffic.clone());
         let is_from_node = goal::is_from_node(request.metadata());
         self.in_time(Method::RegisterResource, urn.clone(), request, move |deployment, mut request| async move {
             let _open = Open::under(&deployment, &request.parent);
             deployment.control.settle(Some(&urn), goal::complete(&deployment, &mut request, is_from_node))?;
-            deployment.control.settle(Some(&urn), deployment.callbacks.transform(&line, &urn, &mut request).await)?;
+            deployment
+                .control
+                .settle(Some(&urn), deployment.callbacks.transform(&traffic, &urn, &mut request).await)?;
             let RegisterResourceRequest { remote, custom, supports_partial_values, .. } = request;
             let keep = Keep {
                 secrets: request.accept_secrets,
@@ -319,8 +324,8 @@ impl ResourceMonitor for Caller {
             deployment.hosted.released.cancelled().await;
             Ok(())
         };
-        self.line.answer(Method::SignalAndWaitForShutdown, None, &(), wait).await?;
-        self.line.recorder.record(EventKind::ProcessFinished { process: self.line.process });
+        self.traffic.respond(Method::SignalAndWaitForShutdown, None, &(), wait).await?;
+        self.traffic.recorder.record(EventKind::ProcessFinished { process: self.traffic.process });
         Ok(Response::new(()))
     }
 }

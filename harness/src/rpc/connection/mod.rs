@@ -22,7 +22,7 @@ use pulumi_stress_proto::MAX_MESSAGE_BYTES;
 use tokio::{io::BufReader, net::TcpStream, task::AbortHandle};
 use tonic::Status;
 
-use super::{MAX_HEADER_BYTES, Unanswered, WINDOW_BYTES, outbox::Outbox, status};
+use super::{CallFailure, MAX_HEADER_BYTES, WINDOW_BYTES, outbox::Outbox, status};
 
 /// A flag for compression, and the length.
 const PREFIX: usize = 5;
@@ -124,7 +124,7 @@ impl Connection {
 
     /// Sends a request until its response begins. Like every gRPC client, it repeats one that the peer says it has not
     /// processed: one that came after its GOAWAY, and once, one that it refused.
-    async fn start(&self, path: &'static str, frame: Bytes) -> Result<http::Response<h2::RecvStream>, Unanswered> {
+    async fn start(&self, path: &'static str, frame: Bytes) -> Result<http::Response<h2::RecvStream>, CallFailure> {
         let (mut moves, mut was_refused) = (0, false);
         loop {
             let (requests, generation) = {
@@ -138,7 +138,7 @@ impl Connection {
             if error.is_remote() && error.is_go_away() && moves < MOST_MOVES {
                 moves += 1;
                 let replaced = Box::pin(self.replace(generation)).await;
-                replaced.map_err(|cause| Unanswered::lost(format!("{error}, and then {cause}")))?;
+                replaced.map_err(|cause| CallFailure::lost(format!("{error}, and then {cause}")))?;
             } else if error.is_remote() && error.reason() == Some(Reason::REFUSED_STREAM) && !was_refused {
                 was_refused = true;
             } else {
@@ -148,7 +148,7 @@ impl Connection {
     }
 
     /// Sends one message and gives the encoded response. Dropping the future resets the stream.
-    pub async fn unary(&self, path: &'static str, frame: Bytes) -> Result<Bytes, Unanswered> {
+    pub async fn unary(&self, path: &'static str, frame: Bytes) -> Result<Bytes, CallFailure> {
         let (head, mut incoming) = self.start(path, frame).await?.into_parts();
         let has_status = head.headers.contains_key(Status::GRPC_STATUS);
         if has_status {
@@ -157,7 +157,7 @@ impl Connection {
         let is_grpc =
             head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
         if !is_grpc && !has_status {
-            return Err(Unanswered::garbled(format!("the response is HTTP {}, not gRPC", head.status)));
+            return Err(CallFailure::garbled(format!("the response is HTTP {}, not gRPC", head.status)));
         }
 
         // Even a small response is copied: a bag kept in the state would otherwise pin the connection's whole buffer.
@@ -169,7 +169,7 @@ impl Connection {
             if let Some(expected) = expected {
                 let room = (PREFIX + expected).checked_sub(body.len()).filter(|&room| room >= chunk.len());
                 body.reserve_exact(
-                    room.ok_or_else(|| Unanswered::garbled("the response holds more than one message"))?,
+                    room.ok_or_else(|| CallFailure::garbled("the response holds more than one message"))?,
                 );
             }
             body.extend_from_slice(&chunk);
@@ -177,7 +177,7 @@ impl Connection {
         status::check(incoming.trailers().await?.as_ref().unwrap_or(&head.headers))?;
         match declared_length(&body)? {
             Some(length) if PREFIX + length == body.len() => Ok(Bytes::from(body).slice(PREFIX..)),
-            _ => Err(Unanswered::garbled("the response ends before its message does")),
+            _ => Err(CallFailure::garbled("the response ends before its message does")),
         }
     }
 
@@ -199,16 +199,16 @@ impl Drop for Connection {
 }
 
 /// The length that a message's prefix announces, once the prefix is whole.
-fn declared_length(body: &[u8]) -> Result<Option<usize>, Unanswered> {
+fn declared_length(body: &[u8]) -> Result<Option<usize>, CallFailure> {
     let Some([compressed, length @ ..]) = body.first_chunk::<PREFIX>() else { return Ok(None) };
     let length = u32::from_be_bytes(*length) as usize;
     if *compressed != 0 {
-        return Err(Unanswered::garbled("the response is compressed, which nobody asked for"));
+        return Err(CallFailure::garbled("the response is compressed, which nobody asked for"));
     }
     if length > MAX_MESSAGE_BYTES {
         let (size, most) = (units::bytes(length as u64), units::bytes(MAX_MESSAGE_BYTES as u64));
         let problem = format!("the response is {size}, and Pulumi accepts {most} at most");
-        return Err(Unanswered::new(Cause::TooLarge, Status::resource_exhausted(problem)));
+        return Err(CallFailure::new(Cause::TooLarge, Status::resource_exhausted(problem)));
     }
     Ok(Some(length))
 }

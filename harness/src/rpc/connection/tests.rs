@@ -80,12 +80,12 @@ async fn serve<T: Send + 'static>(
     (Connection::open(address).await.unwrap(), server)
 }
 
-async fn call(connection: &Connection) -> Result<Bytes, Unanswered> {
+async fn call(connection: &Connection) -> Result<Bytes, CallFailure> {
     connection.unary("/test.Service/Method", Connection::frame(&())).await
 }
 
 /// One call, to a server that does `act` with its stream.
-async fn outcome(act: impl FnOnce(&mut Socket, u32) + Send + 'static) -> Result<Bytes, Unanswered> {
+async fn outcome(act: impl FnOnce(&mut Socket, u32) + Send + 'static) -> Result<Bytes, CallFailure> {
     let (connection, _server) = serve(|listener| {
         let mut socket = Socket::accept(&listener);
         let stream = socket.request();

@@ -1,30 +1,30 @@
-//! Delays, fails or withholds answers, as a scenario's `answers` ask.
+//! Delays, fails or withholds responses, as a scenario's `answers` ask.
 
 use std::time::Duration;
 
-use model::{Method, Seed, spec::AnswerRule, text::matches_wildcard};
+use model::{Method, Seed, spec::ResponseRule, text::matches_wildcard};
 use tonic::Status;
 
-pub struct Answers {
-    rules: Vec<AnswerRule>,
+pub struct ResponseRules {
+    rules: Vec<ResponseRule>,
     seed: Seed,
 }
 
 /// What the rules that match one call add up to.
 #[derive(Debug, Default, PartialEq)]
-pub struct Tampering {
+pub struct Override {
     delay: Duration,
     failure: Option<String>,
     pub withheld: bool,
 }
 
-impl Answers {
-    pub fn new(rules: Vec<AnswerRule>, seed: Seed) -> Self {
+impl ResponseRules {
+    pub fn new(rules: Vec<ResponseRule>, seed: Seed) -> Self {
         Self { rules, seed }
     }
 
-    pub fn tampering(&self, method: Method, urn: Option<&str>) -> Tampering {
-        let mut total = Tampering::default();
+    pub fn override_for(&self, method: Method, urn: Option<&str>) -> Override {
+        let mut total = Override::default();
         for rule in self.rules.iter().filter(|rule| matches(rule, method, urn)) {
             let share = self.seed.with("jitter").with(method.name()).with(urn.unwrap_or_default()).fraction();
             total.delay += rule.delay + rule.jitter.mul_f64(share);
@@ -35,7 +35,7 @@ impl Answers {
     }
 }
 
-fn matches(rule: &AnswerRule, method: Method, urn: Option<&str>) -> bool {
+fn matches(rule: &ResponseRule, method: Method, urn: Option<&str>) -> bool {
     let names = |pattern: &str, urn: &str| {
         matches_wildcard(pattern, urn) || urn.splitn(4, "::").nth(3).is_some_and(|name| matches_wildcard(pattern, name))
     };
@@ -43,13 +43,13 @@ fn matches(rule: &AnswerRule, method: Method, urn: Option<&str>) -> bool {
         && rule.urn.as_ref().is_none_or(|pattern| urn.is_some_and(|urn| names(pattern, urn)))
 }
 
-impl Tampering {
-    /// The error to answer with, in place of making the call.
+impl Override {
+    /// The error to respond with, in place of making the call.
     pub fn failure(&self) -> Option<Status> {
         self.failure.as_ref().map(Status::unknown)
     }
 
-    /// Waits for as long as the answer is held back.
+    /// Waits for as long as the response is held back.
     pub async fn hold(&self) {
         if self.withheld {
             std::future::pending().await
@@ -68,8 +68,8 @@ mod tests {
     #[test]
     fn a_rule_matches_by_method_and_by_name_or_urn() {
         let withholds = |method: Option<Method>, urn: Option<&str>, called, about| {
-            let rule = AnswerRule { method, urn: urn.map(Into::into), withhold: true, ..Default::default() };
-            Answers::new(vec![rule], Seed::new(1)).tampering(called, about).withheld
+            let rule = ResponseRule { method, urn: urn.map(Into::into), withhold: true, ..Default::default() };
+            ResponseRules::new(vec![rule], Seed::new(1)).override_for(called, about).withheld
         };
         assert!(withholds(Some(Method::Create), Some("left::wing"), Method::Create, URN));
         assert!(withholds(None, Some("*::a:b:C::*"), Method::Diff, URN));
@@ -82,8 +82,8 @@ mod tests {
     fn jitter_follows_the_seed() {
         let second = Duration::from_secs(1);
         let delay = |seed| {
-            let rule = AnswerRule { delay: second, jitter: second, ..Default::default() };
-            Answers::new(vec![rule], Seed::new(seed)).tampering(Method::Create, URN).delay
+            let rule = ResponseRule { delay: second, jitter: second, ..Default::default() };
+            ResponseRules::new(vec![rule], Seed::new(seed)).override_for(Method::Create, URN).delay
         };
         assert_eq!(delay(1), delay(1));
         assert_ne!(delay(1), delay(2));
