@@ -90,8 +90,10 @@ fn take_missing_config(result: &mut RunResult, history: &History) -> Option<Stri
     ))
 }
 
+type Sample = Map<String, Value>;
+
 /// A response that was not the real one, with what was made up for it.
-fn response(fact: &StandIn) -> Option<(Subject, &String, Option<&Map<String, Value>>)> {
+fn response(fact: &StandIn) -> Option<(Subject, &String, Option<&Sample>)> {
     match fact {
         StandIn::MadeUp { subject, token, sample } => Some((*subject, token, Some(sample))),
         StandIn::Untyped { subject, token } => Some((*subject, token, None)),

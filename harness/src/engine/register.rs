@@ -132,7 +132,7 @@ impl Deployment {
         Ok(if !goal.custom {
             Handler::Component
         } else if goal.type_token.starts_with(PROVIDER_PREFIX) {
-            goal.inputs = self.registry.with_package(&goal)?;
+            goal.inputs = self.registry.with_package(goal)?;
             Handler::Provider(Box::default())
         } else if builtin::serves(&goal.type_token) {
             Handler::Builtin
