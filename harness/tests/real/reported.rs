@@ -59,7 +59,11 @@ fn a_set_changes_size_through_answer_delays() {
 
 #[test]
 fn a_top_level_status_fails_from_a_manifest_and_from_a_chart() {
-    let runs = reproduce("spark-status", &[("reported", &["error", "error"]), ("fixed", &[]), ("service", &["error"])]);
+    let runs =
+        reproduce("spark-status", &[("reported", &["error", "error"]), ("fixed", &["error"]), ("service", &["error"])]);
+    // Only the chart asks for Helm's template, so the manifest gets a warning.
+    assert_has(&finding(&runs["fixed"][0])["message"], "nothing used the canned response");
+    assert!(runs["fixed"].iter().all(|run| run["verdict"] == "pass"));
     let sites: Vec<_> = runs["reported"].iter().map(|run| &finding(run)["site"]).collect();
     assert_eq!(sites, ["__main__.py:11", "__main__.py:9"]);
     assert!(runs["fixed"].iter().all(|run| run["resources"] == 1));
