@@ -34,7 +34,7 @@ fn profile(bench: &Bench, scenario: &Path, more: &[&str]) -> Ran {
 fn working(package: &str, env: &str) -> String {
     tools::find(&format!("pulumi-resource-{package}"));
     format!(
-        "{{version: 1, variables: {{work: 100}}, parallel: 1, steps: [up], resources: {{a: {{type: '{package}:index:Item', count: 30}}}},
+        "{{version: 1, variables: {{work: 100}}, parallel: 1, steps: [up], resources: {{a: {{type: '{package}:index:Item', count: 90}}}},
           providers: {{{package}: {{env: {{MEMORY_FAULT: work, MEMORY_WORK: '${{work}}', {env}}}}}}}}}"
     )
 }
@@ -57,7 +57,8 @@ fn a_stripped_go_providers_top_five_agree_with_gos_own_and_make_a_flame_graph() 
     let bench = Bench::new();
     let own = bench.path("own.pb.gz");
     let mut command = bench.command(&["run", "own.yaml", "--out", "own"]);
-    bench.write("own.yaml", working("gomemory", &format!("MEMORY_PROFILE: {own:?}")));
+    // On a busy machine, Go's profiler counts many samples for the signal with which Go preempts a goroutine.
+    bench.write("own.yaml", working("gomemory", &format!("GODEBUG: asyncpreemptoff=1, MEMORY_PROFILE: {own:?}")));
     bench.finish(command.env("PATH", tools::path()).output().unwrap()).exits(0);
 
     let ran = profile(&bench, &bench.write("scenario.yaml", working("gomemory", "")), &[]).quiet();
@@ -74,7 +75,7 @@ fn a_stripped_go_providers_top_five_agree_with_gos_own_and_make_a_flame_graph() 
 #[test]
 fn a_regression_in_a_node_provider_names_its_function_and_draws_the_difference() {
     let bench = Bench::new();
-    let scenario = bench.write("scenario.yaml", working("memory", "").replace("count: 30", "count: 10"));
+    let scenario = bench.write("scenario.yaml", working("memory", "").replace("count: 90", "count: 10"));
     let ran = profile(&bench, &scenario, &["--set", "work=400", "--against", "work=100", "--repeat", "3"]);
     let cause = &ran.result()["comparisons"][0]["causes"][0];
     assert!(cause["name"].as_str().is_some_and(|name| name.starts_with("checksum at ")), "{}", ran.stdout);

@@ -226,7 +226,8 @@ pulumi.CustomResource('test:index:Thing', 'one', {}).id.apply(port)
 
 #[test]
 fn other_ways_to_fail_are_told_apart() {
-    PYTHON.finds("import pulumi\npulumi.Config().require('size')", "", "error", &["size", "(__main__.py:2)"]);
+    let lacking = PYTHON.run_in(&Bench::new(), "import pulumi\npulumi.Config().require('size')", "").exits(3);
+    assert_has(&lacking.stdout, "`--config scenario:size=VALUE`");
     PYTHON.finds("x = 1\ndef broken(:\n", "", "error", &["SyntaxError", "(__main__.py:2)"]);
     PYTHON.finds("import pulumi\npulumi.log.error('quota spent')", "", "error", &["quota spent"]);
     PYTHON.finds("import sys\nsys.exit('no region')", "", "error", &["no region"]);
