@@ -134,7 +134,7 @@ fn each_kind_of_leak_is_one_finding_that_names_it() {
     // A rise is judged against the first floor, which includes an emulator's own memory.
     let leak_memory = if EMULATED { "leak-memory, bytes: 680KiB" } else { "leak-memory, bytes: 64KiB" };
     for (fault, grows) in [
-        (leak_memory, "memory: +6"),
+        (leak_memory, "memory: +"),
         ("leak-descriptor", "descriptors: +"),
         ("leak-thread", "threads: +"),
         ("leak-connection", "connections: +"),
@@ -144,6 +144,12 @@ fn each_kind_of_leak_is_one_finding_that_names_it() {
             run(&Bench::new(), &fault, "steps: [load: {calls: 700}]\nbudget: {error_rate: 1}").exits(1).only("growth");
         assert_has(&found["message"], grows);
         assert_eq!([&found["process"], &found["method"]], ["reference", "Check"]);
+        if let Some((_, rate)) = found["message"].as_str().unwrap().split_once("memory: +") {
+            // The allocator first uses what it holds already, so resident memory follows the leak only roughly.
+            let measured: f64 = rate.split_once(" MiB per 1,000").unwrap().0.parse().unwrap();
+            let leaked = if EMULATED { 680.0 } else { 64.0 } * 1000.0 / 1024.0;
+            assert!((0.7..1.3).contains(&(measured / leaked)), "{found}");
+        }
     }
 }
 
