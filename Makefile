@@ -44,8 +44,8 @@ check-macos: ## Check that everything compiles for Apple silicon
 test-real: tools ## Run the tests against real providers, SDKs and the Pulumi CLI; TEST=TEXT picks some
 	$(WITH_TOOLS) $(CARGO) test --locked $(PRODUCT) --test real -- $(TEST)
 
-test-install: ## Install the last commit from git and from its packages, and try each copy
-	tools/test-install.sh
+test-install: ## Install the wheel, the npm package, the plugin, the archive and the crates, and try each; WAYS=NAMES
+	tools/test-install.sh $(WAYS)
 
 fidelity: ## Compare the engine with the Pulumi CLI on generated programs; TIME=SECONDS, SEEDS=FIRST..LAST
 	tools/build.sh pulumi fidelity-python
@@ -64,7 +64,7 @@ nightly: ## Run the nightly matrix against the baselines, and write its reports 
 nightly-report: ## Merge the nights in the folder FROM into one set of reports
 	tools/nightly.sh merge
 
-dist: ## Pack a release build for this machine into target/dist
+dist: ## Pack a release build into target/dist: a wheel, an npm package, a Pulumi plugin and an archive
 	tools/dist.sh
 
 baselines: ## Measure the baselines in results/ anew (needs the same)

@@ -35,19 +35,20 @@ runs:
     - id: source
       shell: bash
       run: '"$GITHUB_ACTION_PATH/tools/action.sh" identify'
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: ${{ runner.temp }}/pulumi-stress/bin
-        key: pulumi-stress-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
-    # Saved only if the job succeeds.
-    - uses: actions/cache@v4
+        key: pulumi-stress-${{ steps.source.outputs.image }}-${{ steps.source.outputs.image-version }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
+    # Saved only if the job succeeds. It outlives the image's weekly versions, or a regression on such a night would pass.
+    - uses: actions/cache@v5
       with:
         path: ${{ runner.temp }}/pulumi-stress/last-pass
-        key: ${{ inputs.name }}-${{ github.job }}-${{ runner.os }}-${{ runner.arch }}-${{ strategy.job-index }}-${{ github.run_id }}
-        restore-keys: ${{ inputs.name }}-${{ github.job }}-${{ runner.os }}-${{ runner.arch }}-${{ strategy.job-index }}-
+        key: ${{ inputs.name }}-${{ github.job }}-${{ steps.source.outputs.image }}-${{ runner.arch }}-${{ strategy.job-index }}-${{ github.run_id }}
+        restore-keys: ${{ inputs.name }}-${{ github.job }}-${{ steps.source.outputs.image }}-${{ runner.arch }}-${{ strategy.job-index }}-
     - shell: bash
       run: '"$GITHUB_ACTION_PATH/tools/action.sh" run'
       env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
         SCENARIOS: ${{ inputs.scenarios }}
         REPEAT: ${{ inputs.repeat }}
         PROFILE: ${{ inputs.profile }}
@@ -55,7 +56,7 @@ runs:
         AGAINST: ${{ inputs.against }}
         BASELINE: ${{ inputs.baseline }}
         SHARD: ${{ inputs.shard }}
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v7
       if: ${{ !cancelled() }}
       with:
         name: ${{ inputs.name }}-${{ github.job }}-${{ strategy.job-index }}

@@ -16,7 +16,7 @@ for_tests=(
 )
 others=(
   pulumi-resource-terraform-provider terraform-provider-random terraform-provider-tls pulumi-resource-notes
-  terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint
+  terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint maturin wheel
 )
 
 # Sets `recipe`, the function and arguments that make a tool, and `sources`, the files of this folder that it reads.
@@ -52,6 +52,8 @@ describe() {
     actionlint) recipe=(from_conda actionlint=1.7.12) ;;
     shellcheck) recipe=(from_conda shellcheck=0.11.0) ;;
     ruff) recipe=(from_pip ruff==0.17.8) ;;
+    maturin) recipe=(from_pip maturin==1.17.0) ;;
+    wheel) recipe=(from_pip wheel==0.45.1) ;;
     mypy) recipe=(from_pip mypy==2.5.0) ;;
     oxlint) recipe=(from_npm oxlint@1.99.0) ;;
     *) die "there is no tool $1; there are: ${for_tests[*]} ${others[*]}" ;;

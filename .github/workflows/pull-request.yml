@@ -18,7 +18,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./.github/actions/setup
         with: {cache: test}
       - run: make test
@@ -28,23 +28,26 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        task: [lint, check-macos, test-real]
-    # The newest on which Python 3.7 is to be had, for the oldest SDK.
-    runs-on: ubuntu-22.04
+        task: [lint, check-macos, test-real, test-install]
+    runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./.github/actions/setup
         with: {cache: "${{ matrix.task }}"}
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v6
         with: {node-version: 22}
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: |
-            3.7
             3.9
             3.10
             3.11
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
+      - name: Install Python 3.7 for the oldest SDK, which setup-python does not have for this image
+        if: ${{ matrix.task == 'test-real' }}
+        run: |
+          micromamba create --quiet --yes --prefix "$RUNNER_TEMP/python3.7" --override-channels --channel conda-forge python=3.7
+          sudo ln -s "$RUNNER_TEMP/python3.7/bin/python3.7" /usr/local/bin
       # Two tests read a local mirror of manifests, which a runner lacks.
       - run: make ${{ matrix.task }} TEST="--skip of_the_mirror"

@@ -9,14 +9,19 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest Ubuntu, so that the binaries need no newer a C library than they must.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15]
+        # The Linux binaries are static, so the image's C library sets no lower limit.
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
+        with: {node-version: 22, package-manager-cache: false}
+      - uses: actions/setup-python@v6
+        with: {python-version: "3.13"}
       - run: make test dist TAG="$GITHUB_REF_NAME"
-      - uses: actions/upload-artifact@v4
+      - run: make test-install DIST=target/dist WAYS="wheel npm archive"
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
           path: target/dist
@@ -28,8 +33,11 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
         with: {path: dist, merge-multiple: true}
+      # By this the action tells that the release was built from its own source.
+      - run: tools/action.sh digest > dist/source-digest.txt
       - run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
         env:
           GH_TOKEN: ${{ github.token }}

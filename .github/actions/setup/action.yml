@@ -7,15 +7,18 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: actions/setup-go@v5
+    - uses: actions/setup-go@v6
       with:
         go-version-file: tools/kubernetes-provider/go.mod
         cache: false
-    - uses: actions/cache@v4
+    - id: image
+      shell: bash
+      run: echo "name=$ImageOS" >> "$GITHUB_OUTPUT"
+    - uses: actions/cache@v5
       with:
         path: |
           ~/.cargo/registry
           ~/.cache/pulumi-stress
           target
-        key: ${{ inputs.cache }}-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('Cargo.lock', 'tools/**') }}
-        restore-keys: ${{ inputs.cache }}-${{ runner.os }}-${{ runner.arch }}-
+        key: ${{ inputs.cache }}-${{ steps.image.outputs.name }}-${{ runner.arch }}-${{ hashFiles('Cargo.lock', 'tools/**') }}
+        restore-keys: ${{ inputs.cache }}-${{ steps.image.outputs.name }}-${{ runner.arch }}-
