@@ -39,12 +39,15 @@ impl Cluster {
         fs::read_to_string(self.0.path().join("kubeconfig")).unwrap()
     }
 
-    fn request(&self, method: &str, path: &str, body: &Value) -> Value {
+    fn request(&self, method: &str, path: &str, body: Option<Value>) -> Value {
         let config: Value = serde_yaml_ng::from_str(&self.kubeconfig()).unwrap();
         let [server, token] = [&config["clusters"][0]["cluster"]["server"], &config["users"][0]["user"]["token"]];
         let kind = if method == "PATCH" { "merge-patch+json" } else { "json" };
         let mut curl = Command::new("curl");
-        curl.args(["--silent", "--noproxy", "*", "--request", method, "--data", &body.to_string()]);
+        // Over HTTP/2 the server resets a stream whose body it has not read, which curl may take for a failure.
+        curl.args(["--silent", "--show-error", "--http1.1", "--noproxy", "*", "--request", method]);
+        curl.args(["--retry", "3", "--retry-all-errors"]);
+        curl.args(body.iter().flat_map(|body| ["--data".into(), body.to_string()]));
         curl.args([
             "--oauth2-bearer",
             token.as_str().unwrap(),
@@ -53,7 +56,11 @@ impl Cluster {
         ]);
         curl.arg("--cacert").arg(self.0.path().join("certs/apiserver.crt"));
         curl.arg(format!("{}/apis/apps/v1/namespaces/default/{path}", server.as_str().unwrap()));
-        serde_json::from_slice(&curl.output().unwrap().stdout).unwrap()
+        let output = curl.output().unwrap();
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| {
+            let log = fs::read_to_string(self.0.path().join("kube-apiserver.log")).unwrap();
+            panic!("{log}\n{method} {path} got no JSON: {output:?}")
+        })
     }
 
     /// Does what the missing controllers would.
@@ -63,16 +70,16 @@ impl Cluster {
             json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": deployment["metadata"]["uid"]});
         let spec = json!({"selector": deployment["spec"]["selector"], "template": deployment["spec"]["template"]});
         let metadata = json!({"name": "web-1", "annotations": revision, "ownerReferences": [owner]});
-        self.request("POST", "replicasets", &json!({"metadata": metadata, "spec": spec}));
+        self.request("POST", "replicasets", Some(json!({"metadata": metadata, "spec": spec})));
         let mut status = json!({"replicas": 1, "readyReplicas": 1, "availableReplicas": 1, "observedGeneration": 1});
-        self.request("PATCH", "replicasets/web-1/status", &json!({"status": status}));
-        let changed = self.request("PATCH", "deployments/web", &json!({"metadata": {"annotations": revision}}));
+        self.request("PATCH", "replicasets/web-1/status", Some(json!({"status": status})));
+        let changed = self.request("PATCH", "deployments/web", Some(json!({"metadata": {"annotations": revision}})));
         status["observedGeneration"] = changed["metadata"]["generation"].clone();
         status["conditions"] = json!([
             {"type": "Available", "status": "True"},
             {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
         ]);
-        self.request("PATCH", "deployments/web/status", &json!({"status": status}));
+        self.request("PATCH", "deployments/web/status", Some(json!({"status": status})));
     }
 }
 
@@ -123,7 +130,7 @@ fn the_kubernetes_providers_wait_for_a_deployment_is_named_and_then_ends_well() 
     let mut beside = Beside::start_with(&project.0, shell, UP, &binary);
     let cli = beside.pid_of("--skip-preview");
     let deployment = beside.wait_for("the Deployment", || {
-        Some(cluster.request("GET", "deployments/web", &json!({}))).filter(|found| found["kind"] == "Deployment")
+        Some(cluster.request("GET", "deployments/web", None)).filter(|found| found["kind"] == "Deployment")
     });
     beside.await_rest();
 
