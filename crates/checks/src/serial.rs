@@ -2,9 +2,11 @@
 //!
 //! A chain of dependencies cannot overlap, and the engine never overlaps Check or Diff, so neither is a finding.
 
+use std::collections::BTreeSet;
+
 use model::{
     Finding, Kind, Method, Micros, Role, Severity,
-    timeline::{History, Link, Overlap, PathEntry, StepRecord, StepTiming},
+    timeline::{Blocking, History, Link, Overlap, PathEntry, ProcessId, StepRecord, StepTiming, token_of},
     units, urn,
 };
 
@@ -13,17 +15,27 @@ const LEAST_SAVING: Micros = 1_500_000;
 const LEAST_SHARE: f64 = 0.3;
 /// Fewer calls could end at even intervals by chance.
 const LEAST_OVERLAPPED: u64 = 5;
+/// A provider may take several Checks between two Creates, so fewer wait than overlap.
+const LEAST_DELAYED_CALLS: u64 = 3;
 /// A faster call may take its turn only because it waits for a CPU.
 const LEAST_CALL: Micros = 20_000;
 /// Four fifths of the responses must come this far apart, as shares of the fastest call's time.
 const EVEN_SPACING: (f64, f64) = (0.75, 1.6);
+/// The calls to Check and Diff that waited must have this share of the time of all.
+const LEAST_DELAYED: f64 = 0.66;
 
 pub fn findings(history: &History) -> Vec<Finding> {
     let mut found = Vec::new();
     for timing in &history.timing.steps {
         let Some(step) = history.steps.get(timing.step).filter(|step| !step.failed) else { continue };
         found.extend(held_program(history, step, timing));
-        for (process, method, token, overlap) in &timing.overlaps {
+        let mut blocked = BTreeSet::<ProcessId>::new();
+        for (process, blocking) in &timing.blocking {
+            let finding = blocked_thread(history.name_of(*process), blocking, step, timing);
+            blocked.extend(finding.is_some().then_some(process));
+            found.extend(finding);
+        }
+        for (process, method, token, overlap) in timing.overlaps.iter().filter(|one| !blocked.contains(&one.0)) {
             found.extend(one_at_a_time(history.name_of(*process), *method, token, overlap, step));
         }
     }
@@ -75,6 +87,24 @@ fn one_at_a_time(name: &str, method: Method, token: &str, overlap: &Overlap, ste
     );
     let mut finding = warning(headline, (overlap.busy as f64 * (1.0 - 1.0 / in_flight)) as Micros, step)?;
     finding.add_line("Look for a lock, a blocking call or a rate limit in the provider.");
+    Some(finding.with_process(Some(name.into())).with_method(method).with_cause(token))
+}
+
+/// Each Check waits until the Create before it has ended, so the next Create cannot begin any sooner.
+fn blocked_thread(name: &str, blocking: &Blocking, step: &StepRecord, timing: &StepTiming) -> Option<Finding> {
+    let (delayed, (method, urn)) = (blocking.delayed, blocking.blocker.as_ref()?);
+    let is_usual = delayed.time as f64 >= blocking.planning as f64 * LEAST_DELAYED;
+    (is_usual && delayed.count >= LEAST_DELAYED_CALLS && blocking.fastest_work? >= LEAST_CALL).then_some(())?;
+    let (method, token) = (*method, token_of(urn));
+    let headline = format!(
+        "{name} serves one {method} of {token} at a time: it responded to {} only after another call had ended",
+        units::counted(delayed.count, "Check or Diff call")
+    );
+    let at_once = timing.allowed.unwrap_or(u64::MAX).clamp(1, delayed.count + 1);
+    let mut finding = warning(headline, delayed.time - delayed.time / at_once, step)?;
+    finding.add_line(format!(
+        "Look for a blocking call or a long computation in its {method}. The critical path shows that time under Check or Diff."
+    ));
     Some(finding.with_process(Some(name.into())).with_method(method).with_cause(token))
 }
 

@@ -54,7 +54,7 @@ declare(1)"#;
 }
 
 #[test]
-fn a_provider_that_holds_a_lock_during_create_is_serial() {
+fn a_provider_that_holds_a_lock_or_blocks_its_thread_during_create_is_serial() {
     let bench = Bench::new();
     let sdk = crate::tools::folder().join("packages/pulumi-resource-memory/node_modules/@pulumi/pulumi");
     let run = |wait: &str| {
@@ -66,7 +66,8 @@ fn a_provider_that_holds_a_lock_during_create_is_serial() {
         bench.run("{version: 1, providers: {p: {command: [node, p.js]}}, resources: {a: {type: 'p:index:A', count: 16}}, steps: [up]}")
     };
     let locked = "await (global.lock = Promise.resolve(global.lock).then(() => new Promise((resolve) => setTimeout(resolve, 600))))";
-    let serial = run(locked).exits(0).only("serial");
-    assert_has(&serial["message"], "p serves one Create of p:index:A at a time");
+    for wait in [locked, "require('child_process').execSync('sleep 0.6')"] {
+        assert_has(&run(wait).exits(0).only("serial")["message"], "p serves one Create of p:index:A at a time");
+    }
     run("await new Promise((resolve) => setTimeout(resolve, 2000))").quiet();
 }

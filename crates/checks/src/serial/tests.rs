@@ -77,6 +77,21 @@ impl Stack {
         stack.judge()
     }
 
+    /// After a first Check of 2 ms, each Check starts with the Create before it. These are their times.
+    fn alternating(times: &[(Micros, Micros)]) -> RunResult {
+        let mut stack = Self::new();
+        let first = stack.start(0, Method::Check, &urn_of("0"), None);
+        stack.end(2 * MILLISECOND, first);
+        for (number, (create_time, check_time)) in times.iter().enumerate() {
+            let create = stack.start(0, Method::Create, &urn_of(&number.to_string()), None);
+            let check = stack.start(0, Method::Check, &urn_of(&(number + 1).to_string()), None);
+            let [sooner, later] = if create_time <= check_time { [create, check] } else { [check, create] };
+            stack.end(create_time.min(check_time) * MILLISECOND, sooner);
+            stack.end(create_time.abs_diff(*check_time) * MILLISECOND, later);
+        }
+        stack.judge()
+    }
+
     fn judge(mut self) -> RunResult {
         self.run.end_step(false).judge()
     }
@@ -116,6 +131,16 @@ fn a_provider_is_serial_if_its_responses_come_one_call_apart() {
     assert_says(&finding, "aws serves one Create of aws:s3:Bucket at a time");
     assert_eq!(Stack::together([4_000, 1, 1, 1, 1, 1, 1, 1]).findings, []);
     assert_eq!(Stack::together([900, 150, 700, 30, 1_100, 400, 60, 800]).findings, []);
+}
+
+#[test]
+fn a_provider_is_serial_if_each_check_waits_for_a_create() {
+    let finding = only(Stack::alternating(&[(500, 502), (900, 901), (200, 203), (700, 702)]).findings);
+    assert_says(&finding, "aws serves one Create of aws:s3:Bucket at a time: it responded to 4 Check or Diff calls");
+    // Check is slow by itself, or does not wait, or waits with a fast Create for a CPU.
+    assert_eq!(Stack::alternating(&[(100, 900); 8]).findings, []);
+    assert_eq!(Stack::alternating(&[(900, 2); 8]).findings, []);
+    assert_eq!(Stack::alternating(&[(1, 2), (900, 901), (900, 901), (900, 901), (900, 901)]).findings, []);
 }
 
 #[test]

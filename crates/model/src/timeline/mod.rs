@@ -35,5 +35,5 @@ pub use rules::*;
 pub use stand_in::*;
 pub use stats::{Latency, MethodStats, Record, Traffic};
 pub use tally::{Counted, Tally};
-pub use timing::{Link, Origin, Overlap, PathEntry, Repeat, StepTiming, Timing, TimingEvent, token_of};
+pub use timing::{Blocking, Link, Origin, Overlap, PathEntry, Repeat, StepTiming, Timing, TimingEvent, token_of};
 pub use workload::*;

@@ -1,5 +1,6 @@
 //! Where the time of each step went, folded from its calls in bounded space.
 
+mod blocking;
 mod overlap;
 mod path;
 mod walk;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::walk::Walk;
 pub use self::{
+    blocking::Blocking,
     overlap::Overlap,
     path::{Link, PathEntry, Split},
 };
@@ -61,6 +63,7 @@ pub struct Timing {
     pub repeats: Vec<Repeat>,
     invokes: IndexMap<(Arc<str>, u64), Repeat>,
     overlaps: IndexMap<(Method, Arc<str>), BTreeMap<ProcessId, Overlap>>,
+    blocking: BTreeMap<ProcessId, Blocking>,
     allowed: Option<u64>,
     walk: Walk,
 }
@@ -78,6 +81,7 @@ pub struct StepTiming {
     pub allowed: Option<u64>,
     /// For each provider, method and type.
     pub overlaps: Vec<(ProcessId, Method, Arc<str>, Overlap)>,
+    pub blocking: BTreeMap<ProcessId, Blocking>,
 }
 
 #[derive(Clone, Debug)]
@@ -159,6 +163,13 @@ impl Timing {
         if *direction == Direction::To && (method.takes_a_worker() || *method == Method::Invoke) && !is_under_load {
             entry(&mut self.overlaps, Key(*method, token_of(subject))).entry(*process).or_default().add(call);
         }
+        if *direction == Direction::To && !is_under_load {
+            if method.takes_a_worker() {
+                self.blocking.entry(*process).or_default().add_work(call);
+            } else if matches!(method, Method::Check | Method::Diff) {
+                self.blocking.entry(*process).or_default().add_planning(call);
+            }
+        }
         if let Some(Origin { arguments: Some(arguments), site, .. }) = origin.as_deref() {
             if self.invokes.len() == MOST_TOTALS {
                 self.invokes.retain(|_, repeat| repeat.total.count > 1);
@@ -177,6 +188,7 @@ impl Timing {
         });
         let overlaps = overlaps.filter(|(.., overlap)| overlap.overlapped > 0).collect();
         let (path, split, work) = self.walk.end_step(started, ended);
-        self.steps.push(StepTiming { step, path, split, work, allowed: self.allowed, overlaps });
+        let blocking = std::mem::take(&mut self.blocking);
+        self.steps.push(StepTiming { step, path, split, work, allowed: self.allowed, overlaps, blocking });
     }
 }
