@@ -47,6 +47,14 @@ pub struct Ours {
     pub run: Value,
 }
 
+impl Ours {
+    /// The CPU time of a provider or the program, in seconds.
+    pub fn cpu_of(&self, name: &str) -> anyhow::Result<f64> {
+        let process = self.run["processes"].as_array().into_iter().flatten().find(|process| process["name"] == name);
+        process.and_then(|one| one["cpu_seconds"].as_f64()).with_context(|| format!("the result lacks {name}'s cost"))
+    }
+}
+
 /// The release binary that was built beside the benchmarks.
 pub fn own_binary() -> anyhow::Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name("pulumi-stress"))
@@ -76,6 +84,18 @@ pub fn run(binary: &Path, scenario: &Value, files: &[(&str, &Value)], flags: &[&
 pub fn highest_peak_bytes() -> anyhow::Result<f64> {
     let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     Ok((getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() * unit) as f64)
+}
+
+/// The medians of two costs that differ by a few percent, and of their ratio. That takes more rounds than a factor does.
+pub fn paired(
+    rounds: usize,
+    with: impl Fn() -> anyhow::Result<f64>,
+    without: impl Fn() -> anyhow::Result<f64>,
+) -> anyhow::Result<[f64; 3]> {
+    medians(rounds * 3, || {
+        let (with, without) = (with()?, without()?);
+        Ok([with, without, with / without])
+    })
 }
 
 /// The median of each figure over some rounds.

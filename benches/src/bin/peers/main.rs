@@ -5,6 +5,7 @@
 mod check;
 mod deploy;
 mod probes;
+mod profiling;
 mod provider;
 
 use std::env;
@@ -14,13 +15,14 @@ use pulumi_stress_benches::{
     table::{self, Part, Row},
 };
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("small", check::small),
     ("crd", check::crd),
     ("cli", deploy::beside_the_cli),
     ("scale", deploy::scale),
     ("idle", deploy::idle),
     ("probes", probes::cost),
+    ("profiling", profiling::cost),
 ];
 
 fn main() -> anyhow::Result<()> {

@@ -1,6 +1,5 @@
 //! What the probes cost the programs that they are in.
 
-use anyhow::Context;
 use serde_json::json;
 
 use crate::{Row, measure};
@@ -43,16 +42,9 @@ pub fn cost(rounds: usize) -> anyhow::Result<Vec<Row>> {
             let (providers, limits) = (json!({"test": {"builtin": "echo"}}), json!({"spin": "5m"}));
             let scenario =
                 json!({"version": 1, "program": program, "providers": providers, "steps": ["up"], "limits": limits});
-            let run = measure::ours(&scenario, &[])?.run;
-            let program =
-                run["processes"].as_array().into_iter().flatten().find(|process| process["role"] == "program");
-            program.and_then(|program| program["cpu_seconds"].as_f64()).context("the result lacks the program's cost")
+            measure::ours(&scenario, &[])?.cpu_of("program")
         };
-        // A few percent take more rounds to see than a factor does.
-        let [probed, alone, figure] = measure::medians(rounds * 3, || {
-            let (probed, alone) = (cpu(true)?, cpu(false)?);
-            Ok([probed, alone, probed / alone])
-        })?;
+        let [probed, alone, figure] = measure::paired(rounds, || cpu(true), || cpu(false))?;
         Ok(Row {
             work: format!("CPU of a {name} program of {RESOURCES} resources"),
             ours: format!("{probed:.2} s"),
