@@ -155,6 +155,7 @@ impl Launcher<'_> {
             },
         };
         node::prepare(&mut env);
+        host::plugin::bridge::add_cache(package, spec, &mut env);
         args.push(address.into());
         let cwd =
             if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { deployment.program_dir() };

@@ -44,9 +44,6 @@ const FALLBACK_SWITCHES: [(&[&str], &str, &str); 4] = [
     (&["ARM_", "AZURE_"], "ARM_USE_MSI", "false"),
 ];
 
-/// Where Pulumi's Terraform bridge keeps the providers that it downloads. By default that is in the home folder.
-const BRIDGE_CACHE: &str = "PULUMI_DYNAMIC_TF_PLUGIN_CACHE_DIR";
-
 /// Every sandbox of this process, for the keepers to remove should it be killed.
 static LIVE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -108,8 +105,6 @@ impl Sandbox {
         for (name, place) in [("HOME", "home"), ("KUBECONFIG", "kubeconfig"), ("TMPDIR", "tmpdir")] {
             env.insert(name.into(), self.root.join(place).into());
         }
-        env.extend(cache::root().ok().map(|root| (BRIDGE_CACHE.into(), root.join("terraform-providers").into())));
-        env.extend(matching(ours, &[BRIDGE_CACHE]));
         for (prefixes, name, value) in FALLBACK_SWITCHES {
             let is_invited = |pattern: &String| {
                 prefixes.iter().any(|prefix| pattern.starts_with(prefix) || matches_wildcard(pattern, prefix))
@@ -193,12 +188,6 @@ mod tests {
         let env = environment(&OURS, &["AWS_*", "KUBECONFIG"], &[("AWS_PROFILE", "test")]);
         assert_eq!((&*env["KUBECONFIG"], &*env["AWS_PROFILE"]), ("/prod", "test"));
         assert!(!env.contains_key("AWS_EC2_METADATA_DISABLED") && env.contains_key("GCE_METADATA_HOST"));
-    }
-
-    #[test]
-    fn the_bridges_downloads_outlive_the_sandbox() {
-        assert!(Path::new(&environment(&OURS, &[], &[])[BRIDGE_CACHE]).starts_with(cache::root().unwrap()));
-        assert_eq!(environment(&[(BRIDGE_CACHE, "/mine")], &[], &[])[BRIDGE_CACHE], "/mine");
     }
 
     #[test]
