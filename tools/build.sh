@@ -12,12 +12,10 @@ source "$(dirname "$0")/common.sh"
 for_tests=(
   pulumi-resource-kubernetes pulumi pulumi-language-yaml pulumi-descriptors
   pulumi-resource-gomemory pulumi-resource-memory kube-apiserver etcd helm node20.17 node20.20
-  fidelity-python
+  fidelity-python pulumi-resource-terraform-provider terraform-provider-random terraform-provider-tls
+  pulumi-resource-notes
 )
-others=(
-  pulumi-resource-terraform-provider terraform-provider-random terraform-provider-tls pulumi-resource-notes
-  terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint maturin wheel
-)
+others=(terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint maturin wheel)
 
 # Sets `recipe`, the function and arguments that make a tool, and `sources`, the files of this folder that it reads.
 describe() {

@@ -26,14 +26,15 @@ fi
 
 # run_on TARGET [ARGUMENT...]. Of a foreign target there is only the real provider: the built-in ones are the harness.
 run_on() {
-  local scenarios=scenarios/nightly bin=$tools/bin
+  local scenarios=scenarios/nightly bin=$tools/bin settings=()
   if [[ $1 == "$native" ]]; then
-    tools/build.sh pulumi-resource-kubernetes || return 3
+    tools/build.sh pulumi-resource-kubernetes pulumi-resource-terraform-provider terraform-provider-random || return 3
+    settings=(--set "tf=$bin")
   else
     GOARCH=arm64 tools/build.sh pulumi-resource-kubernetes || return 3
     scenarios=scenarios/nightly/kubernetes.yaml bin=$tools/arm64/bin
   fi
-  PATH=$bin:$PATH pulumi_stress run "$scenarios" --repeat "${REPEAT:-5}" --out "$out/$1" "${@:2}"
+  PATH=$bin:$PATH pulumi_stress run "$scenarios" --repeat "${REPEAT:-5}" --out "$out/$1" ${settings[@]+"${settings[@]}"} "${@:2}"
 }
 
 # Writes every format even if a shard is missing, and then fails.

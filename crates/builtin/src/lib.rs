@@ -15,9 +15,12 @@ pub use echo::Recorded;
 pub use language_host::run_language_host;
 use model::Error;
 
-/// Serves the reference provider until a signal ends the process. `engine` is where it logs.
+/// Serves the reference provider until a signal ends the process, or its engine dies. `engine` is where it logs.
 pub fn serve_reference(engine: Option<String>) -> Result<(), Error> {
     let faults = faults::Faults::from_environment().map_err(Error::BadInput)?;
+    if let Some(address) = engine.clone() {
+        std::thread::spawn(move || server::exit_with_engine(&address));
+    }
     server::serve(server::Threads::OnePerCore, reference::Reference::start(faults, engine))
 }
 

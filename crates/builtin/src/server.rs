@@ -60,6 +60,19 @@ pub fn serve<P: ResourceProvider>(
     Ok(served?)
 }
 
+/// Ends the process once the engine, having been there, refuses connections. Pulumi's Go SDK does the same.
+pub fn exit_with_engine(address: &str) {
+    let is_gone = || {
+        std::net::TcpStream::connect(address).is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+    };
+    if !is_gone() {
+        while !is_gone() {
+            std::thread::sleep(std::time::Duration::from_secs(2));
+        }
+        std::process::exit(0);
+    }
+}
+
 /// Sets what a signal does to `SigDfl` or `SigIgn`.
 pub fn set_disposition(of: Signal, disposition: SigHandler) {
     debug_assert!(matches!(disposition, SigHandler::SigDfl | SigHandler::SigIgn));

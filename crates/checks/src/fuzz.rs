@@ -23,9 +23,23 @@ pub fn findings(history: &History) -> Vec<Finding> {
 }
 
 pub fn notes(history: &History) -> Vec<String> {
-    let Some(FuzzSummary { types_tried, types, created, .. }) = &history.fuzz else { return Vec::new() };
+    let Some(FuzzSummary { types_tried, types, created, well_typed: [well_typed, accepted], .. }) = &history.fuzz
+    else {
+        return Vec::new();
+    };
+    let share = (*well_typed > 0).then(|| {
+        format!(
+            "the provider accepted {} of {}",
+            units::grouped(*accepted),
+            units::counted(*well_typed, "well-typed case")
+        )
+    });
     let untested = (*created == 0).then(|| "not tested: all that needs a resource, since none was created".into());
-    [format!("tried {types_tried} of {}", units::counted(*types, "type"))].into_iter().chain(untested).collect()
+    [format!("tried {types_tried} of {}", units::counted(*types, "type"))]
+        .into_iter()
+        .chain(share)
+        .chain(untested)
+        .collect()
 }
 
 pub fn why_inconclusive(history: &History) -> Option<String> {

@@ -76,6 +76,8 @@ fn finding(history: &History, load: &LoadRecord, provider: &ProviderTrends) -> O
             "{}: {change} per 1,000 {unit}s, from {from} to {to} after warm-up",
             trend.measure.name()
         ));
+        let at = history.loads.iter().position(|one| std::ptr::eq(one, load)).unwrap_or_default();
+        crate::executables::explain_growth(&mut finding, history, (at, provider.process), trend.measure);
     }
     if !large_groups.is_empty() {
         finding.add_line(format!("goroutines left after {}:", units::counted(calls, unit)));

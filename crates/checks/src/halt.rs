@@ -72,6 +72,14 @@ pub fn explain_in(history: &History, halt: &Halt, setting: Setting) -> Finding {
     }
     finding = crate::program::explain_stuck(finding.of(process), process, halt.at);
     finding = crate::readings::add(finding, &process.stacks).with_evidence(process);
+    let is_slow = matches!(halt.stuck.kind, Kind::Spin | Kind::Blocked) && setting == Setting::Scenario;
+    if is_slow
+        && !history.is_from_first_release()
+        && call.is_some_and(|call| crate::allowances::is_part_of_startup(call.method))
+    {
+        finding
+            .add_line("This call is part of the provider's start-up. If that may take longer, raise `limits.start`.");
+    }
     if halt.stuck.kind == Kind::Blocked
         && call.is_some_and(|call| matches!(call.method, Method::Create | Method::Update | Method::Delete))
     {

@@ -4,12 +4,14 @@
 //! One cause gives one finding: what follows from a crash, a failure or our own kill is not reported again. Two causes
 //! give two.
 
+mod allowances;
 mod bottleneck;
 mod budget;
 mod busy_wait;
 mod calls;
 mod cleanup;
 mod engine;
+mod executables;
 mod fuzz;
 mod growth;
 mod halt;
@@ -36,7 +38,9 @@ mod stand_ins;
 mod steps;
 pub mod stuck;
 mod trend;
+mod types;
 mod verdict;
+mod waivers;
 mod wording;
 
 pub use fuzz::how_to_repeat;
@@ -60,6 +64,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
     found.extend(operations::findings(history));
     let faults = rules::faults(history, &mut found);
     found.extend(faults);
+    executables::drop_consequences(history, &mut found);
     found.extend(processes::programs(history, &found));
     // What a program does after we have failed to serve it says nothing about the program.
     found.extend(late_halt.into_iter().filter(|_| history.inconclusive.is_none()));
@@ -76,6 +81,10 @@ pub fn findings(history: &History) -> Vec<Finding> {
     found.extend(cleanup::findings(history, &found));
 
     found.iter_mut().for_each(|finding| profile::explain_spin(history, finding));
+    waivers::waive(&mut found, &history.info.waivers);
+    if history.info.strict {
+        waivers::make_strict(&mut found);
+    }
     let mark = |finding: &mut Finding| {
         finding.expected = history.info.expect.iter().any(|expectation| wording::meets(finding, expectation));
     };

@@ -5,6 +5,7 @@ use model::{
     timeline::{CallStart, Direction, EventKind, History, ProcessId, ProcessRecord, Stuck},
 };
 
+use crate::allowances;
 use crate::memory;
 
 /// A process is busy if it ran or waited to run for this share of the time. A spinner reaches 1 however loaded the
@@ -87,10 +88,15 @@ fn by_itself(history: &History, id: ProcessId, process: &ProcessRecord, now: Mic
     let is_busy = demand.as_ref().is_some_and(|demand| demand.busy);
     let stretch = stretch(process, demand.as_ref());
     let is_well_past = |since: Micros, limit| now.saturating_sub(since) as f64 >= micros(limit) as f64 * stretch;
+    let starting_since = allowances::starting_since(history, id);
     let (kind, since) = match (process.finished, process.ready) {
         (Some(finished), _) if is_past(finished, limits.exit) => (Kind::KeepAlive, finished),
         (_, None) if is_well_past(process.started, limits.start) => {
             (if is_busy { Kind::Spin } else { Kind::Blocked }, process.started)
+        }
+        (None, Some(_)) if starting_since.is_some() => {
+            let since = starting_since.filter(|since| is_past(*since, limits.setup))?;
+            (if is_busy { Kind::Spin } else { Kind::Blocked }, since)
         }
         (None, Some(_)) if is_busy && is_well_past(process.progress, limits.spin) => (Kind::Spin, process.progress),
         _ => return None,
@@ -104,6 +110,10 @@ fn blocked(history: &History, now: Micros) -> Option<Stuck> {
     }
     let (limits, quiet) = (&history.info.limits, now.saturating_sub(history.progress));
     if quiet < micros(limits.stall) || history.still_starting().next().is_some() {
+        return None;
+    }
+    let is_starting = |id: &ProcessId| allowances::starting_since(history, *id).is_some();
+    if history.processes.keys().any(is_starting) || allowances::is_within_timeout(history, now) {
         return None;
     }
     // A process that has only just begun to spin gets the time to be recognised as spinning.

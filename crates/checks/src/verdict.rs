@@ -11,6 +11,10 @@ pub fn judge(history: &History) -> RunResult {
     result.notes.extend(notes(history));
     result.reason = why_inconclusive(history);
     crate::stand_ins::amend(&mut result, history);
+    for (type_token, (status, reason)) in crate::types::statuses(history) {
+        result.type_reasons.extend(reason.map(|reason| (type_token.clone(), reason)));
+        result.types.insert(type_token, status);
+    }
     let is_missing = |expectation: &&Expectation| {
         result.reason.is_none() && !result.findings.iter().any(|finding| wording::meets(finding, expectation))
     };
@@ -46,6 +50,7 @@ fn why_inconclusive(history: &History) -> Option<String> {
 
 /// The run with the verdict that its findings, its missing findings and its `reason` lead to.
 pub fn decided(mut run: RunResult) -> RunResult {
+    crate::waivers::waive(&mut run.findings, &run.waivers);
     let is_unexpected = |finding: &Finding| finding.severity == Severity::Error && !finding.expected;
     run.verdict = match (&run.reason, run.findings.iter().any(is_unexpected) || !run.missing.is_empty()) {
         (_, true) => Verdict::Fail,

@@ -36,6 +36,10 @@ pub struct Limits {
     pub deadline: Duration,
     /// Until a provider's port, or a program's first call.
     pub start: Duration,
+    /// Each call of a provider's start-up, such as GetSchema or Configure.
+    #[serde(default = "usual_setup")]
+    #[doc(hidden)]
+    pub setup: Duration,
     /// Idle without progress. Waiting on a cloud is normal, so this is long.
     pub stall: Duration,
     /// Busy without progress.
@@ -49,11 +53,17 @@ pub struct Limits {
     pub memory_bytes: Option<u64>,
 }
 
+/// The bridged AWS provider needs 70 s of CPU time for its schema.
+fn usual_setup() -> Duration {
+    Duration::from_secs(240)
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
             deadline: Duration::from_secs(300),
             start: Duration::from_secs(30),
+            setup: usual_setup(),
             stall: Duration::from_secs(60),
             spin: Duration::from_secs(10),
             exit: Duration::from_secs(5),

@@ -28,6 +28,7 @@ pub enum Rule {
     Vanished,
     LossyImport,
     StillThere,
+    SecretRefused,
 }
 
 impl Rule {
@@ -45,7 +46,9 @@ impl Rule {
     pub fn severity(self) -> Severity {
         use Rule::*;
         match self {
-            WrongPreview | UnstableCheck | UnknownRefused | Vanished | LossyImport | StillThere => Severity::Warning,
+            WrongPreview | UnstableCheck | UnknownRefused | Vanished | LossyImport | StillThere | SecretRefused => {
+                Severity::Warning
+            }
             _ => Severity::Error,
         }
     }
@@ -57,10 +60,11 @@ impl Rule {
     }
 }
 
-/// Makes a rule's findings warnings.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Makes the findings of a rule, or of a kind, warnings.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
-    pub rule: Rule,
+    pub rule: Option<Rule>,
+    pub kind: Option<Kind>,
     pub reason: String,
     /// A whole URN or a resource's name, in which `*` stands for anything.
     pub urn: Option<String>,
@@ -69,11 +73,20 @@ pub struct Waiver {
 }
 
 impl Waiver {
+    pub fn covers_all(&self, kind: Kind) -> bool {
+        self.kind == Some(kind) && self.rule.is_none() && self.urn.is_none() && self.path.is_none()
+    }
+
+    pub fn covers_urn(&self, urn: &str) -> bool {
+        let names = [urn, urn.splitn(4, "::").last().unwrap_or_default()];
+        self.urn.as_ref().is_none_or(|pattern| names.iter().any(|name| matches_wildcard(pattern, name)))
+    }
+
     pub fn covers(&self, finding: &Finding) -> bool {
         let (urn, path) = (finding.urn.as_deref().unwrap_or_default(), finding.path.as_deref().unwrap_or_default());
-        let names = [urn, urn.splitn(4, "::").last().unwrap_or_default()];
-        finding.rule == Some(self.rule)
-            && self.urn.as_ref().is_none_or(|pattern| names.iter().any(|name| matches_wildcard(pattern, name)))
+        self.rule.is_none_or(|rule| finding.rule == Some(rule))
+            && self.kind.is_none_or(|kind| finding.kind == kind)
+            && self.covers_urn(urn)
             && self.path.as_ref().is_none_or(|pattern| matches_wildcard(pattern, path))
     }
 }

@@ -114,6 +114,7 @@ impl<'a> Binder<'a> {
             expect: file.expect.into_iter().flatten().filter_map(|expect| expectation(expect, reader)).collect(),
             answers: file.answers.into_iter().flatten().map(|answer| response_rule(answer, reader)).collect(),
             waivers: file.waive.into_iter().flatten().filter_map(|keys| waiver(keys, reader)).collect(),
+            strict: file.strict.unwrap_or_default(),
             allows_refusals: file.allow_refusals.unwrap_or_default(),
             state: file.state.and_then(|path| state(&path, file.node.value_at("state"), reader)),
         };
@@ -291,6 +292,7 @@ fn limits(keys: file::Limits, reader: &mut Reader) -> Limits {
     Limits {
         deadline: time("deadline", keys.deadline, default.deadline),
         start: time("start", keys.start, default.start),
+        setup: keys.start.unwrap_or(default.setup),
         stall,
         spin: time("spin", keys.spin, default.spin.min(stall)),
         exit: time("exit", keys.exit, default.exit),
@@ -316,11 +318,18 @@ fn holds(when: Option<Variables>, node: Option<&Node>, reader: &mut Reader) -> b
 }
 
 fn waiver(keys: file::Waive, reader: &mut Reader) -> Option<Waiver> {
-    ["rule", "reason"].iter().for_each(|key| reader.require(&keys.node, key, "a waiver"));
-    if keys.reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
-        reader.report(Mistake::new(keys.node.value_at("reason"), "say why this rule may be broken"));
+    if keys.node.get("kind").is_none() {
+        reader.require(&keys.node, "rule", "a waiver without a `kind`");
     }
-    Some(Waiver { rule: keys.rule?.0, reason: keys.reason?, urn: keys.urn, path: keys.path })
+    reader.require(&keys.node, "reason", "a waiver");
+    if keys.reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
+        reader.report(Mistake::new(
+            keys.node.value_at("reason"),
+            "say why this rule may be broken, or this finding may appear",
+        ));
+    }
+    let (rule, kind) = (keys.rule.map(|word| word.0), keys.kind.map(|word| word.0));
+    Some(Waiver { rule, kind, reason: keys.reason?, urn: keys.urn, path: keys.path })
 }
 
 fn response_rule(keys: Answer, reader: &mut Reader) -> ResponseRule {

@@ -27,13 +27,14 @@ section! {
         method: Operation,
         /// Names of resources, in which `*` stands for anything. Default: the first `parallel`.
         resources: Vec<String>,
-        /// For `cancel`, `drop` and `disconnect`: how long after the calls are sent. Default: 250ms.
+        /// For `cancel`, `drop`, `disconnect` and `engine-dies`: how long after the calls are sent. Default: 250ms.
         after: Duration,
         /// For `slow-engine`: how long each answer of the Engine service takes. Default: 1s.
         delay: Duration,
         /// For `timeout`: the time that the request allows. Default: 1s.
         timeout: Duration,
-        /// For `cancel` and `timeout`: how soon the calls must then end. Default: `limits.exit`.
+        /// For `cancel` and `timeout`: how soon the calls must then end. Default: `limits.exit`. For `engine-dies`: how
+        /// soon the provider must exit. Default: 15s.
         within: Duration,
         /// New values of variables, for this step and those after it.
         set: IndexMap<String, Value>,
@@ -48,6 +49,7 @@ pub enum Fault {
     Disconnect,
     SlowEngine,
     NoEngine,
+    EngineDies,
     Timeout,
 }
 
@@ -84,6 +86,7 @@ pub fn injected(keys: &FaultKeys, reader: &mut Reader) -> Option<InjectedFault> 
         Fault::Cancel => (&["after", "within"], keys.after.unwrap_or(DEFAULT_AFTER)),
         Fault::Drop | Fault::Disconnect => (&["after"], keys.after.unwrap_or(DEFAULT_AFTER)),
         Fault::SlowEngine => (&["delay"], keys.delay.unwrap_or(DEFAULT_DELAY)),
+        Fault::EngineDies => (&["after", "within"], keys.after.unwrap_or(DEFAULT_AFTER)),
         Fault::NoEngine => (&[], Duration::ZERO),
         Fault::Timeout => (&["timeout", "within"], keys.timeout.unwrap_or(DEFAULT_TIMEOUT)),
     };

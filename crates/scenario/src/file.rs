@@ -59,8 +59,10 @@ section! {
         expect: Vec<Expect>,
         /// Delays, fails or withholds the answers to some calls.
         answers: Vec<Answer>,
-        /// Rules whose findings are only warnings, each with a reason.
+        /// Rules or kinds whose findings are only warnings, each with a reason.
         waive: Vec<Waive>,
+        /// Warnings fail the run, unless they are waived.
+        strict: bool,
         /// A provider may refuse any of `resources`: that is noted, and the step goes on without it.
         allow_refusals: bool,
     }
@@ -228,6 +230,8 @@ section! {
     pub struct Waive {
         /// The rule's name.
         rule: Word<Rule>,
+        /// A kind of finding, such as `orphan`.
+        kind: Word<Kind>,
         /// Why it may be broken. Results show this.
         reason: String,
         /// Only for this URN or resource name, in which `*` stands for anything.
@@ -239,7 +243,8 @@ section! {
     pub struct Limits {
         /// The whole run. Default: 5m, not counting the time under load.
         deadline: Duration,
-        /// Until a provider's port, or a program's first call. Default: 30s.
+        /// Until a provider's port, or a program's first call. Default: 30s. If given, it also bounds each call of a
+        /// provider's start-up, such as GetSchema, which otherwise has 4m.
         start: Duration,
         /// Idle without progress. Default: 60s.
         stall: Duration,

@@ -46,7 +46,7 @@ impl Limit {
         let time = || Some(parse_duration(&self.value)?).filter(|time| !time.is_zero()).ok_or_else(zero);
         match &*self.key {
             "deadline" => limits.deadline = time()?,
-            "start" => limits.start = time()?,
+            "start" => (limits.start, limits.setup) = (time()?, time()?),
             "stall" => limits.stall = time()?,
             "spin" => limits.spin = time()?,
             "exit" => limits.exit = time()?,
@@ -69,6 +69,21 @@ impl Scenario {
             let value = Node::computed(section.at, &limit.value());
             insert(&mut section, limit.key(), value);
             insert(&mut self.root, "limits", section);
+        }
+        self
+    }
+
+    /// As if the file had these entries under `waive` too, and, if `strict`, that key.
+    pub fn with_severities(mut self, waivers: &[Value], strict: bool) -> Self {
+        if !waivers.is_empty() {
+            let own = self.root.get("waive").map_or(&[][..], |node| node.items().unwrap_or(std::slice::from_ref(node)));
+            let mut list = Node::computed(Span::START, &Value::Array(Vec::new()));
+            let given = waivers.iter().map(|waiver| Node::computed(Span::START, waiver));
+            list.data = Data::List(own.iter().cloned().chain(given).collect::<Vec<_>>().into());
+            insert(&mut self.root, "waive", list);
+        }
+        if strict {
+            insert(&mut self.root, "strict", Node::computed(Span::START, &true.into()));
         }
         self
     }

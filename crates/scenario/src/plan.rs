@@ -30,6 +30,7 @@ pub struct Plan {
     pub expect: Vec<Expectation>,
     pub answers: Vec<ResponseRule>,
     pub waivers: Vec<Waiver>,
+    pub strict: bool,
     pub allows_refusals: bool,
     /// The stack before the first step.
     pub state: Option<Arc<SavedStack>>,
@@ -104,6 +105,11 @@ pub enum Action {
     Conform(Conform),
     /// Only reads the first provider's schema. No scenario spells this.
     Schema(Arc<std::sync::OnceLock<String>>),
+    /// Registers what `trials` proposes, and then deletes it. Nor this.
+    Trials {
+        trials: Arc<dyn Trials>,
+        preview_only: bool,
+    },
     /// Deletes what the journal at this path lists. No scenario spells this either.
     Resume(PathBuf),
 }
@@ -113,6 +119,15 @@ pub struct Conform {
     pub preview_only: bool,
     /// What the resources are updated to, half-way through their life.
     pub update: Option<Arc<Stack>>,
+}
+
+/// A search for inputs that a provider accepts.
+pub trait Trials: std::fmt::Debug + Send + Sync {
+    /// A resource with a new name, unless the search is over or waits to hear of another. `tmp` is the run's `${tmp}`.
+    fn next(&self, tmp: &std::path::Path) -> Option<Resource>;
+
+    /// What the resource of this name became, or the provider's refusal.
+    fn hear(&self, name: &str, result: Result<Outcome, String>);
 }
 
 impl Action {
@@ -126,6 +141,7 @@ impl Action {
             Action::Upgrade => "upgrade",
             Action::Conform(_) => "conform",
             Action::Schema(_) => "schema",
+            Action::Trials { .. } => "finding inputs",
             Action::Resume(_) => "clean-up",
             Action::Load(_) => "load",
             Action::Fault(_) => "fault",
@@ -138,6 +154,7 @@ impl Action {
             Action::Load(load) => load.is_dry(),
             Action::Fault(injected) => injected.operation == super::Operation::Check,
             Action::Conform(conform) => conform.preview_only,
+            Action::Trials { preview_only, .. } => *preview_only,
             other => matches!(other, Action::Preview),
         }
     }

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod flame;
 pub mod fuzz;
 pub mod import;
+pub mod learn;
 pub mod provider_schema;
 pub mod shrink;
 pub mod sweep;

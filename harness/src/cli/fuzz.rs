@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use console::style;
 use model::{
     Error,
     result::Leftover,
+    spec::ProviderSource,
     text::printable,
-    timeline::{EventKind, FuzzSummary, RunInfo, UnrepeatedFault},
+    timeline::{EventKind, FuzzSummary, RunInfo, UnrepeatedFault, WorkloadEvent},
     units,
 };
-use scenario::Variables;
+use scenario::{Bindings, Plan, Variables};
 
 use super::{
     Status, print,
@@ -18,11 +20,16 @@ use super::{
     shared::{Out, conclude},
 };
 use crate::{
-    analyses::fuzz::{self, Fault, Request, Totals},
+    analyses::{
+        fuzz::{self, Fault, Request, Totals},
+        learn,
+    },
     report::summary,
     sources::run::{Runner, run_info},
 };
 
+/// Unless `--type` names them, accepted inputs are sought for this many of the commonest types.
+const MOST_TYPES_LEARNT: usize = 10;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -40,15 +47,21 @@ pub struct Args {
     /// Stop after this many generated resources
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     cases: Option<u64>,
-    /// Go on after the first fault
+    /// Go on after a fault that stops the provider, such as a crash
     #[arg(long)]
     keep_going: bool,
+    /// Run each fault's Pulumi YAML project under the real Pulumi CLI, and say whether that shows it too
+    #[arg(long)]
+    confirm: bool,
     #[command(flatten)]
     out: Out,
 }
 
-pub fn run(Args { provider, safety, time, cases, keep_going, out }: Args) -> Result<Status, Error> {
-    let mut runner = out.runner()?;
+pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Args) -> Result<Status, Error> {
+    if confirm {
+        fuzz::confirm::require_cli()?;
+    }
+    let (examples, mut runner) = (safety.examples()?, out.runner()?);
     let Some(known) = provider.read_schema(&mut runner)? else { return conclude(&mut runner) };
     let name = format!("{}-fuzz", known.name);
     let (mut base_scenario, options) = safety.base_scenario(&known, &name, TIMEOUT);
@@ -60,7 +73,11 @@ pub fn run(Args { provider, safety, time, cases, keep_going, out }: Args) -> Res
     if !known.are_types_named && types.iter().any(is_custom) {
         types.retain(is_custom);
     }
+    let learnt = &types[..types.len().min(if known.are_types_named { usize::MAX } else { MOST_TYPES_LEARNT })];
+    let learning = known.learning(&provider, learnt, examples, &options, time);
+    let (samples, trials) = learn::learn(&mut runner, learning, &base_scenario, preview_only)?;
     let request = Request {
+        samples,
         package: known.package.clone(),
         types,
         base_scenario,
@@ -83,7 +100,23 @@ pub fn run(Args { provider, safety, time, cases, keep_going, out }: Args) -> Res
     let mut totals = fuzz::fuzz(&runner, &request, &|line| _ = print(&format!("{}\n", printable(line))))?;
     let (faults, mut unrepeated) = (totals.faults.len() as u64, Vec::new());
     for (number, fault) in std::mem::take(&mut totals.faults).into_iter().enumerate() {
-        unrepeated.extend(show(&mut runner, &known, &request, fault, number + 1)?);
+        let (finding, document) = (fault.finding.clone(), fault.document.clone());
+        let name = format!("{}-{}", finding.rule.map_or(finding.kind.to_string(), |rule| rule.to_string()), number + 1);
+        unrepeated.extend(show(&mut runner, &known, &request, fault, &name, number == 0)?);
+        let plan =
+            provider_args::parse(&document)?.plan(&Bindings { tmp: runner.path().into(), ..Bindings::default() })?;
+        let project = fuzz::project::write(
+            &known.publishable(&document),
+            &document["providers"],
+            &plugin_command(&plan)?,
+            &provider_args::free_path(runner.path(), &format!("{name}-project"), ""),
+        )?;
+        let commands = project.folder.join(fuzz::project::COMMANDS).display().to_string();
+        print(&format!("    to show it with the Pulumi CLI alone: sh {commands}\n"))?;
+        if confirm && !runner.interrupts.happened() {
+            let is_shown = fuzz::confirm::confirm(&runner, &project, &document, &finding, &plan.limits)?;
+            recorder.record(EventKind::Workload(WorkloadEvent::Confirmation { commands, is_shown }));
+        }
     }
     events(totals, &request, faults, unrepeated).into_iter().for_each(|what| recorder.record(what));
     if runner.interrupts.happened() {
@@ -102,7 +135,18 @@ pub fn run(Args { provider, safety, time, cases, keep_going, out }: Args) -> Res
     };
     let text = summary::ending_with(&search, runner.path(), verdict);
     print(&format!("\n{text}\n"))?;
+    provider_args::keep_if_telling(&mut runner, &trials)?;
     conclude(&mut runner)
+}
+
+/// The command that starts the plan's provider, from any folder.
+fn plugin_command(plan: &Plan) -> anyhow::Result<Vec<String>> {
+    let (package, spec) = plan.steps[0].stack.providers.first().context("the scenario has no provider")?;
+    Ok(match &spec.source {
+        ProviderSource::Command(command) => command.clone(),
+        ProviderSource::Reference => vec![std::env::current_exe()?.display().to_string(), "provider".into()],
+        _ => vec![host::plugin::locate::provider(package, spec)?.display().to_string()],
+    })
 }
 
 /// Saves a fault's scenario and runs it. Gives the fault back if that run does not show it.
@@ -111,12 +155,12 @@ fn show(
     known: &provider_args::KnownProvider,
     request: &Request,
     fault: Fault,
-    number: usize,
+    name: &str,
+    is_first: bool,
 ) -> Result<Option<UnrepeatedFault>, Error> {
     let Fault { finding, mut document, times } = fault;
-    let name = format!("{}-{number}", finding.rule.map_or(finding.kind.to_string(), |rule| rule.to_string()));
     document["name"] = format!("{}-{name}", request.base_scenario["name"].as_str().unwrap_or_default()).into();
-    let stem = if number == 1 { "scenario" } else { &name };
+    let stem = if is_first { "scenario" } else { name };
     let file = provider_args::save(runner.path(), stem, &yaml::to_string(&known.publishable(&document)))?;
     let mut shown = None;
     if !runner.interrupts.happened() {
@@ -136,12 +180,33 @@ fn events(totals: Totals, request: &Request, faults: u64, unrepeated: Vec<Unrepe
     let Totals { cases, accepted, creates_tried, created, calls, left_behind, refusal, why_stopped, .. } = totals;
     let changes = [("accepted".into(), accepted), ("refused".into(), cases - accepted)].into();
     let (types_tried, types) = (totals.types.len() as u64, request.types.len() as u64);
-    let summary = FuzzSummary { types_tried, types, accepted, creates_tried, created, refusal, faults, unrepeated };
+    let Totals { well_typed, types: accepted_by_type, mut refusals, .. } = totals;
+    refusals.retain(|token, _| accepted_by_type.get(token) == Some(&false));
+    let untried = request
+        .package
+        .choose(&[])
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|token| !accepted_by_type.contains_key(*token));
+    let not_chosen = WorkloadEvent::NotChosen { types: untried.map(Into::into).collect() };
+    let summary = FuzzSummary {
+        well_typed,
+        accepted_by_type,
+        types_tried,
+        types,
+        accepted,
+        creates_tried,
+        created,
+        refusal,
+        faults,
+        unrepeated,
+    };
     let mut events = vec![
         EventKind::Calls(Box::new(calls)),
         EventKind::StepEnded { resources: cases, changes, failed: false },
         EventKind::Fuzz(Box::new(summary)),
     ];
+    events.extend(refusals.into_values().chain([not_chosen]).map(EventKind::Workload));
     events.extend(left_behind.into_iter().map(|Leftover { urn, id }| EventKind::LeftBehind { urn, id }));
     events.extend(why_stopped.map(|reason| EventKind::Inconclusive { reason }));
     events

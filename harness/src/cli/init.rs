@@ -13,7 +13,7 @@ use super::{
 };
 use crate::analyses::provider_schema::{
     self, Properties,
-    sample::{Fill, REVISION},
+    sample::{self, Fill, REVISION},
 };
 
 /// Unless `--type` names them.
@@ -77,8 +77,9 @@ fn scenario(known: &KnownProvider, seed: Seed) -> String {
     text += "resources:\n";
     let mut names = Map::from_iter([("copies".to_owned(), Value::Null)]);
     for token in known.chosen(MOST_TYPES) {
-        let (resource, name) = (&package.resources[token], KnownProvider::resource_name(token, &names));
-        let mut inputs = package.sample(resource, Fill::Typical, seed.with(&name));
+        let (resource, name) =
+            (&package.resources[token], sample::resource_name(token, |name| names.contains_key(name)));
+        let mut inputs = package.sample(token, Fill::Typical, seed.with(&name));
         provider_schema::merge(&mut inputs, &known.publishable(&json!({"properties": known.inputs}))["properties"]);
         text += &comment(&resource.description, 2);
         text += &heading(&name, 2);

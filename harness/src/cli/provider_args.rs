@@ -9,15 +9,21 @@ use std::{
 };
 
 use anyhow::Context;
-use host::plugin::locate;
-use model::{Error, Rule, spec::ProviderSpec};
+use model::{Error, Severity, result::RunResult};
 use scenario::{Action, Plan, Scenario, Variables};
 use secrets::{find, redact};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{print, shared::LimitArgs};
+use super::{
+    print,
+    shared::{LimitArgs, SeverityArgs},
+};
 use crate::{
-    analyses::provider_schema::{self, Package},
+    analyses::{
+        fuzz::is_same,
+        learn::{self, Examples},
+        provider_schema::{self, Package},
+    },
     report::summary,
     sources::run::Runner,
 };
@@ -64,10 +70,12 @@ pub struct SafetyArgs {
     /// With --inherit-env, go beyond previews: create, update and delete real resources
     #[arg(long)]
     allow_changes: bool,
-    /// Make a rule's findings warnings; repeatable
-    #[arg(long, value_name = "RULE=REASON", value_parser = waiver)]
-    waive: Vec<Value>,
-    /// What each Create, Update and Delete is told that it may take [default: 30s for conform, 5s for fuzz]
+    #[command(flatten)]
+    severities: SeverityArgs,
+    /// Start from the inputs in a scenario, a Pulumi YAML program or a gRPC log, or in a folder of them; repeatable
+    #[arg(long, value_name = "PATH")]
+    examples: Vec<PathBuf>,
+    /// What each Create, Update and Delete is told that it may take [default: 3m for conform, 5s for fuzz]
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     timeout: Option<Duration>,
 }
@@ -99,14 +107,6 @@ fn package_name(text: &str) -> Result<String, &'static str> {
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
     pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
-}
-
-fn waiver(text: &str) -> Result<Value, String> {
-    let pair = text.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
-    let (rule, reason) = pair.ok_or("expected RULE=REASON")?;
-    let rule: Rule =
-        serde_json::from_value(rule.into()).map_err(|error| error.to_string().replace("variant", "rule"))?;
-    Ok(json!({"rule": rule, "reason": provider_schema::literal(&reason.into())}))
 }
 
 pub fn positive_time(text: &str) -> Result<Duration, String> {
@@ -144,7 +144,7 @@ impl ProviderArgs {
             ("builtin", if is_builtin { "reference".into() } else { Value::Null }),
             ("command", provider_schema::literal(&self.command.iter().enumerate().map(anchored).collect())),
             ("version", self.provider_version.clone().into()),
-            ("parameters", provider_schema::literal(&self.parameter.clone().into())),
+            ("parameters", provider_schema::literal(&self.parameter.iter().map(|word| anchored((0, word))).collect())),
             ("config", self.config.iter().cloned().collect()),
             ("env", provider_schema::literal(&self.env.iter().map(variable).collect())),
             ("inherit_env", self.inherit_env.clone().into()),
@@ -158,6 +158,7 @@ impl ProviderArgs {
         let resources = json!({"provider": {"type": format!("pulumi:providers:{name}")}});
         let mut document = json!({"version": 1, "name": format!("{name}-schema"), "providers": {name: keys}, "resources": resources, "steps": ["preview"]});
         self.limits.add_to(&mut document);
+        learn::waive_orphans(&mut document, "the run that follows reports it");
         let text = Arc::new(OnceLock::new());
         let adjust = |plan: &mut Plan| plan.steps[0].action = Action::Schema(text.clone());
         let run = runner.run_adjusted(&parse(&document)?, &Variables::new(), self.seed, &adjust)?;
@@ -174,10 +175,8 @@ impl ProviderArgs {
         }
         let types: Vec<_> = package.choose(&self.types)?.into_iter().map(str::to_owned).collect();
         let served = types[0].split(':').next().unwrap_or(name).to_owned();
-        if served != *name && keys["command"].is_null() && keys["builtin"].is_null() {
-            let spec = ProviderSpec { version: self.provider_version.clone(), ..ProviderSpec::default() };
-            let executable = locate::provider(name, &spec)?;
-            keys["command"] = provider_schema::literal(&json!([executable]));
+        if served != *name && !self.parameter.is_empty() && keys["command"].is_null() && keys["builtin"].is_null() {
+            keys["plugin"] = name.clone().into();
         }
         let config = keys.get_mut("config").and_then(Value::as_object_mut).into_iter().flatten();
         for (_, value) in config.filter(|(key, _)| package.config.variables.get(*key).is_some_and(|it| it.secret)) {
@@ -228,16 +227,18 @@ impl SafetyArgs {
         Ok(is_preview_only)
     }
 
+    pub fn examples(&self) -> Result<Examples, Error> {
+        Examples::read(&self.examples)
+    }
+
     /// The keys that every scenario for `known` starts with, and the options of its resources.
     pub fn base_scenario(&self, known: &KnownProvider, name: &str, default_timeout: Duration) -> (Value, Value) {
         let timeout = self.timeout.unwrap_or(default_timeout);
         let mut base_scenario = json!({"version": 1, "name": name, "providers": {&known.name: known.keys}});
-        // A provider that heeds its timeout gives up well before it counts as blocked.
-        base_scenario["limits"] =
-            json!({"stall": spelt(timeout.saturating_mul(2).saturating_add(Duration::from_secs(10)))});
-        if !self.waive.is_empty() {
-            base_scenario["waive"] = self.waive.clone().into();
-        }
+        // For the calls that have no timeout.
+        let stall = timeout.saturating_mul(2).min(Duration::from_secs(60)) + Duration::from_secs(10);
+        base_scenario["limits"] = json!({"stall": spelt(stall)});
+        self.severities.add_to(&mut base_scenario);
         let timeout = spelt(timeout);
         (base_scenario, json!({"customTimeouts": {"create": timeout, "update": timeout, "delete": timeout}}))
     }
@@ -266,14 +267,41 @@ impl KnownProvider {
         part
     }
 
-    /// A name for a resource of this type, which `taken` does not have.
-    pub fn resource_name(token: &str, taken: &Map<String, Value>) -> String {
-        let name = token.rsplit(':').next().unwrap_or_default().to_lowercase();
-        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "");
-        let mut numbered = (1..).map(|number| if number == 1 { name.clone() } else { format!("{name}{number}") });
-        let is_reserved = |name: &str| ["", "index", "tmp", "dir", provider_schema::sample::REVISION].contains(&name);
-        numbered.find(|name| !taken.contains_key(name) && !is_reserved(name)).unwrap_or_default()
+    /// What to seek inputs for, if that may take `time`.
+    pub fn learning(
+        &self,
+        args: &ProviderArgs,
+        types: &[String],
+        examples: Examples,
+        options: &Value,
+        time: Duration,
+    ) -> learn::Request {
+        learn::Request {
+            package: self.package.clone(),
+            types: types.into(),
+            // In the user's own account, nothing is made that they have not asked for.
+            may_add_types: !args.inherits(),
+            examples,
+            options: options.clone(),
+            inputs: self.inputs.clone(),
+            seed: args.seed,
+            time,
+        }
     }
+}
+
+/// Stores and prints the run that sought inputs, if it shows something that the runs after it have not.
+pub fn keep_if_telling(runner: &mut Runner, run: &RunResult) -> Result<(), Error> {
+    let known = Vec::from_iter(runner.folder.results().runs.iter().flat_map(|run| &run.findings));
+    let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error);
+    if !run.left_behind.is_empty() || errors.any(|finding| !known.iter().any(|other| is_same(finding, other))) {
+        runner.folder.store(run)?;
+        print(&format!(
+            "While it sought inputs that the provider accepts:\n\n{}\n",
+            summary::render(run, runner.path())
+        ))?;
+    }
+    Ok(())
 }
 
 pub fn parse(document: &Value) -> Result<Scenario, Error> {
@@ -282,10 +310,14 @@ pub fn parse(document: &Value) -> Result<Scenario, Error> {
 
 /// Writes `STEM.yaml` in `folder`, or `STEM-2.yaml` and so on if that exists: it may have been edited.
 pub fn save(folder: &Path, stem: &str, text: &str) -> Result<PathBuf, Error> {
-    let name = |number| if number == 1 { format!("{stem}.yaml") } else { format!("{stem}-{number}.yaml") };
-    let is_free = |path: &PathBuf| path.symlink_metadata().is_err();
-    let path = (1..).map(|number| folder.join(name(number))).find(is_free).unwrap_or_default();
+    let path = free_path(folder, stem, ".yaml");
     let written = fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
+}
+
+/// `STEM` and `ending` in `folder`, with a number between them if that exists.
+pub fn free_path(folder: &Path, stem: &str, ending: &str) -> PathBuf {
+    let name = |number| if number == 1 { format!("{stem}{ending}") } else { format!("{stem}-{number}{ending}") };
+    (1..).map(|number| folder.join(name(number))).find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
 }

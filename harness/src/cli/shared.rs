@@ -73,6 +73,48 @@ impl LimitArgs {
 }
 
 #[derive(clap::Args)]
+pub struct SeverityArgs {
+    /// Make the findings of a rule or of a kind warnings, as in orphan=REASON; repeatable
+    #[arg(long, value_name = "NAME=REASON", value_parser = waiver)]
+    waive: Vec<Value>,
+    /// Fail on warnings too, unless they are waived
+    #[arg(long)]
+    strict: bool,
+}
+
+fn waiver(text: &str) -> Result<Value, String> {
+    let pair = text.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
+    let (name, reason) = pair.ok_or("expected RULE=REASON or KIND=REASON")?;
+    let key = match (
+        serde_json::from_value::<model::Rule>(name.into()),
+        serde_json::from_value::<model::Kind>(name.into()),
+    ) {
+        (Ok(_), _) => "rule",
+        (_, Ok(_)) => "kind",
+        (Err(no_rule), Err(no_kind)) => {
+            return Err(format!(
+                "{}; {}",
+                no_rule.to_string().replace("variant", "rule"),
+                no_kind.to_string().replace("variant", "kind")
+            ));
+        }
+    };
+    Ok(serde_json::json!({key: name, "reason": reason}))
+}
+
+impl SeverityArgs {
+    /// Puts them in the document of a scenario that has neither key.
+    pub fn add_to(&self, document: &mut Value) {
+        if !self.waive.is_empty() {
+            document["waive"] = crate::analyses::provider_schema::literal(&self.waive.clone().into());
+        }
+        if self.strict {
+            document["strict"] = true.into();
+        }
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Settings {
     /// Give a variable of the scenario another value; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = scenario::parse_assignment)]
@@ -85,10 +127,12 @@ pub struct Settings {
     pub allow_changes: bool,
     #[command(flatten)]
     limits: LimitArgs,
+    #[command(flatten)]
+    severities: SeverityArgs,
 }
 
 impl Settings {
-    /// Reads a scenario, and gives it the limits of `--limit`.
+    /// Reads a scenario, and gives it what `--limit`, `--waive` and `--strict` say.
     pub fn load(&self, path: &Path) -> Result<Scenario, Error> {
         self.load_with(path, &Default::default())
     }
@@ -96,7 +140,11 @@ impl Settings {
     /// The same, with the options for the case that `path` is a Pulumi project.
     pub fn load_with(&self, path: &Path, options: &scenario::ProjectOptions) -> Result<Scenario, Error> {
         let project = scenario::project_file(path).map(|file| Scenario::of_project(&file, options));
-        Ok(project.unwrap_or_else(|| Scenario::load(path))?.with_limits(&self.limits.given))
+        let SeverityArgs { waive, strict } = &self.severities;
+        Ok(project
+            .unwrap_or_else(|| Scenario::load(path))?
+            .with_limits(&self.limits.given)
+            .with_severities(waive, *strict))
     }
 
     /// The values of `--set`, each of which at least one of the scenarios must have a use for.

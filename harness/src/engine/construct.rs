@@ -58,7 +58,7 @@ impl Deployment {
             organization: ORGANIZATION.into(),
             config,
             config_secret_keys,
-            dry_run: self.preview,
+            dry_run: self.preview || self.observers.iter().any(|observer| observer.previews_components()),
             parallel: self.parallel(),
             monitor_endpoint: provider.plugin.services.address.clone(),
             r#type: type_token,

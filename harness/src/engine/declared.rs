@@ -97,12 +97,7 @@ impl Deployment {
         if declarations.is_empty() {
             return Ok(());
         }
-        let stack = Goal {
-            type_token: STACK_TYPE.into(),
-            name: format!("{}-{}", self.engine.project, self.engine.stack_name),
-            ..Goal::default()
-        };
-        let root = self.register(stack).await?.urn.clone();
+        let root = self.register_root().await?;
         let mut schedule = Schedule::new(declarations);
         // One at a time, a crash has only one suspect.
         let ahead = if self.control.skips_refused && self.engine.parallel == 1 { 1 } else { AHEAD };
@@ -137,7 +132,17 @@ impl Deployment {
         }
     }
 
-    async fn register_unless_refused(self: &Arc<Self>, resource: Resource, root: &Urn) -> Result<Outcome, Failed> {
+    /// Registers the stack, which is the parent of the scenario's resources.
+    pub async fn register_root(self: &Arc<Self>) -> Result<Urn, Failed> {
+        let stack = Goal {
+            type_token: STACK_TYPE.into(),
+            name: format!("{}-{}", self.engine.project, self.engine.stack_name),
+            ..Goal::default()
+        };
+        Ok(self.register(stack).await?.urn.clone())
+    }
+
+    pub async fn register_unless_refused(self: &Arc<Self>, resource: Resource, root: &Urn) -> Result<Outcome, Failed> {
         if !self.preview && super::marshal::marks(&resource.inputs).unknown {
             let problem = format!("{} has an unknown input, which only a preview can take", resource.name);
             return Err(Failed::Invalid(problem));
@@ -162,6 +167,7 @@ impl Deployment {
             let schema = self.engine.schemas.of(self, urn::package_of(&goal.type_token), &provider).await?;
             if let Some((token, resource_type)) = schema.find(&goal.type_token) {
                 goal.type_token.clone_from(token);
+                resource_type.note_stray_inputs(self, token, &goal.inputs);
                 goal.inputs = resource_type.complete(&goal.inputs)?;
                 if resource_type.is_component {
                     goal.links.spell_out(&goal.inputs);

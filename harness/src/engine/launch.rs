@@ -80,6 +80,7 @@ pub async fn start(
         peer: Peer { traffic, connection },
         process,
         measured,
+        children: Default::default(),
         services,
         observers: Arc::downgrade(&deployment.observers),
     });

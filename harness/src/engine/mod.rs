@@ -7,6 +7,7 @@
 mod aliases;
 mod builtin;
 mod callbacks;
+mod children;
 mod config;
 mod construct;
 mod control;
@@ -73,7 +74,7 @@ pub struct Engine {
     pub recorder: Recorder,
     pub supervisor: Supervisor,
     pub limits: Limits,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     response_rules: Arc<ResponseRules>,
     seed: Seed,
     project: String,

@@ -22,7 +22,7 @@ use super::{
 
 /// Every method does nothing by default. With no observer, a deployment does exactly what Pulumi does.
 ///
-/// Only the first three methods can change what happens.
+/// Only the first four methods can change what happens.
 #[expect(unused_variables, reason = "the names document the parameters")]
 pub trait Observer: Send + Sync {
     /// Whether an error from this method only takes its resource out of the step, instead of failing the step.
@@ -39,6 +39,11 @@ pub trait Observer: Send + Sync {
         is_import: bool,
     ) -> Option<Arc<State>> {
         None
+    }
+
+    /// Whether Construct is sent as a preview, although the step is none.
+    fn previews_components(&self) -> bool {
+        false
     }
 
     /// Work to do before the Create, or the Update of `old`, that the engine has decided on.

@@ -36,6 +36,7 @@ pub struct Plugin {
     /// None for an attached one whose process cannot be seen.
     pub measured: Option<Arc<dyn Measured>>,
     pub services: Services,
+    pub(super) children: super::children::Children,
     /// Weak, since an observer may hold the plugin.
     pub(super) observers: Weak<Observers>,
 }
@@ -101,7 +102,8 @@ impl Plugin {
         let error = format!("{} broke the rule {} in {method}", self.package, violation.rule());
         let broken = RuleBreak { process: self.id(), method: Some(method), urn: urn.into(), path, violation };
         record_break(&self.peer.traffic.recorder, broken);
-        Failed::Recorded(error)
+        // Where a refusal would only take its resource out of the step, so does this.
+        if self.tolerates(method) { Failed::Tolerated(error) } else { Failed::Recorded(error) }
     }
 
     /// Fails if a response lists inputs that the provider refuses.
@@ -138,9 +140,20 @@ impl Plugin {
         request: &Q,
     ) -> Result<A, CallFailure> {
         let (method, may_refuse) = (rpc.method, self.tolerates(rpc.method));
-        let response = self.peer.call(if may_refuse { rpc.tolerating(|_| true) } else { rpc }, urn, request).await;
-        if let Err(CallFailure { cause, status, .. }) = &response {
+        let mut response = self.peer.call(if may_refuse { rpc.tolerating(|_| true) } else { rpc }, urn, request).await;
+        if response.is_ok() && matches!(method, Method::Parameterize | Method::Configure) {
+            self.process.iter().for_each(|process| self.children.find(process));
+        }
+        if let Err(CallFailure { cause, status, .. }) = &mut response {
             let reason = crate::rpc::describe(status);
+            if *cause != Cause::Lost
+                && !self.was_cancelled()
+                && let Some(executable) = self.children.dead_after(&reason).await
+            {
+                self.record_dead_child(executable, Some((method, urn, status.message())));
+                *cause = Cause::Lost;
+                return response;
+            }
             self.observe(|observer| observer.received_text(self.id(), Some(method), Outlet::Error, &reason));
             if may_refuse && *cause == Cause::Tolerated {
                 self.observe(|observer| observer.refused(method, urn.map_or("", |urn| urn), status.message()));
@@ -217,6 +230,39 @@ impl Plugin {
         Ok(handshake)
     }
 
+    /// Once it has been parameterized, its version is the package's, and that of the plugin `name` stands beside it.
+    pub(super) fn record_package(&self, name: &str, package: &ParameterizeResponse) {
+        let plugin = self.version().map_or(name.to_owned(), |version| format!("{name} {version}"));
+        let facts = [("version".to_owned(), text::clipped(&package.version, 100)), ("plugin".to_owned(), plugin)];
+        self.peer.traffic.recorder.record(EventKind::Facts { process: self.id(), facts: facts.into() });
+    }
+
+    /// After Cancel, a provider may end its own plugins.
+    fn was_cancelled(&self) -> bool {
+        self.peer
+            .traffic
+            .recorder
+            .with_history(|history| history.processes.get(&self.id()).is_none_or(|record| record.cancelled))
+    }
+
+    /// Once for each launch. `call` is the method that failed of it, with its resource and its error.
+    fn record_dead_child(&self, executable: String, call: Option<(Method, Option<&Arc<str>>, &str)>) {
+        let is_it =
+            |fact: &EngineEvent| matches!(fact, EngineEvent::ChildDied { process, .. } if *process == self.id());
+        if !self.peer.traffic.recorder.with_history(|history| history.engine.all().any(is_it)) {
+            let (method, error) = call.map(|(method, _, error)| (method, error.to_owned())).unzip();
+            let urn = call.and_then(|(_, urn, _)| urn).map(ToString::to_string);
+            self.record(EngineEvent::ChildDied { process: self.id(), executable, method, urn, error });
+        }
+    }
+
+    pub(super) fn version(&self) -> Option<String> {
+        self.peer
+            .traffic
+            .recorder
+            .with_history(|history| history.processes.get(&self.id())?.facts.get("version").cloned())
+    }
+
     /// Whether it is running, and we have not told it to stop.
     pub fn is_serving(&self) -> bool {
         let traffic = &self.peer.traffic;
@@ -238,6 +284,9 @@ impl Plugin {
         // Cancel is for good, and an attached provider must serve the next step too.
         let Some(process) = &self.process else { return self.peer.connection.close() };
         if self.is_serving() {
+            if let Some(executable) = self.children.dead().filter(|_| !self.was_cancelled()) {
+                self.record_dead_child(executable, None);
+            }
             self.cancel().await;
         }
         self.peer.connection.close();

@@ -212,10 +212,6 @@ impl Registrations {
         true
     }
 
-    pub fn remote_components(&self) -> usize {
-        self.contents.len()
-    }
-
     /// Forgets a remote component, and all that it has registered.
     pub fn forget_component(&mut self, component: &Urn) {
         for gone in self.contents.remove(component).unwrap_or_default().iter().chain([component]) {

@@ -204,8 +204,7 @@ impl Deployment {
     pub async fn read_schema(self: &Arc<Self>) -> Result<String, Failed> {
         let package = self.stack.providers.keys().next().map_or("", String::as_str);
         let plugin = self.load(package, &Bag::default()).await?.plugin;
-        let response = plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
-        response.map(|response| response.schema).map_err(|failure| match failure.into() {
+        super::schema::read(self, package, &plugin).await.map_err(|failure| match failure.into() {
             Failed::Tolerated(reason) => {
                 self.control.inconclusive(anyhow::anyhow!("{package} gives no schema: {reason}"))
             }
@@ -236,6 +235,7 @@ impl Deployment {
         if let Some(parameters) = value.or_else(|| (!spec.parameters.is_empty()).then(args)) {
             let response =
                 plugin.call(methods::PARAMETERIZE, None, &ParameterizeRequest { parameters: Some(parameters) }).await?;
+            plugin.record_package(spec.plugin_of(&name), &response);
             if is_named && response.name != served {
                 let violation = Violation::WrongPackage { wanted: served.into(), returned: response.name };
                 let urn = self.urn(None, &format!("{PROVIDER_PREFIX}{served}"), "default");

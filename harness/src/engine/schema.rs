@@ -1,8 +1,13 @@
 //! The little that a scenario's resources need from a provider's schema, which Pulumi YAML reads for the same ends.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use model::timeline::Cause;
+use host::plugin::schema_cache::Build;
+use model::timeline::{Cause, EngineEvent};
+use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, rpc::GetSchemaRequest, special};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -10,9 +15,13 @@ use serde_json::{Map, Value};
 use super::{
     Deployment, Failed,
     marshal::{self, Keep},
+    plugin::Plugin,
     provider::Provider,
 };
-use crate::rpc::methods;
+use crate::rpc::{CallFailure, methods};
+
+/// For the runs of one command, by [`Build::key`].
+static BY_BUILD: Mutex<BTreeMap<String, Arc<Index>>> = Mutex::new(BTreeMap::new());
 
 /// Package and version.
 type Key = (String, Option<String>);
@@ -31,6 +40,7 @@ pub struct Index {
 #[serde(default, rename_all = "camelCase")]
 pub struct ResourceType {
     pub is_component: bool,
+    is_overlay: bool,
     input_properties: HashMap<String, Property>,
 }
 
@@ -61,6 +71,20 @@ impl ResourceType {
         self.input_properties.get(key).is_some_and(|property| property.plain || property.r#const.is_some())
     }
 
+    /// Records each input that the schema lacks, which most providers would silently ignore.
+    pub fn note_stray_inputs(&self, deployment: &Deployment, type_token: &str, inputs: &Bag) {
+        // A type that lists no inputs may take any.
+        let is_stray = |key: &str| !self.input_properties.is_empty() && !self.input_properties.contains_key(key);
+        for (input, _) in inputs.root().members().filter(|(key, _)| is_stray(key) && !key.starts_with("__")) {
+            let known = BTreeSet::from_iter(self.input_properties.keys().map(String::as_str));
+            let similar = yaml::closest(input, known).map(Into::into);
+            let fact = EngineEvent::InputNotInSchema { type_token: type_token.into(), input: input.into(), similar };
+            if !deployment.engine.recorder.with_history(|history| history.engine.contains(&fact)) {
+                deployment.control.record(fact);
+            }
+        }
+    }
+
     /// Adds the constants that are missing, such as a Kubernetes object's `kind`, and marks the secret inputs.
     pub fn complete(&self, inputs: &Bag) -> Result<Bag, Failed> {
         let constants =
@@ -86,7 +110,7 @@ impl ResourceType {
 }
 
 impl Schemas {
-    /// Asked once in a run. A provider without a usable schema has only plain resources.
+    /// A provider without a usable schema has only plain resources.
     pub async fn of(&self, deployment: &Deployment, package: &str, provider: &Provider) -> Result<Arc<Index>, Failed> {
         let key = (package.to_owned(), deployment.stack.providers.get(package).and_then(|spec| spec.version.clone()));
         let mut schemas = self.0.lock().await;
@@ -94,15 +118,53 @@ impl Schemas {
             return Ok(index.clone());
         }
         deployment.control.proceed()?;
-        let response =
-            provider.plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await;
-        let index = match response {
-            Ok(response) => serde_json::from_str(&response.schema).unwrap_or_default(),
-            Err(failure) if failure.cause == Cause::Tolerated => Index::default(),
-            Err(failure) => return deployment.control.settle(None, Err(failure.into())),
+        let build = build_of(deployment, package, &provider.plugin).map(|build| build.key);
+        let known = build.as_ref().and_then(|build| BY_BUILD.lock().get(build).cloned());
+        let index = match known {
+            Some(index) => index,
+            None => match read(deployment, package, &provider.plugin).await {
+                Ok(schema) => {
+                    let index = Arc::new(serde_json::from_str::<Index>(&schema).unwrap_or_default());
+                    BY_BUILD.lock().extend(build.map(|build| (build, index.clone())));
+                    index
+                }
+                Err(failure) if failure.cause == Cause::Tolerated => Arc::default(),
+                Err(failure) => return deployment.control.settle(None, Err(failure.into())),
+            },
         };
-        Ok(schemas.entry(key).or_insert(Arc::new(index)).clone())
+        Ok(schemas.entry(key).or_insert(index).clone())
     }
+
+    /// The type that `token` names, in a schema that the run has read.
+    pub async fn full_token(&self, token: &str) -> Option<String> {
+        self.0.lock().await.values().find_map(|index| Some(index.find(token)?.0.clone()))
+    }
+
+    /// The types of all the schemas that the run has read.
+    pub async fn tokens(&self) -> BTreeSet<String> {
+        let schemas = self.0.lock().await;
+        let served = schemas.values().flat_map(|index| &index.resources).filter(|(_, found)| !found.is_overlay);
+        served.map(|(token, _)| token.clone()).collect()
+    }
+}
+
+fn build_of(deployment: &Deployment, package: &str, plugin: &Plugin) -> Option<Build> {
+    let (engine, spec) = (&deployment.engine, deployment.stack.providers.get(package).cloned().unwrap_or_default());
+    // A provider that a program has parameterized, or that we attached to, is not what its name would find.
+    let is_as_specified = plugin.process.is_some() && plugin.package == package;
+    let folders = [&*engine.dir, engine.sandbox.tmp()];
+    is_as_specified.then(|| Build::of(package, &spec, folders, plugin.version().as_deref())).flatten()
+}
+
+/// From the cache, if this build of the provider has been asked before.
+pub(super) async fn read(deployment: &Deployment, package: &str, plugin: &Plugin) -> Result<String, CallFailure> {
+    let build = build_of(deployment, package, plugin);
+    if let Some(schema) = build.as_ref().and_then(Build::stored_schema) {
+        return Ok(schema);
+    }
+    let response = plugin.call(methods::GET_SCHEMA.tolerating(|_| true), None, &GetSchemaRequest::default()).await?;
+    build.inspect(|build| build.store_schema(&response.schema));
+    Ok(response.schema)
 }
 
 #[cfg(test)]

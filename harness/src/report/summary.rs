@@ -231,6 +231,11 @@ pub fn finding(finding: &Finding, folder: &Path) -> Vec<String> {
 pub fn remarks(run: &RunResult) -> Vec<String> {
     let mut lines: Vec<_> = run.missing.iter().map(|missing| format!("expected, but not found: {missing}")).collect();
     lines.extend(run.notes.iter().map(|note| format!("note: {note}")));
+    if !run.types.is_empty() {
+        use model::result::TypeStatus::*;
+        let count = |status| units::grouped(run.types.values().filter(|found| **found == status).count() as u64);
+        lines.push(format!("types: {} tested, {} refused, {} skipped", count(Tested), count(Refused), count(Skipped)));
+    }
     if !run.left_behind.is_empty() {
         lines.push(format!("left behind: {}", units::counted(run.left_behind.len() as u64, "resource")));
         lines.extend(run.left_behind.iter().take(LISTED_LEFTOVERS).map(|left| match &left.id {

@@ -29,7 +29,7 @@ impl Workload for Up {
 
 impl Workload for Upgrade {
     fn observers(&self, run: &Workloads) -> Observers {
-        run.rules.observers(UnaskedChanges::AcrossUpgrade).with(run.refusals.clone())
+        run.rules.observers(UnaskedChanges::AcrossUpgrade).with(run.refusals.clone()).with(run.timeouts.clone())
     }
 
     fn run<'a>(&'a self, deployment: &'a Arc<Deployment>) -> LocalBoxFuture<'a, Result<(), Failed>> {

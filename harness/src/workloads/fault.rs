@@ -29,6 +29,9 @@ use crate::{
     rpc::{Peer, methods},
 };
 
+/// Providers on Pulumi's Go SDK ask every 5 s whether their engine is there.
+const AFTER_ENGINE_DIED: Duration = Duration::from_secs(15);
+
 pub struct FaultInjection<'a> {
     step: &'a InjectedFault,
     discovery: Arc<Discovery>,
@@ -154,6 +157,11 @@ impl InFlight<'_> {
                 self.plugins.iter().for_each(|plugin| plugin.services.stop());
                 self.responses().await;
             }
+            Fault::EngineDies => {
+                self.end_within(plan.time).await;
+                self.check_failures(false)?;
+                self.kill_engine(plan.within.unwrap_or(AFTER_ENGINE_DIED)).await;
+            }
             _ if self.end_within(plan.time).await => {
                 let fact = WorkloadEvent::NothingInFlight { method, after_us: micros(plan.time) };
                 self.deployment.engine.recorder.record(EventKind::Workload(fact));
@@ -182,6 +190,25 @@ impl InFlight<'_> {
             }
         }
         self.check_failures(true)
+    }
+
+    /// Closes all that a dead engine would have held open, sends no signal, and waits for the providers to exit.
+    async fn kill_engine(&mut self, within: Duration) {
+        self.allow_exit();
+        for plugin in self.plugins {
+            plugin.services.stop();
+            plugin.peer.connection.close();
+            plugin.process.iter().for_each(|process| process.close_input());
+        }
+        self.open.clear();
+        let processes = Vec::from_iter(self.plugins.iter().filter_map(|plugin| plugin.process.as_ref()));
+        timeout(&self.deployment.engine.recorder, within, join_all(processes.iter().map(|process| process.exited())))
+            .await;
+        for process in processes.iter().filter(|process| !process.has_exited()) {
+            let fact = WorkloadEvent::OutlivedEngine { process: process.id(), waited_us: micros(within) };
+            self.deployment.engine.recorder.record(EventKind::Workload(fact));
+            process.kill();
+        }
     }
 
     async fn responses(&mut self) {

@@ -7,6 +7,8 @@ mod fault;
 mod load;
 mod refusals;
 mod rules;
+mod timeouts;
+mod trials;
 
 use std::sync::Arc;
 
@@ -31,11 +33,13 @@ pub trait Workload {
 pub struct Workloads {
     rules: Rules,
     refusals: Arc<Refusals>,
+    timeouts: Arc<timeouts::Timeouts>,
 }
 
 impl Workloads {
     pub fn new(plan: &Plan, recorder: &Recorder) -> Self {
-        Self { rules: Rules::new(recorder), refusals: Arc::new(Refusals::new(recorder, plan.allows_refusals)) }
+        let refusals = Arc::new(Refusals::new(recorder, plan.allows_refusals));
+        Self { rules: Rules::new(recorder), refusals, timeouts: Arc::new(timeouts::Timeouts::new(recorder)) }
     }
 
     pub fn for_action<'a>(&self, action: &'a Action) -> Box<dyn Workload + 'a> {
@@ -45,8 +49,9 @@ impl Workloads {
             Action::Refresh => Box::new(commands::Refresh),
             Action::Destroy => Box::new(commands::Destroy),
             Action::Schema(text) => Box::new(commands::ReadSchema(text)),
+            Action::Trials { trials, .. } => Box::new(trials::TryInputs(&**trials)),
             Action::Resume(journal) => Box::new(commands::Resume(journal)),
-            Action::Conform(step) => Box::new(conform::Conformance::new(step, &self.refusals)),
+            Action::Conform(step) => Box::new(conform::Conformance::new(step, &self.refusals, self.rules.leaks())),
             Action::Load(step) => Box::new(load::LoadTest::new(step)),
             Action::Fault(step) => Box::new(fault::FaultInjection::new(step)),
         }
@@ -54,6 +59,6 @@ impl Workloads {
 
     /// The observers of an ordinary step.
     pub fn observers(&self) -> Observers {
-        self.rules.observers(UnaskedChanges::default()).with(self.refusals.clone())
+        self.rules.observers(UnaskedChanges::default()).with(self.refusals.clone()).with(self.timeouts.clone())
     }
 }

@@ -1,17 +1,20 @@
 //! The scenario's `allow_refusals`: a provider may turn a resource down, and the step goes on without it.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use model::{
     Method,
-    text::clipped,
     timeline::{EventKind, WorkloadEvent},
     urn,
 };
 use parking_lot::Mutex;
 use recorder::Recorder;
 
-use crate::engine::Observer;
+use crate::engine::{
+    Change, Observer,
+    provider::Provider,
+    state::{Goal, State},
+};
 
 /// The calls in which a provider may turn inputs down.
 pub const REFUSABLE: [Method; 7] =
@@ -21,13 +24,21 @@ pub const REFUSABLE: [Method; 7] =
 pub struct Refusals {
     recorder: Recorder,
     are_allowed: bool,
-    /// Each method with the types that it has refused, and with its reasons.
+    /// Each method with the types that it has refused.
     recorded: Mutex<HashSet<(Method, String)>>,
 }
 
 impl Refusals {
     pub fn new(recorder: &Recorder, are_allowed: bool) -> Self {
         Self { recorder: recorder.clone(), are_allowed, recorded: Mutex::default() }
+    }
+
+    fn record_try(&self, urn: &str, accepted: bool) {
+        if self.are_allowed
+            && self.recorder.with_history(|history| history.steps.len() == 1 && !history.is_under_load())
+        {
+            self.recorder.record(EventKind::Workload(WorkloadEvent::Tried { urn: urn.into(), accepted }));
+        }
     }
 }
 
@@ -36,10 +47,19 @@ impl Observer for Refusals {
         self.are_allowed && (REFUSABLE.contains(&method) || method == Method::Delete)
     }
 
-    /// Records it, unless that method has refused that type, or said the same, before.
+    fn registered(&self, state: &State, _: Change) {
+        self.record_try(&state.urn, true);
+    }
+
+    /// It counts as accepted unless a refusal follows.
+    fn constructing(&self, _: &Arc<Provider>, goal: &Goal) {
+        self.record_try(&urn::new("", "", None, &goal.type_token, &goal.name), true);
+    }
+
+    /// Records its reason, unless that method has refused that type before.
     fn refused(&self, method: Method, urn: &str, reason: &str) {
-        let mut recorded = self.recorded.lock();
-        if recorded.insert((method, urn::type_of(urn).into())) && recorded.insert((method, clipped(reason, 300))) {
+        self.record_try(urn, false);
+        if self.recorded.lock().insert((method, urn::type_of(urn).into())) {
             let refused = WorkloadEvent::Refused { method, urn: urn.into(), reason: reason.into() };
             self.recorder.record(EventKind::Workload(refused));
         }

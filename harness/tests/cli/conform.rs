@@ -141,3 +141,28 @@ fn a_parameterized_provider_is_tested_under_the_name_that_it_takes() {
     bench.cli(&["run", "stress/scenario.yaml", "--out", "out"]).quiet();
     conform(&bench, json!([]), &["--parameter", "zoo"]).quiet();
 }
+
+#[test]
+fn each_type_is_tested_refused_or_skipped_with_a_reason() {
+    let bench = Bench::new();
+    let ran = bench.run(
+        "{version: 1, steps: [conform: {}], providers: {
+            one: {builtin: reference, parameters: [one]},
+            two: {builtin: reference, parameters: [two], config: {faults: [{fault: error, method: Create, message: full}]}},
+            three: {builtin: reference, parameters: [three]}},
+          resources: {
+            a: {type: 'one:index:Thing'},
+            b: {type: 'two:index:Thing'},
+            c: {type: 'three:index:Thing', properties: {value: '${b.id}'}}}}",
+    );
+    let run = ran.first();
+    let types = ["one", "two", "three"].map(|package| &run["types"][format!("{package}:index:Thing")]);
+    assert_eq!(types, ["tested", "refused", "skipped"]);
+    assert_has(&run["type_reasons"]["two:index:Thing"], "full");
+    assert_has(&notes(&ran), "not tested: c (three:index:Thing): it needs b");
+}
+
+#[test]
+fn a_strict_run_fails_on_a_preview_that_refuses_an_unknown() {
+    conform(&Bench::new(), json!([{"fault": "fail-on-unknown"}]), &["--type", "Thing", "--strict"]).exits(1);
+}

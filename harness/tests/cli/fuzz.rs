@@ -39,6 +39,8 @@ fn a_crash_is_shrunk_to_one_input_in_a_scenario_that_repeats_it() {
     assert_eq!(scenario["steps"], json!(["preview"]));
     assert_eq!(scenario["resources"].as_object().unwrap().len(), 1);
     assert_eq!(Vec::from_iter(scenario["resources"]["case-0"]["properties"].as_object().unwrap().keys()), ["ports"]);
+    assert_has(&fs::read_to_string(bench.path("out/crash-1-project/Pulumi.yaml")).unwrap(), "ports");
+    assert_has(&fs::read_to_string(bench.path("out/crash-1-project/commands.sh")).unwrap(), "pulumi preview");
     bench.cli(&["run", "out/scenario.yaml", "--out", "out"]).exits(1).only("crash");
 }
 

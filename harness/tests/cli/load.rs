@@ -287,3 +287,14 @@ fn a_slow_or_missing_engine_reaches_a_provider_that_logs() {
     let ran = run(&Bench::new(), logs, "steps: [fault: no-engine]").quiet();
     assert!(!ran.events().iter().any(|event| event["event"] == "log"));
 }
+
+#[test]
+fn a_provider_must_exit_once_its_engine_has_died() {
+    run(&Bench::new(), "", "steps: [fault: {kind: engine-dies, within: 60s}]").quiet();
+    let bench = Bench::new();
+    // Without the engine's address, the provider has no way to notice.
+    bench.plugin("plugin", "set --");
+    let scenario = "{version: 1, providers: {acme: {command: ./plugin}}, resources: {a: {type: 'acme:index:Thing'}},
+        steps: [fault: {kind: engine-dies, within: 200ms}]}";
+    assert_has(&bench.run(scenario).exits(1).only("keep-alive")["message"], "after its engine died");
+}

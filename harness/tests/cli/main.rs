@@ -27,6 +27,7 @@ mod rough;
 mod rules;
 mod running;
 mod secrets;
+mod severities;
 mod shard;
 mod state;
 #[path = "../support/mod.rs"]

@@ -80,7 +80,21 @@ fn on_an_api_server_conform_goes_through_a_whole_life_and_finds_only_the_panic()
 #[test]
 fn on_an_api_server_fuzz_makes_real_objects_and_raises_no_false_alarm() {
     let (bench, fuzz) = (Bench::new(), ["fuzz", "--provider", "kubernetes", "--type", "ConfigMap"]);
-    let ran = with_cluster(&bench, &[&fuzz, &["--cases", "30", "--time", "20m"], &ON_CLUSTER]).quiet();
-    assert!(ran.first()["methods"]["Delete"]["calls"].as_u64() > Some(0), "{}", ran.stdout);
-    assert_eq!(ran.first()["left_behind"], Value::Null);
+    let ran = with_cluster(&bench, &[&fuzz, &["--cases", "30", "--time", "20m", "--confirm"], &ON_CLUSTER]);
+    let result = ran.result();
+    let (search, faults) = result["runs"].as_array().unwrap().split_last().unwrap();
+    // The provider does repeat a secret that the server refuses.
+    let mut found = faults.iter().flat_map(|run| run["findings"].as_array().unwrap());
+    assert!(found.all(|finding| finding["kind"] == "secret-leak"), "{}", ran.stdout);
+    let notes = search["notes"].to_string();
+    assert_eq!(notes.matches("the Pulumi CLI shows the fault too").count(), faults.len(), "{}", ran.stdout);
+    assert_eq!(search["verdict"], "pass", "{}", ran.stdout);
+    assert!(search["methods"]["Delete"]["calls"].as_u64() > Some(0), "{}", ran.stdout);
+    assert_eq!(search["left_behind"], Value::Null);
+}
+
+#[test]
+fn on_an_api_server_the_provider_still_logs_a_refused_secret() {
+    let scenario = repository().join("scenarios/kubernetes/cluster/secret-in-log.yaml");
+    with_cluster(&Bench::new(), &[&["run", scenario.to_str().unwrap()]]).exits(0);
 }

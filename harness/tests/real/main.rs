@@ -1,6 +1,7 @@
 //! Tests against real providers, SDKs and tools. `make test-real` builds what they need, and runs them.
 
 mod action;
+mod bridged;
 mod cli;
 mod conform;
 mod descriptors;

@@ -37,6 +37,22 @@ pub fn finding(history: &History, fact: &EngineEvent) -> Option<Finding> {
         EngineEvent::NotListening { process, port, error } => {
             of(*process, Kind::Error, format!("printed port {port}, but does not listen on 127.0.0.1:{port}: {error}"))
         }
+        EngineEvent::ChildDied { process, executable, method, urn, error } => {
+            let mut problem = format!("lost its child {executable}, which died");
+            problem.extend(method.map(|method| format!(" during {method} or before it")));
+            problem.extend(
+                error
+                    .iter()
+                    .map(|error| format!("\nthe provider itself went on, and said: {}", clipped(error.trim(), 600))),
+            );
+            of(*process, Kind::Crash, problem).with_method(*method).with_urn(urn.clone()).with_cause(executable.clone())
+        }
+        EngineEvent::InputNotInSchema { type_token, input, similar } => {
+            let hint = similar.as_ref().map(|similar| format!("; did you mean `{similar}`?")).unwrap_or_default();
+            Finding::new(Kind::Contract, format!("the schema of {type_token} has no input `{input}`{hint}"))
+                .with_severity(Severity::Warning)
+                .with_path(Some(input.clone()))
+        }
         EngineEvent::CancelUnanswered { process, waited_us } => {
             let problem = format!("did not answer Cancel within the {} s that Pulumi waits", seconds(*waited_us));
             of(*process, Kind::CancelIgnored, problem).with_severity(Severity::Warning).with_method(Method::Cancel)

@@ -7,7 +7,10 @@ mod tests;
 mod workloads;
 
 use indexmap::IndexSet;
-use model::{Finding, timeline::History};
+use model::{
+    Finding,
+    timeline::{History, WorkloadEvent},
+};
 
 /// Notes beyond this many are only counted.
 const MOST_NOTES: usize = 200;
@@ -21,7 +24,13 @@ pub fn findings(history: &History) -> impl Iterator<Item = Finding> {
 
 /// What the reader should know, and is no fault.
 pub fn notes(history: &History) -> Vec<String> {
-    let of_workloads = history.workload.all().flat_map(workloads::notes);
+    // Where many types are refused in the same words, one of them is noted.
+    let mut reasons = IndexSet::new();
+    let is_new = |fact: &&WorkloadEvent| match fact {
+        WorkloadEvent::Refused { method, reason, .. } => reasons.insert((*method, model::text::clipped(reason, 300))),
+        _ => true,
+    };
+    let of_workloads = history.workload.all().filter(is_new).flat_map(workloads::notes);
     let mut notes: IndexSet<_> =
         of_workloads.chain(history.engine.all().filter_map(|fact| deployment::note(history, fact))).collect();
     if notes.len() > MOST_NOTES {

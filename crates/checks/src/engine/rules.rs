@@ -1,7 +1,7 @@
 //! Words a [`RuleBreak`]. docs/rules.md explains each rule.
 
 use model::{
-    Finding, Severity,
+    Finding,
     text::clipped,
     timeline::{History, Occasion, Outlet, RuleBreak, Violation},
 };
@@ -15,9 +15,7 @@ pub fn finding(history: &History, broken: &RuleBreak) -> Finding {
         .with_method(broken.method)
         .with_urn(Some(broken.urn.clone()))
         .with_path(broken.path.clone());
-    if let Some(waiver) = history.info.waivers.iter().find(|waiver| waiver.covers(&finding)) {
-        (finding.severity, finding.waived) = (Severity::Warning, Some(waiver.reason.clone()));
-    }
+    crate::waivers::waive(std::slice::from_mut(&mut finding), &history.info.waivers);
     finding
 }
 
@@ -66,6 +64,9 @@ fn problem(RuleBreak { method, path, violation, .. }: &RuleBreak) -> String {
         Violation::UnstableCheck => "gave two answers to the same Check with the same random seed".into(),
         Violation::UnknownRefused { reason } => {
             format!("failed {method} in a preview, because an input is unknown: {reason}")
+        }
+        Violation::SecretRefused { reason } => {
+            format!("failed {method} in a preview, because an input is a secret: {reason}")
         }
         Violation::Vanished => "says that a resource is gone, straight after creating it".into(),
         Violation::NotFoundByImport => "cannot find a resource by the ID that its Create gave".into(),

@@ -45,7 +45,13 @@ fn a_broken_rule_names_its_process_call_and_property_once() {
 fn any_number_of_waived_breaks_cannot_hide_one_that_is_not_waived() {
     let waived = (0..1000).map(|number| perpetual_diff(&format!("cat-{number}")));
     let mut history = history(waived.chain([perpetual_diff("rex")]));
-    let waiver = Waiver { rule: Rule::PerpetualDiff, reason: "known".into(), urn: Some("cat-*".into()), path: None };
+    let waiver = Waiver {
+        rule: Some(Rule::PerpetualDiff),
+        kind: None,
+        reason: "known".into(),
+        urn: Some("cat-*".into()),
+        path: None,
+    };
     history.info.waivers = vec![waiver];
     let (errors, warnings): (Vec<_>, Vec<_>) = findings(&history).partition(|one| one.severity == Severity::Error);
     assert_eq!(errors.iter().map(|finding| finding.urn.clone()).collect::<Vec<_>>(), [Some(urn("rex"))]);
@@ -92,7 +98,11 @@ fn coverage_says_what_was_not_tested() {
             type_token: token.to_string(),
             reached: reached.map(|stages| stages.iter().copied().collect()),
         });
-        history([EventKind::Workload(WorkloadEvent::Coverage { types: types.collect(), components })])
+        history([EventKind::Workload(WorkloadEvent::Coverage {
+            types: types.collect(),
+            components,
+            previews_only: false,
+        })])
     };
     let whole = [Create, Refresh, Import, Update, ReadAfterDelete];
     let mixed = coverage(&[("A", Some(&whole)), ("B", Some(&whole[..3])), ("C", Some(&[])), ("D", None)], 0);

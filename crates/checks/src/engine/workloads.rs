@@ -30,6 +30,9 @@ pub fn finding(history: &History, fact: &WorkloadEvent) -> Option<Finding> {
         WorkloadEvent::ReconnectFailed { process, error } => {
             of(*process, Kind::Error, format!("takes no new connection after one was closed: {error}"))
         }
+        WorkloadEvent::OutlivedEngine { process, waited_us } => {
+            of(*process, Kind::KeepAlive, format!("is still alive {} after its engine died", units::time(*waited_us)))
+        }
         WorkloadEvent::FailedUnderFault { process, method, urn, error } => {
             of(*process, Kind::Error, format!("failed {method}: {error}")).with_method(*method).with_urn(urn.clone())
         }
@@ -70,6 +73,18 @@ pub fn notes(fact: &WorkloadEvent) -> Vec<String> {
             let reason = clipped(&reason.split_whitespace().collect::<Vec<_>>().join(" "), 300);
             format!("{method} of {} ({}) was refused: {reason}", urn::name_of(urn), urn::type_of(urn))
         }
+        WorkloadEvent::Confirmation { commands, is_shown } => match is_shown {
+            Some(true) => format!("confirmed: the Pulumi CLI shows the fault too, with {commands}"),
+            Some(false) => format!(
+                "not confirmed: the Pulumi CLI does not show the fault with {commands}; see output.txt beside it"
+            ),
+            None => format!(
+                "not confirmed: the Pulumi CLI has no check for this kind of fault; see output.txt beside {commands}"
+            ),
+        },
+        WorkloadEvent::NotReached { name, type_token, needs } if needs.is_some() => {
+            format!("not tested: {name} ({type_token}): {}", crate::types::why_not_reached(needs.as_deref()))
+        }
         WorkloadEvent::Coverage { types, .. } => return untested(types),
         _ => return Vec::new(),
     }]
@@ -94,7 +109,7 @@ fn untested(types: &[TypeCoverage]) -> Vec<String> {
 }
 
 pub fn inconclusive(fact: &WorkloadEvent) -> Option<String> {
-    let WorkloadEvent::Coverage { types, components: 0 } = fact else { return None };
+    let WorkloadEvent::Coverage { types, components: 0, .. } = fact else { return None };
     let accepted_none = types.iter().all(|coverage| coverage.reached.is_none());
     accepted_none.then(|| "nothing was tested: the provider accepted no resource".into())
 }

@@ -4,3 +4,4 @@ pub mod bridge;
 mod download;
 pub mod locate;
 mod release;
+pub mod schema_cache;

@@ -33,8 +33,10 @@ impl Platform {
 
     pub fn scale(self, limits: &mut Limits) {
         if self.emulated {
-            let Limits { deadline, start, stall, spin, exit, .. } = limits;
-            [deadline, start, stall, spin, exit].into_iter().for_each(|time| *time = time.saturating_mul(SLOWDOWN));
+            let Limits { deadline, start, setup, stall, spin, exit, .. } = limits;
+            [deadline, start, setup, stall, spin, exit]
+                .into_iter()
+                .for_each(|time| *time = time.saturating_mul(SLOWDOWN));
         }
     }
 }

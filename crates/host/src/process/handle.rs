@@ -82,6 +82,10 @@ impl Process {
         self.order(&Order::SignalGroup(Signal::SIGINT as i32));
     }
 
+    pub fn close_input(&self) {
+        self.order(&Order::CloseInput);
+    }
+
     /// Kills the whole tree. A process that has already died keeps the blame for that.
     pub fn kill(&self) {
         self.record_kill();

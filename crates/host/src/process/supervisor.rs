@@ -69,7 +69,7 @@ impl Supervisor {
             cwd: cwd.into(),
             env: env.into_iter().collect(),
             open_files: crate::open_files::Limit::original(),
-            grace: recorder.with_history(|history| history.info.limits.exit),
+            grace: recorder.with_history(|history| orphan_grace(&history.info)),
             sandboxes: sandbox::live().into_iter().map(Into::into).collect(),
         })?;
         let pid = keeper.child;
@@ -180,6 +180,12 @@ impl Supervisor {
             process.gone().await;
         }
     }
+}
+
+/// How long descendants may outlive their process. Where orphans are waived, only as long as exiting takes.
+fn orphan_grace(info: &model::timeline::RunInfo) -> std::time::Duration {
+    let is_waived = info.waivers.iter().any(|waiver| waiver.covers_all(Kind::Orphan));
+    info.limits.exit.min(if is_waived { std::time::Duration::from_millis(20) } else { std::time::Duration::MAX })
 }
 
 impl Charges {

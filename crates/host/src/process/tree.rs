@@ -32,6 +32,11 @@ impl Member {
         system::arguments(self.pid)
     }
 
+    /// The name by which its program was started, without the folder.
+    pub fn command_name(&self) -> String {
+        self.arguments().first().and_then(|program| program.rsplit('/').next()).unwrap_or_default().to_owned()
+    }
+
     /// As it was when its program started. Empty for another user's process.
     pub fn environment(&self) -> HashMap<String, String> {
         let entries = system::environment(self.pid).into_iter();

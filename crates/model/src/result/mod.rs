@@ -65,6 +65,18 @@ pub struct RunResult {
     #[serde(default, skip_serializing_if = "TimeResult::is_empty")]
     #[doc(hidden)]
     pub time: TimeResult,
+    /// For `conform` and `fuzz`: what became of each resource type, by token.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[doc(hidden)]
+    pub types: BTreeMap<String, TypeStatus>,
+    /// Why, for each of `types` that was not tested.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[doc(hidden)]
+    pub type_reasons: BTreeMap<String, String>,
+    /// The scenario's, which also hold for what a comparison finds later.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub waivers: Vec<crate::Waiver>,
     /// Resources that the run made and that may still exist.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
@@ -95,6 +107,16 @@ pub struct RunResult {
     #[serde(skip)]
     #[doc(hidden)]
     pub location: Option<std::path::PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TypeStatus {
+    Tested,
+    /// The provider accepted no resource of the type.
+    Refused,
+    /// It was not asked to.
+    Skipped,
 }
 
 /// All calls of one method.
@@ -245,6 +267,9 @@ impl RunResult {
             loads: Vec::new(),
             time: TimeResult::of(history),
             faked: Vec::new(),
+            types: BTreeMap::new(),
+            type_reasons: BTreeMap::new(),
+            waivers: info.waivers.clone(),
             left_behind: history
                 .left_behind
                 .iter()

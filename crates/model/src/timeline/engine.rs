@@ -57,6 +57,20 @@ pub enum EngineEvent {
         found: String,
         wanted: String,
     },
+    /// A scenario gives resources of this type an input that its schema lacks. `similar` is one that it has.
+    InputNotInSchema {
+        type_token: String,
+        input: String,
+        similar: Option<String>,
+    },
+    /// A plugin that a provider had started was dead when this call failed, or else when the step ended.
+    ChildDied {
+        process: ProcessId,
+        executable: String,
+        method: Option<Method>,
+        urn: Option<String>,
+        error: Option<String>,
+    },
     /// A resource names a hook that no running program has registered.
     HookNotRegistered {
         name: String,
@@ -138,6 +152,10 @@ impl<T> Default for Facts<T> {
 impl<T: Hash + Eq> Facts<T> {
     pub(super) fn add(&mut self, fact: T, is_judged: bool) {
         self.0.entry(fact).or_insert(is_judged);
+    }
+
+    pub fn contains(&self, fact: &T) -> bool {
+        self.0.contains_key(fact)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &T> {

@@ -171,6 +171,9 @@ pub struct RunInfo {
     pub expect: Vec<Expectation>,
     #[serde(default)]
     pub waivers: Vec<crate::Waiver>,
+    /// Warnings count as errors.
+    #[serde(default)]
+    pub strict: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -32,11 +32,12 @@ impl History {
         call.has_failed() && !(is_refused && self.is_under_load()) && (self.judged_until.is_none() || is_cleaning_up)
     }
 
-    /// Which of the texts that the scenario expects are in an error or its URN. Errors that differ in this must never be
-    /// counted as one.
+    /// Which of the texts that the scenario expects are in an error or its URN, and which waivers name that URN. Errors
+    /// that differ in this must never be counted as one.
     pub fn expected_texts(&self, error: &str, urn: Option<&str>) -> Vec<bool> {
         let texts = self.info.expect.iter().flat_map(|expectation| &expectation.text);
-        texts.map(|text| error.contains(text) || urn.is_some_and(|urn| urn.contains(text))).collect()
+        let expected = texts.map(|text| error.contains(text) || urn.is_some_and(|urn| urn.contains(text)));
+        expected.chain(self.info.waivers.iter().map(|waiver| waiver.covers_urn(urn.unwrap_or_default()))).collect()
     }
 
     pub(super) fn note_failure(&mut self, call: &CompletedCall) {

@@ -10,6 +10,12 @@ pub struct FuzzSummary {
     pub types: u64,
     /// Generated resources whose first inputs the provider accepted.
     pub accepted: u64,
+    /// Those among all whose inputs had the schema's types throughout, and how many of them it accepted.
+    #[serde(default)]
+    pub well_typed: [u64; 2],
+    /// For each type that was tried, whether it accepted any.
+    #[serde(default)]
+    pub accepted_by_type: std::collections::BTreeMap<String, bool>,
     /// Those that it was asked to create, not only to preview.
     pub creates_tried: u64,
     pub created: u64,

@@ -62,6 +62,9 @@ pub enum Violation {
     UnknownRefused {
         reason: String,
     },
+    SecretRefused {
+        reason: String,
+    },
     Vanished,
     NotFoundByImport,
     StillThere,
@@ -110,6 +113,7 @@ impl Violation {
             Self::WrongPreview => Rule::WrongPreview,
             Self::UnstableCheck => Rule::UnstableCheck,
             Self::UnknownRefused { .. } => Rule::UnknownRefused,
+            Self::SecretRefused { .. } => Rule::SecretRefused,
             Self::Vanished => Rule::Vanished,
             Self::StillThere => Rule::StillThere,
         }

@@ -29,7 +29,26 @@ pub enum WorkloadEvent {
     /// A provider turned a resource down, where the scenario or the step allows that.
     Refused { method: Method, urn: String, reason: String },
     /// How far a `conform` step took each type, and how many remote components it constructed.
-    Coverage { types: Vec<TypeCoverage>, components: u64 },
+    Coverage {
+        types: Vec<TypeCoverage>,
+        components: u64,
+        #[serde(default)]
+        previews_only: bool,
+    },
+    /// A `conform` step never registered this resource. It `needs` one that does not exist, or else the step ended.
+    NotReached { name: String, type_token: String, needs: Option<String> },
+    /// Types of a provider's schema of which a `conform` step or a `fuzz` search had no resource.
+    NotChosen { types: Vec<String> },
+    /// What became of a resource in the first step, where the scenario allows refusals.
+    Tried { urn: String, accepted: bool },
+    /// Resources of this type tell the provider that this method may take so long.
+    Timeout { type_token: String, method: Method, timeout_us: Micros },
+    /// Whether the Pulumi CLI shows a fault of `fuzz`'s when it runs these commands. None if it has no way to.
+    Confirmation { commands: String, is_shown: Option<bool> },
+    /// What one of a provider's several executables held before and after a stage of the run's `load`th load.
+    ExecutableHeld { load: usize, process: ProcessId, executable: String, from: Holdings, to: Holdings },
+    /// A provider was still running this long after its engine had gone.
+    OutlivedEngine { process: ProcessId, waited_us: Micros },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,4 +67,11 @@ pub enum LifeStage {
     Import,
     Update,
     ReadAfterDelete,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Holdings {
+    pub rss_bytes: u64,
+    pub threads: u32,
+    pub descriptors: u32,
 }

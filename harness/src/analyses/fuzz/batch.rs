@@ -2,10 +2,13 @@
 
 use model::Finding;
 use proptest::prelude::*;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Request;
 use crate::analyses::provider_schema;
+
+/// The variable that says which of a case's inputs are in use.
+pub const STEP: &str = "step";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
@@ -25,6 +28,8 @@ pub struct Case {
     pub token: String,
     /// For each operation; null for one that takes no new inputs.
     pub inputs: Vec<Value>,
+    /// As it was drawn, every value has the type that the schema gives it.
+    pub is_well_typed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -67,26 +72,41 @@ impl Batch {
 
     /// The case that a finding is about.
     pub fn case_of(&self, finding: &Finding) -> Option<usize> {
-        let (_, name) = finding.urn.as_ref()?.rsplit_once("::case-")?;
+        self.case_at(finding.urn.as_ref()?)
+    }
+
+    /// The case that a resource is, or is a child of.
+    pub fn case_at(&self, urn: &str) -> Option<usize> {
+        let (_, name) = urn.rsplit_once("::case-")?;
         name.split('-').next()?.parse().ok().filter(|at| *at < self.cases.len())
     }
 
-    pub fn document(&self, Request { base_scenario, options, inputs: given, .. }: &Request) -> Value {
+    pub fn document(&self, Request { base_scenario, options, inputs: given, samples, .. }: &Request) -> Value {
         let inputs = |case: &Case, at: usize| {
             let mut inputs = case.inputs[at].clone();
             provider_schema::merge(&mut inputs, given);
             inputs
         };
-        let variables = |at| -> Map<_, _> {
-            self.cases.iter().enumerate().map(|(index, case)| (format!("inputs-{index}"), inputs(case, at))).collect()
+        let all_inputs = |case: &Case| -> Value {
+            self.operations
+                .iter()
+                .enumerate()
+                .map(|(at, operation)| operation.takes_inputs().then(|| inputs(case, at)))
+                .collect()
         };
         let mut document = base_scenario.clone();
         let inputs_change = self.operations[1..].iter().any(|operation| operation.takes_inputs());
         if inputs_change {
-            document["variables"] = variables(0).into();
+            // A step's `set` cannot refer to a resource, so it only picks from these.
+            let lists =
+                self.cases.iter().enumerate().map(|(index, case)| (format!("inputs-{index}"), all_inputs(case)));
+            document["variables"] = [(STEP.to_owned(), 0.into())].into_iter().chain(lists).collect();
         }
+        let needed = samples.closure([], &Vec::from_iter(self.cases.iter().flat_map(|case| &case.inputs)));
+        document["resources"] = super::cases::revised(&needed.resources(given, options).into(), 1);
         for (index, case) in self.cases.iter().enumerate() {
-            let properties = if inputs_change { format!("${{inputs-{index}}}").into() } else { inputs(case, 0) };
+            let properties =
+                if inputs_change { format!("${{inputs-{index}[{STEP}]}}").into() } else { inputs(case, 0) };
             document["resources"][format!("case-{index}")] =
                 json!({"type": case.token, "properties": properties, "options": options});
         }
@@ -97,7 +117,7 @@ impl Batch {
                 Operation::Refresh => "refresh",
                 Operation::Destroy => "destroy",
             };
-            if at > 0 && operation.takes_inputs() { json!({name: {"set": variables(at)}}) } else { name.into() }
+            if at > 0 && operation.takes_inputs() { json!({name: {"set": {STEP: at}}}) } else { name.into() }
         };
         let mut steps: Vec<_> = self.operations.iter().enumerate().map(step).collect();
         if self.operations.contains(&Operation::Up) && self.operations.last() != Some(&Operation::Destroy) {

@@ -3,25 +3,30 @@
 //! All of it goes through scenarios, so a provider gets only what the engine would send, and what is found can be run.
 
 mod batch;
+mod cases;
+pub mod confirm;
+pub mod project;
 mod shrink;
 
 use std::{
+    collections::BTreeMap,
     path::Path,
     sync::{Arc, mpsc},
     time::{Duration, Instant},
 };
 
 use anyhow::Context;
-use batch::{Batch, Case, Operation};
+use batch::{Batch, Operation};
+use cases::draw;
 use checks::identity::{self, Across};
 use model::{
     Error, Finding, Kind, Method, Seed, Severity,
     result::{Leftover, RunResult},
     timeline::{Interval, WorkloadEvent},
-    units,
+    units, urn,
 };
 use proptest::{
-    strategy::{Strategy, ValueTree},
+    strategy::Strategy,
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
 };
 use scenario::{Scenario, Variables};
@@ -29,7 +34,10 @@ use serde_json::Value;
 use shrink::Shrinker;
 
 use crate::{
-    analyses::provider_schema::{Package, arbitrary::Arbitrary},
+    analyses::{
+        learn::{Samples, waive_orphans},
+        provider_schema::Package,
+    },
     sources::run::{Interrupts, Runner},
     store,
     store::ResultsFolder,
@@ -38,10 +46,13 @@ use crate::{
 /// Shrinking one fault gets this long, however short the search is.
 const SHRINKING: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub struct Request {
     pub package: Arc<Package>,
     /// The common ones first.
     pub types: Vec<String>,
+    /// Inputs to start from.
+    pub samples: Samples,
     /// The keys that each scenario starts with.
     pub base_scenario: Value,
     /// Of each resource.
@@ -74,7 +85,12 @@ pub struct Totals {
     /// Resources that the provider was asked to create, and those that it did.
     pub creates_tried: u64,
     pub created: u64,
-    pub types: std::collections::BTreeSet<String>,
+    /// The well-typed cases, and those of them that were accepted.
+    pub well_typed: [u64; 2],
+    /// For each type that was tried, whether a case was accepted.
+    pub types: BTreeMap<String, bool>,
+    /// A refusal of each type, as its method, URN and reason.
+    pub refusals: BTreeMap<String, WorkloadEvent>,
     /// Of all runs.
     pub calls: Interval,
     pub left_behind: Vec<Leftover>,
@@ -85,13 +101,23 @@ pub struct Totals {
 }
 
 /// Runs batches, and keeps their totals but not their results.
-struct BatchRunner<'a> {
-    request: &'a Request,
+struct BatchRunner {
+    request: Request,
     runner: Runner,
     user_interrupts: Interrupts,
     totals: Totals,
+    /// For each case of the last batch that the provider got, whether it accepted its first inputs.
+    tried: BTreeMap<usize, bool>,
     /// Dropping it calls the alarm off.
     alarm: Option<mpsc::Sender<()>>,
+}
+
+impl Totals {
+    fn has_stopped_the_provider(&self) -> bool {
+        self.faults
+            .iter()
+            .any(|fault| matches!(fault.finding.kind, Kind::Crash | Kind::Spin | Kind::Blocked | Kind::Memory))
+    }
 }
 
 impl Request {
@@ -115,7 +141,14 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
         allows_changes: false,
         profile: false,
     };
-    let mut batches = BatchRunner { request, runner, user_interrupts, totals: Totals::default(), alarm: None };
+    let mut batches = BatchRunner {
+        request: request.clone(),
+        runner,
+        user_interrupts,
+        totals: Totals::default(),
+        tried: BTreeMap::new(),
+        alarm: None,
+    };
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &Seed::new(request.seed).bytes());
     let mut random = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
 
@@ -124,26 +157,32 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
         let began = Instant::now();
         batches.allow(time_left);
         let batch = generate(request, &batches.totals, round, &mut random);
-        let run = batches.run(&batch)?;
+        let mut run = batches.run(&batch)?;
         time_left = time_left.saturating_sub(began.elapsed());
         batches.tally(&batch, &run);
+        run.findings.sort_by_key(|finding| finding.kind != Kind::Orphan);
         for finding in run.findings {
             if let Some(known) = batches.totals.faults.iter_mut().find(|known| is_same(&known.finding, &finding)) {
                 known.times += 1;
-            } else if request.keep_going || batches.totals.faults.is_empty() {
+            } else if finding.kind == Kind::Orphan {
+                // Every launch would wait for it, and no input plays a part.
+                let document = batch.with(&batch.cases[..1]).document(&batches.request);
+                batches.totals.faults.push(Fault { finding, document, times: 1 });
+                waive_orphans(&mut batches.request.base_scenario, "it has a scenario of its own");
+            } else if request.keep_going || !batches.totals.has_stopped_the_provider() {
                 let (cases, headline) = (units::counted(batches.totals.cases, "case"), finding.message.lines().next());
                 say(&format!("After {cases}: {}. Shrinking it.", headline.unwrap_or_default()));
                 batches.allow(SHRINKING.max(request.time));
                 let best =
                     Shrinker { batches: &mut batches, sought: &finding, best: batch.clone(), runs: 0 }.shrink()?;
-                batches.totals.faults.push(Fault { finding, document: best.document(request), times: 1 });
+                batches.totals.faults.push(Fault { finding, document: best.document(&batches.request), times: 1 });
             }
         }
-        let Totals { faults, cases, calls, why_stopped, .. } = &batches.totals;
+        let Totals { cases, calls, why_stopped, .. } = &batches.totals;
         let is_hopeless = why_stopped.is_some()
             || !calls.methods.contains_key(&Method::Check) && !calls.methods.contains_key(&Method::Construct);
         let is_spent = time_left.is_zero() || *cases >= request.cases || batches.user_interrupts.happened();
-        if is_hopeless || is_spent || !faults.is_empty() && !request.keep_going {
+        if is_hopeless || is_spent || batches.totals.has_stopped_the_provider() && !request.keep_going {
             break;
         }
     }
@@ -153,9 +192,6 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
 /// Early rounds have small inputs and common types.
 fn generate(request: &Request, so_far: &Totals, round: usize, random: &mut TestRunner) -> Batch {
     use Operation::*;
-    fn draw<T: Strategy>(strategy: T, random: &mut TestRunner) -> T::Value {
-        strategy.new_tree(random).expect("no strategy rejects a value").current()
-    }
     // A provider that has made nothing probably cannot, so it is asked to less often.
     let is_for_previews = round.is_multiple_of(4) || so_far.created == 0 && round % 4 != 1;
     let operations = match round {
@@ -168,18 +204,13 @@ fn generate(request: &Request, so_far: &Totals, round: usize, random: &mut TestR
     let case = |_| {
         let token = types[draw((0..types.len(), 0..types.len()).prop_map(|(a, b)| a.min(b)), random)].clone();
         let size = draw(1..=(1 + round / 2).min(4), random);
-        let inputs = |operation: &Operation| {
-            let arbitrary = Arbitrary { package: request.package.clone(), size, unknowns: *operation == Preview };
-            if operation.takes_inputs() { draw(arbitrary.inputs(&token), random) } else { Value::Null }
-        };
-        let inputs = operations.iter().map(inputs).collect();
-        Case { token, inputs }
+        cases::case(request, &token, &operations, size, random)
     };
     let cases = (0..count.min(request.cases - so_far.cases)).map(case).collect();
     Batch { operations, cases }
 }
 
-impl BatchRunner<'_> {
+impl BatchRunner {
     /// After this long, runs end as they do on Ctrl-C: they clean up first.
     fn allow(&mut self, time: Duration) {
         let (token, (alarm, called_off)) = (self.user_interrupts.first.child_token(), mpsc::channel());
@@ -197,13 +228,27 @@ impl BatchRunner<'_> {
 
     /// The result has only the findings that are faults.
     fn run(&mut self, batch: &Batch) -> Result<RunResult, Error> {
-        let text = yaml::to_string(&batch.document(self.request));
+        let text = yaml::to_string(&batch.document(&self.request));
         let scenario = Scenario::parse("a generated scenario", &text, Path::new("."))?;
         let mut run = self.runner.run(&scenario, &Variables::new(), self.request.seed)?;
         self.runner.folder.discard(&run)?;
         let history = store::history_of(&run, self.runner.path())?.unwrap_or_default();
         for (method, stats) in &history.methods {
             self.totals.calls.methods.entry(*method).or_default().merge(stats);
+        }
+        self.tried.clear();
+        for fact in history.workload.all() {
+            match fact {
+                WorkloadEvent::Tried { urn, accepted } => {
+                    // A component's children have its name too, and it registers itself before it may fail.
+                    let case = batch.case_at(urn).filter(|at| batch.cases[*at].token == urn::type_of(urn));
+                    case.inspect(|at| *self.tried.entry(*at).or_insert(true) &= accepted);
+                }
+                WorkloadEvent::Refused { urn, .. } => {
+                    _ = self.totals.refusals.insert(urn::type_of(urn).into(), fact.clone())
+                }
+                _ => {}
+            }
         }
         // Why it creates nothing says more than why it refuses some previews.
         if self.totals.refusal.is_none() || batch.operations[0] == Operation::Up {
@@ -223,21 +268,21 @@ impl BatchRunner<'_> {
 
     fn tally(&mut self, batch: &Batch, run: &RunResult) {
         let (is_out_of_time, totals) = (self.is_out_of_time(), &mut self.totals);
-        let Some(first) = run.steps.first() else {
-            totals.why_stopped = run.reason.clone().filter(|_| !is_out_of_time);
-            return;
-        };
-        let count = |change: &str| first.changes.get(change).copied().unwrap_or(0);
-        let done =
-            if first.failed { count("create") + count("refused") + u64::from(!is_out_of_time) } else { u64::MAX };
-        let done = done.min(batch.cases.len() as u64);
-        totals.cases += done;
-        totals.accepted += count("create").min(done);
-        if batch.operations[0] == Operation::Up {
-            totals.creates_tried += count("create") + count("refused");
-            totals.created += count("create");
+        let is_up = batch.operations[0] == Operation::Up;
+        for (case, is_accepted) in self.tried.iter().map(|(at, is_accepted)| (&batch.cases[*at], *is_accepted)) {
+            let count =
+                |[all, accepted]: [&mut u64; 2]| (*all, *accepted) = (*all + 1, *accepted + u64::from(is_accepted));
+            count([&mut totals.cases, &mut totals.accepted]);
+            is_up.then(|| count([&mut totals.creates_tried, &mut totals.created]));
+            case.is_well_typed.then(|| count(totals.well_typed.each_mut()));
+            *totals.types.entry(case.token.clone()).or_default() |= is_accepted;
         }
-        totals.types.extend(batch.cases[..done as usize].iter().map(|case| case.token.clone()));
+        // The case that ended the step got no response.
+        totals.cases += u64::from(
+            run.steps.first().is_some_and(|first| first.failed)
+                && !is_out_of_time
+                && self.tried.len() < batch.cases.len(),
+        );
         totals.why_stopped = run.reason.clone().filter(|_| !is_out_of_time);
     }
 }

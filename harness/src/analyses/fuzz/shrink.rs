@@ -14,14 +14,14 @@ use super::{
 
 const MOST_RUNS: usize = 40;
 
-pub struct Shrinker<'a, 'b> {
-    pub batches: &'a mut BatchRunner<'b>,
+pub struct Shrinker<'a> {
+    pub batches: &'a mut BatchRunner,
     pub sought: &'a Finding,
     pub best: Batch,
     pub runs: usize,
 }
 
-impl Shrinker<'_, '_> {
+impl Shrinker<'_> {
     pub fn shrink(mut self) -> Result<Batch, Error> {
         self.isolate()?;
         self.shorten()?;
@@ -84,7 +84,7 @@ impl Shrinker<'_, '_> {
     /// Drops the operations that play no part.
     fn shorten(&mut self) -> Result<(), Error> {
         if let ([case], false) = (&self.best.cases[..], self.best.operations == [Operation::Preview]) {
-            let alone = |inputs: &Value| Case { token: case.token.clone(), inputs: vec![inputs.clone()] };
+            let alone = |inputs: &Value| Case { inputs: vec![inputs.clone()], ..case.clone() };
             let cases = case.inputs.iter().filter(|inputs| !inputs.is_null()).map(alone).collect();
             self.adopt_first(Batch { operations: vec![Operation::Preview], cases })?;
         }

@@ -19,17 +19,32 @@ pub struct Arbitrary {
     pub size: usize,
     /// Only a preview can have them.
     pub unknowns: bool,
+    /// Nothing is odd, though a value may still be secret or unknown.
+    pub is_well_typed: bool,
+    /// The names of resources that a value may refer to.
+    pub references: Arc<[String]>,
 }
 
 /// Required properties are followed this much further down than optional ones.
 const EXTRA_DEPTH: usize = 6;
+/// With its digits, it is one that `secret-leak` watches when it is inside a secret.
+const TEXT: &str = "stress0text";
 
 fn word() -> impl Strategy<Value = String> {
     vec(b'a'..=b'z', 6).prop_map(|letters| format!("stress{}", String::from_utf8_lossy(&letters)))
 }
 
-fn secret(value: Value) -> Value {
+/// Like [`TEXT`].
+fn distinctive_word() -> impl Strategy<Value = String> {
+    word().prop_map(|word| word + "0000")
+}
+
+pub fn secret(value: Value) -> Value {
     json!({"fn::secret": value})
+}
+
+pub fn unknown() -> Value {
+    json!({"fn::unknown": {}})
 }
 
 fn boundary(shape: &Shape) -> Values {
@@ -46,8 +61,7 @@ fn boundary(shape: &Shape) -> Values {
 
 /// A small value of any type, which is thus the wrong one for most properties.
 fn anything() -> Values {
-    let values =
-        json!(["stress", 7, true, [], ["stress"], [7], {}, {"key": "stress"}, {"key": 7}, {"key": {"key": []}}]);
+    let values = json!([TEXT, 7, true, [], [TEXT], [7], {}, {"key": TEXT}, {"key": 7}, {"key": {"key": []}}]);
     select(values.as_array().cloned().unwrap_or_default()).boxed()
 }
 
@@ -76,7 +90,10 @@ impl Arbitrary {
             .partition(|(key, property)| required.contains(key) || property.is_constant());
         let most = if depth > self.size { 0 } else { optional.len().min(self.size + 1) };
         let this = self.clone();
-        let chosen = (proptest::sample::subsequence(optional, most.min(1)..=most), proptest::bool::weighted(0.95));
+        let chosen = (
+            proptest::sample::subsequence(optional, most.min(1)..=most),
+            proptest::bool::weighted(if self.is_well_typed { 1.0 } else { 0.95 }),
+        );
         let fields = chosen.prop_flat_map(move |(optional, is_whole)| {
             let fields = needed.iter().skip(usize::from(!is_whole)).chain(&optional);
             fields.map(|(key, property)| (Just(key.clone()), this.value(property, depth + 1))).collect::<Vec<_>>()
@@ -84,18 +101,35 @@ impl Arbitrary {
         fields.prop_map(Value::from_iter).boxed()
     }
 
-    fn value(&self, property: &Arc<Property>, depth: usize) -> Values {
+    /// Any kind of value that the engine can send, by itself or inside a list, a map or a secret.
+    pub fn oddity(&self) -> Values {
+        let asset = json!({"fn::stringAsset": TEXT});
+        let mut special = vec![Value::Null, json!({"fn::assetArchive": {"file": asset}}), asset];
+        special.extend(self.references.iter().map(|name| format!("${{{name}}}").into()));
+        special.extend(self.unknowns.then(unknown));
+        let bare = prop_oneof![4 => anything(), 4 => select(special), 1 => boundary(&Shape::Text), 1 => boundary(&Shape::Number)];
+        let wrap = |(value, roll)| match roll {
+            0 => json!([value]),
+            1 => json!({"key": value}),
+            2 => secret(value),
+            _ => value,
+        };
+        (bare, 0..8).prop_map(wrap).boxed()
+    }
+
+    pub fn value(&self, property: &Arc<Property>, depth: usize) -> Values {
         let (this, property) = (self.clone(), property.clone());
         let choose = move |roll| match roll {
             _ if property.is_constant() => this.valid(&property, depth),
-            0..8 => anything(),
+            0..19 if this.is_well_typed => this.valid(&property, depth),
+            0..8 => this.oddity(),
             8..13 => boundary(&this.package.shape(&property)),
             13..16 => Just(Value::Null).boxed(),
             16 => extreme(this.size),
             17..19 if !property.plain => anything().prop_map(secret).boxed(),
             19..26 if !property.plain => this.valid(&property, depth).prop_map(secret).boxed(),
-            26..33 if !property.plain && this.unknowns => Just(json!({"fn::unknown": {}})).boxed(),
-            33 if !property.plain && this.unknowns => Just(secret(json!({"fn::unknown": {}}))).boxed(),
+            26..33 if !property.plain && this.unknowns => Just(unknown()).boxed(),
+            33 if !property.plain && this.unknowns => Just(secret(unknown())).boxed(),
             _ => this.valid(&property, depth),
         };
         (0..100).prop_flat_map(choose).boxed()
@@ -108,8 +142,7 @@ impl Arbitrary {
             Shape::Boolean => any::<bool>().prop_map(Value::from).boxed(),
             Shape::Integer => (0..10).prop_map(Value::from).boxed(),
             Shape::Number => (0..40).prop_map(|quarters| Value::from(f64::from(quarters) / 4.0)).boxed(),
-            // With its digits, it is one that `secret-leak` watches.
-            Shape::Text if property.secret => word().prop_map(|word| secret(format!("{word}0000").into())).boxed(),
+            Shape::Text if property.secret => distinctive_word().prop_map(|word| secret(word.into())).boxed(),
             Shape::Text => word().prop_map(Value::from).boxed(),
             Shape::List(item) => vec(self.value(&item, depth + 1), members).prop_map(Value::from).boxed(),
             Shape::Map(member) => {
@@ -121,10 +154,10 @@ impl Arbitrary {
                 let this = self.clone();
                 select(options).prop_flat_map(move |option| this.valid(&option, depth)).boxed()
             }
-            Shape::Asset => word().prop_map(|text| json!({"fn::stringAsset": text})).boxed(),
-            Shape::Archive => {
-                word().prop_map(|text| json!({"fn::assetArchive": {"file": {"fn::stringAsset": text}}})).boxed()
-            }
+            Shape::Asset => distinctive_word().prop_map(|text| json!({"fn::stringAsset": text})).boxed(),
+            Shape::Archive => distinctive_word()
+                .prop_map(|text| json!({"fn::assetArchive": {"file": {"fn::stringAsset": text}}}))
+                .boxed(),
             Shape::Any => anything(),
         }
     }
@@ -137,15 +170,33 @@ mod tests {
     use super::{super::tests::zoo, *};
 
     fn drawn(token: &str, unknowns: bool) -> String {
-        let (strategy, mut runner) =
-            (Arbitrary { package: Arc::new(zoo()), size: 1, unknowns }.inputs(token), TestRunner::deterministic());
+        let (strategy, mut runner) = (
+            Arbitrary {
+                package: Arc::new(zoo()),
+                size: 1,
+                unknowns,
+                is_well_typed: false,
+                references: ["a-bare".into()].into(),
+            }
+            .inputs(token),
+            TestRunner::deterministic(),
+        );
         (0..300).map(|_| strategy.new_tree(&mut runner).unwrap().current().to_string()).collect()
     }
 
     #[test]
     fn a_recursive_type_gets_every_kind_of_oddity() {
         let all = drawn("zoo:tree/v1:Tree", true);
-        for part in ["fn::secret", "fn::unknown", "fn::generate", "null", r#""size":"stress""#, r#""size":-1"#] {
+        for part in [
+            "fn::secret",
+            "fn::unknown",
+            "fn::generate",
+            "fn::assetArchive",
+            "${a-bare}",
+            "null",
+            r#""size":"stress0text""#,
+            r#""size":-1"#,
+        ] {
             assert!(all.contains(part), "{part}");
         }
     }

@@ -1,7 +1,12 @@
 //! A provider's schema, and values for its resources' inputs. Values are spelt as in a scenario.
 
 pub mod arbitrary;
+pub mod formats;
+pub mod links;
+pub mod names;
+pub mod prose;
 pub mod sample;
+pub mod slots;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -39,6 +44,8 @@ pub struct Resource {
     pub description: String,
     pub input_properties: Properties,
     pub required_inputs: Vec<String>,
+    #[serde(rename = "properties")]
+    outputs: BTreeMap<String, serde::de::IgnoredAny>,
     pub is_component: bool,
     /// It exists only in the SDKs.
     is_overlay: bool,
@@ -65,7 +72,7 @@ pub struct Property {
     pub description: String,
     pub secret: bool,
     /// Never a secret or unknown.
-    plain: bool,
+    pub plain: bool,
     r#type: String,
     #[serde(rename = "$ref")]
     reference: String,
@@ -80,7 +87,7 @@ pub struct Property {
 }
 
 /// What a property holds.
-enum Shape {
+pub enum Shape {
     /// One of these values.
     Among(Vec<Value>),
     Boolean,
@@ -95,6 +102,12 @@ enum Shape {
     Archive,
     /// Also what another package defines.
     Any,
+}
+
+impl Object {
+    pub fn has_required(&self) -> bool {
+        !self.required.is_empty()
+    }
 }
 
 impl Package {
@@ -194,9 +207,23 @@ pub fn literal(value: &Value) -> Value {
     }
 }
 
+/// `value` with each of its texts changed, but not its keys.
+pub fn map_texts(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => change(text).into(),
+        Value::Array(items) => items.iter().map(|item| map_texts(item, change)).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key, map_texts(field, change))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// Whether it is a function of a scenario's, such as `fn::secret`.
+pub fn is_call(value: &Value) -> bool {
+    value.as_object().is_some_and(|map| map.keys().any(|key| key.starts_with("fn::")))
+}
+
 /// Adds the properties of `over` to `base`, object by object. Where `base` holds anything else, `over` wins.
 pub fn merge(base: &mut Value, over: &Value) {
-    let is_call = |value: &Value| value.as_object().is_some_and(|map| map.keys().any(|key| key.starts_with("fn::")));
     match over.as_object() {
         Some(fields) if base.is_object() && !is_call(base) && !is_call(over) => {
             fields.iter().for_each(|(key, field)| merge(&mut base[key], field));

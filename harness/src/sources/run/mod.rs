@@ -91,7 +91,7 @@ impl Runner {
             Ok(Ready { plan, platform, .. }) => {
                 (info.target, info.emulated) = (platform.target.to_string(), platform.emulated);
                 (info.scenario, info.variables) = (plan.name.clone(), plan.variables.clone());
-                (info.budget, info.waivers) = (plan.budget.clone(), plan.waivers.clone());
+                (info.budget, info.waivers, info.strict) = (plan.budget.clone(), plan.waivers.clone(), plan.strict);
                 (info.limits, info.expect) = (plan.limits.clone(), plan.expect.clone());
             }
             Err(_) => info.variables = scenario.shown(variables),

@@ -1,22 +1,22 @@
 //! The `conform` step: takes the declared resources through their whole life with one launch of each provider, and
 //! makes the extra calls that some rules need.
 
+mod coverage;
+mod previews;
 mod probes;
 mod progress;
 
 use std::{collections::HashSet, sync::Arc};
 
 use futures_util::future::LocalBoxFuture;
-use model::{
-    timeline::{EventKind, LifeStage},
-    urn::Urn,
-};
+use model::{timeline::LifeStage, urn::Urn};
+use previews::{Previewed, Probe};
 use progress::Progress;
 use scenario::{Conform, Stack};
 
 use super::{Workload, Workloads, refusals::Refusals, rules::UnaskedChanges};
 use crate::engine::{
-    Deployment, Failed, Observers,
+    Deployment, Failed, Observer, Observers,
     delete::DeleteScope,
     state::{Origin, State},
 };
@@ -24,27 +24,32 @@ use crate::engine::{
 pub struct Conformance<'a> {
     step: &'a Conform,
     progress: Arc<Progress>,
+    leaks: Arc<dyn Observer>,
 }
 
 /// The step while it runs.
 struct Tester<'a> {
     deployment: &'a Arc<Deployment>,
     progress: &'a Progress,
+    leaks: &'a dyn Observer,
+    /// With the type and the path.
+    probed: std::cell::RefCell<HashSet<(Probe, String, String)>>,
 }
 
 impl<'a> Conformance<'a> {
-    pub fn new(step: &'a Conform, refusals: &Arc<Refusals>) -> Self {
-        Self { step, progress: Arc::new(Progress::new(step.preview_only, refusals)) }
+    pub fn new(step: &'a Conform, refusals: &Arc<Refusals>, leaks: Arc<dyn Observer>) -> Self {
+        Self { step, leaks, progress: Arc::new(Progress::new(step.preview_only, refusals)) }
     }
 }
 
 impl Workload for Conformance<'_> {
     fn observers(&self, run: &Workloads) -> Observers {
-        run.rules.observers(UnaskedChanges::NothingDrifts).with(self.progress.clone())
+        run.rules.observers(UnaskedChanges::NothingDrifts).with(self.progress.clone()).with(run.timeouts.clone())
     }
 
     fn run<'a>(&'a self, deployment: &'a Arc<Deployment>) -> LocalBoxFuture<'a, Result<(), Failed>> {
-        Box::pin(Tester { deployment, progress: &self.progress }.run(self.step.update.as_deref()))
+        let tester = Tester { deployment, progress: &self.progress, leaks: &*self.leaks, probed: Default::default() };
+        Box::pin(tester.run(self.step.update.as_deref()))
     }
 }
 
@@ -58,7 +63,27 @@ fn unless_refused<T>(done: Result<T, Failed>) -> Result<Option<T>, Failed> {
 
 impl Tester<'_> {
     async fn run(self, update: Option<&Stack>) -> Result<(), Failed> {
-        let Deployment { engine, stack, preview, registrations, .. } = &**self.deployment;
+        let lived = self.take_through_life(update).await;
+        self.record_coverage().await;
+        lived?;
+        let refused = self.deployment.registrations.lock().refused.clone();
+        for component in self
+            .progress
+            .components(self.deployment)
+            .iter()
+            .filter(|one| !refused.iter().any(|(_, name)| *name == one.goal.name))
+        {
+            self.probe_unknowns_and_secrets(Previewed::Component(component)).await?;
+        }
+        // These come last, since a crash ends the step.
+        for resource in self.progress.resources() {
+            self.probe_bad_inputs(&resource).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_through_life(&self, update: Option<&Stack>) -> Result<(), Failed> {
+        let Deployment { stack, preview, .. } = &**self.deployment;
         self.up(stack).await?;
         if !preview {
             self.up(stack).await?;
@@ -67,7 +92,10 @@ impl Tester<'_> {
         }
         for resource in self.progress.resources() {
             self.probe_stability(&resource).await?;
-            self.probe_unknowns(&resource).await?;
+            let created = self.created(&resource.urn);
+            for old in [None].into_iter().chain(created.as_deref().map(Some)) {
+                self.probe_unknowns_and_secrets(Previewed::Resource(&resource, old)).await?;
+            }
             self.probe_import(&resource).await?;
         }
         if let Some(update) = update {
@@ -76,16 +104,6 @@ impl Tester<'_> {
         }
         if !preview {
             self.destroy_and_read().await?;
-        }
-        let coverage = {
-            let registrations = registrations.lock();
-            let refused = registrations.refused.iter().map(|(type_token, _)| &**type_token);
-            self.progress.coverage(refused, registrations.remote_components())
-        };
-        engine.recorder.record(EventKind::Workload(coverage));
-        // These come last, since a crash ends the step.
-        for resource in self.progress.resources() {
-            self.probe_bad_inputs(&resource).await?;
         }
         Ok(())
     }

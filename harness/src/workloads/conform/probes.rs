@@ -3,11 +3,10 @@
 use model::{
     Method, Rule,
     timeline::{LifeStage, Occasion, Violation},
-    tree::{self, Place},
-    urn,
+    tree,
 };
 use pulumi_stress_proto::{Bag, special};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Tester, progress::TestedResource, unless_refused};
 use crate::{
@@ -15,11 +14,8 @@ use crate::{
     workloads::rules::{changed_paths, record_unasked_change},
 };
 
-/// Of each resource's inputs, the shallowest are tried.
-const MOST_PLACES: usize = 50;
-
 impl TestedResource {
-    fn broke(&self, violation: Violation, method: Method, path: Option<String>) {
+    pub(super) fn broke(&self, violation: Violation, method: Method, path: Option<String>) {
         self.provider.plugin.broke(violation, method, &self.urn, path);
     }
 }
@@ -38,91 +34,6 @@ impl Tester<'_> {
             resource.broke(Violation::UnstableCheck, Method::Check, Some(path));
         }
         Ok(())
-    }
-
-    pub(super) async fn probe_unknowns(&self, resource: &TestedResource) -> Result<(), Failed> {
-        let inputs = resource.inputs.decode()?.into();
-        let places = self.open_places(resource, &inputs).await?;
-        let created = self.created(&resource.urn);
-        for old in [None].into_iter().chain(created.as_deref().map(Some)) {
-            // Only where the known inputs pass is the unknown to blame.
-            if self.preview_with(resource, old, &inputs).await?.is_some() {
-                continue;
-            }
-            for place in &places {
-                let unknown = place.replaced(&inputs, special::unknown());
-                if let Some((method, reason)) = self.preview_with(resource, old, &unknown).await? {
-                    resource.broke(Violation::UnknownRefused { reason }, method, Some(place.path.clone()));
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) async fn probe_bad_inputs(&self, resource: &TestedResource) -> Result<(), Failed> {
-        let inputs = resource.inputs.decode()?.into();
-        let samples = [Value::Null, json!(7), json!("x"), json!(true), json!(["x"]), json!({"key": 7})];
-        for place in self.open_places(resource, &inputs).await? {
-            let kind = inputs.pointer(&place.pointer).map(special::revealed).map(std::mem::discriminant);
-            for bad in samples.iter().filter(|bad| Some(std::mem::discriminant(*bad)) != kind) {
-                let previewed = self.preview_with(resource, None, &place.replaced(&inputs, bad.clone())).await;
-                if previewed.is_err() && !resource.provider.plugin.is_serving() {
-                    resource.broke(
-                        Violation::BadInputCrash { value: bad.to_string() },
-                        Method::Check,
-                        Some(place.path.clone()),
-                    );
-                }
-                previewed?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The places at which a program could put something else: not those of a constant or a plain input.
-    async fn open_places(&self, resource: &TestedResource, inputs: &Value) -> Result<Vec<Place>, Failed> {
-        let type_token = urn::type_of(&resource.urn);
-        let schema =
-            self.deployment.engine.schemas.of(self.deployment, urn::package_of(type_token), &resource.provider).await?;
-        let is_open = |place: &Place| {
-            let key = place.pointer.split('/').nth(1).unwrap_or_default();
-            schema.find(type_token).is_none_or(|(_, found)| !found.is_fixed(key))
-        };
-        Ok(tree::places(inputs).map(|(place, _)| place).filter(is_open).take(MOST_PLACES).collect())
-    }
-
-    /// Makes the calls of a preview of one resource. Gives the method that was refused, if any, and why.
-    async fn preview_with(
-        &self,
-        TestedResource { urn, provider, .. }: &TestedResource,
-        old: Option<&State>,
-        inputs: &Value,
-    ) -> Result<Option<(Method, String)>, Failed> {
-        self.deployment.control.proceed()?;
-        let (news, seed, mut method) = (Bag::from_value(inputs), self.deployment.seed_for(urn), Method::Check);
-        let calls = async {
-            let mut inputs = provider.check(urn, old, &news, seed, true).await?;
-            if let Some(old) = old {
-                method = Method::Diff;
-                let diff = provider.diff(old, &inputs, &[], true).await?;
-                if !diff::has_changes(&diff) {
-                    return Ok(());
-                } else if !diff::asks_to_replace(&diff) {
-                    method = Method::Update;
-                    let new = State { inputs, ..old.clone() };
-                    return provider.update(old, &new, true).await.map(drop).map_err(|failure| failure.failed);
-                }
-                method = Method::Check;
-                inputs = provider.check(urn, None, &news, seed, true).await?;
-            }
-            method = Method::Create;
-            provider.create(urn, &inputs, None, true).await.map(drop).map_err(|failure| failure.failed)
-        };
-        match self.progress.expecting_refusals(calls).await {
-            Err(Failed::Tolerated(reason)) => Ok(Some((method, reason))),
-            done => done.map(|()| None),
-        }
     }
 
     /// After a refresh of a resource that has only just been made.
@@ -162,10 +73,38 @@ impl Tester<'_> {
         if let Some(diff) = unless_refused(calls.await)?.filter(diff::has_changes)
             && !self.has_perpetual_diff(changed_paths(&diff).first().copied())
             && !are_all_secret(&changed_paths(&diff), &state.inputs)?
+            && self.can_read_any(resource, &state, &changed_paths(&diff)).await?
         {
             record_unasked_change(provider, urn, &diff, Occasion::Import);
         }
         Ok(())
+    }
+
+    /// Whether Read corrects a state in which these inputs are wrong. If it does not, they exist only in the state,
+    /// as Terraform's `keepers` and `forceDestroy` do, and no import could find them.
+    async fn can_read_any(&self, resource: &TestedResource, state: &State, changed: &[&str]) -> Result<bool, Failed> {
+        let keys = Vec::from_iter(changed.iter().filter_map(|path| path.split(['.', '[']).next()));
+        let with_wrong_values = |bag: &Bag| {
+            marshal::edit(bag, |fields| {
+                let wrong = fields.iter_mut().filter(|(key, _)| keys.contains(&key.as_str()));
+                wrong.for_each(|(_, value)| change_leaves(value, &another_value));
+            })
+        };
+        let (inputs, outputs) = (with_wrong_values(&state.inputs)?, with_wrong_values(&state.outputs)?);
+        let read = self
+            .progress
+            .expecting_refusals(resource.provider.read(&state.urn, state.id(), &outputs, Some(&inputs)))
+            .await;
+        let Some(Some(read)) = unless_refused(read)? else { return Ok(true) };
+        let (sent, returned) =
+            (inputs.decode()?, read.outputs.decode()?.into_iter().chain(read.inputs.unwrap_or_default().decode()?));
+        let is_corrected = |(key, value): (String, Value)| {
+            keys.contains(&key.as_str())
+                && sent.get(&key).is_some_and(|sent| tree::disagreement(sent, &value).is_some())
+        };
+        // A change to what the program never set is the import's own doing.
+        Ok(keys.iter().all(|key| !sent.contains_key(*key) && state.outputs.get(key).is_none())
+            || returned.into_iter().any(is_corrected))
     }
 
     /// Whether any resource has shown one at this property.
@@ -180,12 +119,81 @@ impl Tester<'_> {
         let read = resource.provider.read(&state.urn, state.id(), &state.outputs, Some(&state.inputs)).await;
         if let Some(read) = unless_refused(read)? {
             self.progress.reach(&state.urn, LifeStage::ReadAfterDelete);
-            if read.is_some() {
+            if read.is_some() && !self.finds_anything(resource, state).await? {
                 resource.broke(Violation::StillThere, Method::Read, None);
             }
         }
         Ok(())
     }
+
+    /// Whether Read also finds a resource that never existed. Then there is nothing remote for it to look at, as with
+    /// a random name or a key.
+    async fn finds_anything(&self, resource: &TestedResource, state: &State) -> Result<bool, Failed> {
+        let (id, other) = (state.id(), another_text(state.id()));
+        let rename = |leaf: &mut Value| {
+            if let Some(text) = leaf.as_str() {
+                *leaf = text.replace(id, &other).into();
+            }
+        };
+        let renamed = |bag: &Bag| {
+            marshal::edit(bag, |fields| fields.values_mut().for_each(|value| change_leaves(value, &rename)))
+        };
+        let (outputs, inputs) = (renamed(&state.outputs)?, renamed(&state.inputs)?);
+        let read =
+            self.progress.expecting_refusals(resource.provider.read(&state.urn, &other, &outputs, Some(&inputs))).await;
+        Ok(unless_refused(read)?.flatten().is_some())
+    }
+}
+
+/// Also those within a secret, but not the parts of an asset or a reference.
+fn change_leaves(value: &mut Value, change: &dyn Fn(&mut Value)) {
+    match value {
+        _ if special::is_secret(value) => change_leaves(&mut value["value"], change),
+        _ if special::signature(value).is_some() => {}
+        Value::Array(items) => items.iter_mut().for_each(|item| change_leaves(item, change)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| change_leaves(field, change)),
+        leaf => change(leaf),
+    }
+}
+
+fn another_value(leaf: &mut Value) {
+    *leaf = match &*leaf {
+        Value::Bool(flag) => (!flag).into(),
+        Value::Number(number) => (number.as_f64().unwrap_or_default() + 1.0).into(),
+        Value::String(text) => another_text(text).into(),
+        _ => return,
+    };
+}
+
+/// Of the same form: each of its last few letters and digits is another. It is too far off to name a sibling.
+fn another_text(text: &str) -> String {
+    let start = text.chars().count().saturating_sub(6);
+    let changed = text.chars().enumerate().map(|(at, c)| match c {
+        _ if at < start => c,
+        '0'..='9' => {
+            if c == '7' {
+                '8'
+            } else {
+                '7'
+            }
+        }
+        'a'..='z' => {
+            if c == 'e' {
+                'f'
+            } else {
+                'e'
+            }
+        }
+        'A'..='Z' => {
+            if c == 'E' {
+                'F'
+            } else {
+                'E'
+            }
+        }
+        _ => c,
+    });
+    Some(changed.collect()).filter(|changed| changed != text).unwrap_or_else(|| format!("{text}7"))
 }
 
 /// An import cannot know what was secret, and often cannot read it back at all.

@@ -16,6 +16,7 @@ const FIRST_STRIDE_BY_TIME: u64 = 16;
 
 pub struct Gauge {
     watched: Vec<(Arc<dyn Measured>, Vec<GoroutineCounter>, Series)>,
+    executables: super::executables::Executables,
     stride: u64,
     has_seen_refusal: bool,
 }
@@ -30,7 +31,9 @@ impl Gauge {
         };
         let watched = plugins.iter().filter_map(|plugin| plugin.measured.clone()).map(watch).collect();
         let stride = expected_calls.map_or(FIRST_STRIDE_BY_TIME, |calls| calls.div_ceil(MOST_POINTS as u64 - 2));
-        let mut gauge = Self { watched, stride: stride.clamp(8, LONGEST_FIRST_STRIDE), has_seen_refusal: false };
+        let executables = super::executables::Executables::measure(plugins);
+        let mut gauge =
+            Self { watched, executables, stride: stride.clamp(8, LONGEST_FIRST_STRIDE), has_seen_refusal: false };
         gauge.measure(0, 0);
         gauge
     }
@@ -57,6 +60,7 @@ impl Gauge {
     /// Takes the last point.
     pub fn finish(&mut self, calls: u64) -> Vec<Series> {
         self.measure(calls, 0);
+        self.executables.record();
         self.watched.drain(..).map(|(.., series)| series).collect()
     }
 

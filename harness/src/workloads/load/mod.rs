@@ -5,6 +5,7 @@
 
 pub mod discovery;
 mod drive;
+mod executables;
 mod gauge;
 pub mod idle;
 pub mod mix;

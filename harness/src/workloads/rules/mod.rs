@@ -12,7 +12,7 @@ use previews::PreviewClaims;
 use recorder::Recorder;
 
 use self::secrets::SecretLeaks;
-use crate::engine::Observers;
+use crate::engine::{Observer, Observers};
 
 /// Lasts for a run, since some rules compare one step with another.
 pub struct Rules {
@@ -23,6 +23,11 @@ pub struct Rules {
 impl Rules {
     pub fn new(recorder: &Recorder) -> Self {
         Self { leaks: Arc::new(SecretLeaks::new(recorder)), previews: Arc::new(PreviewClaims::new(recorder)) }
+    }
+
+    /// The observer of `secret-leak`, for calls that are made outside a registration.
+    pub fn leaks(&self) -> Arc<dyn Observer> {
+        self.leaks.clone()
     }
 
     pub fn observers(&self, changes: UnaskedChanges) -> Observers {

@@ -132,7 +132,7 @@ impl Observer for SecretLeaks {
         // What the call itself carried plain was revealed earlier, if at all.
         let hidden = secrets.iter().filter(|secret| !plain_texts(&request).any(|(_, text)| secret.is_in(text)));
         for secret in hidden {
-            if let Some((path, _)) = plain_texts(&response).find(|(_, text)| secret.is_in(text)) {
+            if let Some((path, _)) = plain_texts(&response).filter(|(_, text)| secret.is_in(text)).min() {
                 plugin.broke(Violation::SecretInResponse { input: secret.path.clone() }, method, urn, Some(path));
             }
         }

@@ -42,7 +42,7 @@ struct Duty {
     harness: UnixStream,
     child: Pid,
     /// Held open, as the real engine does.
-    _stdin: Option<ChildStdin>,
+    stdin: Option<ChildStdin>,
     tree: Tree,
     /// Whether every descendant is sure to end up as our child.
     adopts: bool,
@@ -64,7 +64,7 @@ pub fn serve() -> io::Result<()> {
     };
     let pid = child.id() as i32;
     let tree = Tree::kept_by(Pid::this().as_raw(), pid);
-    let mut duty = Duty { harness, child: Pid::from_raw(pid), _stdin: child.stdin.take(), tree, adopts, exited: None };
+    let mut duty = Duty { harness, child: Pid::from_raw(pid), stdin: child.stdin.take(), tree, adopts, exited: None };
     let outcome = duty.watch(&alarm, brief.grace);
     duty.kill_everything();
     if duty.is_abandoned_by(parent) {
@@ -138,6 +138,7 @@ impl Duty {
                 self.is_anyone_left();
                 match receive(&self.harness)? {
                     Order::Kill => break,
+                    Order::CloseInput => drop(self.stdin.take()),
                     Order::SignalGroup(signal) => self.signal_group(Signal::try_from(signal)?),
                 }
             }

@@ -60,6 +60,7 @@ pub struct Brief {
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     SignalGroup(i32),
+    CloseInput,
     Kill,
 }
 

@@ -1,0 +1,127 @@
+//! Finds inputs that a provider accepts, by trying some and reading its refusals.
+//!
+//! For each type it first seeks the least that is accepted. It then adds an input that an update can change, and
+//! as many optional inputs as the provider takes. An input that wants another type's output gets a sample of that type.
+
+mod complaint;
+mod examples;
+mod learner;
+mod pattern;
+mod reference;
+mod repair;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+pub use examples::Examples;
+use indexmap::IndexMap;
+use learner::Learner;
+pub use learner::evaluated;
+use model::{Error, Seed, result::RunResult};
+use scenario::{Action, Plan, Scenario, Variables};
+use serde_json::{Map, Value, json};
+
+use super::provider_schema::{Package, merge};
+use crate::sources::run::Runner;
+
+pub struct Request {
+    pub package: Arc<Package>,
+    pub types: Vec<String>,
+    /// Whether samples of other types may be made for their outputs.
+    pub may_add_types: bool,
+    pub examples: Examples,
+    /// Of each resource.
+    pub options: Value,
+    /// Merged into each resource's inputs.
+    pub inputs: Value,
+    pub seed: u64,
+    /// After this, no more inputs are tried.
+    pub time: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub token: String,
+    /// As a scenario spells them. They may refer to other samples, and to `${revision}`.
+    pub inputs: Value,
+    pub is_accepted: bool,
+}
+
+/// By resource name.
+#[derive(Clone, Debug, Default)]
+pub struct Samples(pub IndexMap<String, Sample>);
+
+/// Tries inputs with one launch of the provider, and deletes what that made. `base_scenario` has the keys that a scenario for
+/// the provider starts with. The run is taken out of `runner`'s results.
+pub fn learn(
+    runner: &mut Runner,
+    request: Request,
+    base_scenario: &Value,
+    preview_only: bool,
+) -> Result<(Samples, RunResult), Error> {
+    let mut document = base_scenario.clone();
+    let package = base_scenario["providers"].as_object().and_then(|all| all.keys().next()).map_or("", String::as_str);
+    document["resources"] = json!({"provider": {"type": format!("pulumi:providers:{package}")}});
+    (document["steps"], document["allow_refusals"]) = (json!(["up"]), true.into());
+    document["name"] = format!("{package}-inputs").into();
+    waive_orphans(&mut document, "the run that follows reports it");
+    // Most trials wait for a cloud.
+    document["parallel"] = 32.into();
+    let scenario = Scenario::parse("the scenario made from your flags", &yaml::to_string(&document), Path::new("."))?;
+    let seed = request.seed;
+    let learner = Arc::new(parking_lot::Mutex::new(Learner::new(request)));
+    let trials = Arc::new(learner::Shared(learner.clone()));
+    let adjust = |plan: &mut Plan| plan.steps[0].action = Action::Trials { trials: trials.clone(), preview_only };
+    let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
+    runner.folder.discard(&run)?;
+    let samples = learner.lock().samples();
+    Ok((samples, run))
+}
+
+/// So that a scenario does not wait for its providers' descendants to exit.
+pub fn waive_orphans(document: &mut Value, reason: &str) {
+    let earlier = document["waive"].as_array().cloned().unwrap_or_default();
+    document["waive"] = earlier.into_iter().chain([json!({"kind": "orphan", "reason": reason})]).collect();
+}
+
+impl Samples {
+    /// These samples, and all that they or `inputs` refer to, each after those that it needs.
+    pub fn closure<'a>(&'a self, names: impl IntoIterator<Item = &'a str>, inputs: &[&'a Value]) -> Self {
+        let mut found = IndexMap::new();
+        let referred = inputs.iter().flat_map(|inputs| reference::all_in(inputs)).map(|(name, _)| name);
+        for name in names.into_iter().chain(referred) {
+            self.add_with_needs(name, &mut Vec::new(), &mut found);
+        }
+        Self(found)
+    }
+
+    fn add_with_needs<'a>(&'a self, name: &'a str, open: &mut Vec<&'a str>, found: &mut IndexMap<String, Sample>) {
+        if let Some(sample) = self.0.get(name).filter(|_| !found.contains_key(name) && !open.contains(&name)) {
+            open.push(name);
+            reference::all_in(&sample.inputs).for_each(|(need, _)| self.add_with_needs(need, open, found));
+            found.insert(name.into(), sample.clone());
+        }
+    }
+
+    /// As a scenario's `resources`, each with `given` among its inputs.
+    pub fn resources(&self, given: &Value, options: &Value) -> Map<String, Value> {
+        self.0
+            .iter()
+            .map(|(name, sample)| (name.clone(), declaration(&sample.token, &sample.inputs, given, options)))
+            .collect()
+    }
+}
+
+fn declaration(token: &str, inputs: &Value, given: &Value, options: &Value) -> Value {
+    let mut inputs = inputs.clone();
+    merge(&mut inputs, given);
+    json!({"type": token, "properties": inputs, "options": options})
+}
+
+impl Request {
+    fn seed_for(&self, name: &str) -> Seed {
+        Seed::new(self.seed).with(name)
+    }
+}

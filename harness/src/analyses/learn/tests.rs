@@ -1,0 +1,124 @@
+//! The search, against an invented provider whose refusals are worded as those of real ones.
+
+use pulumi_stress_proto::{Bag, special};
+use scenario::Outcome;
+
+use super::*;
+
+fn package() -> Package {
+    let text = json!({"type": "string"});
+    let attributes = json!({"type": "array", "items": {"$ref": "#/types/c:index:Attribute"}});
+    let schema = json!({
+        "name": "c",
+        "types": {"c:index:Attribute": {"properties": {"name": text, "kind": text}, "required": ["name", "kind"]}},
+        "resources": {
+            "c:index:Key": {
+                "inputProperties": {"algorithm": text, "bits": {"type": "number"}, "name": text, "namePrefix": text, "tags": {"type": "object"}},
+                "requiredInputs": ["algorithm", "bits"],
+                "properties": {"privateKeyPem": text},
+            },
+            "c:index:Certificate": {
+                "inputProperties": {"privateKeyPem": text, "serial": text, "dnsName": text, "subject": text},
+                "requiredInputs": ["privateKeyPem", "serial"],
+            },
+            "c:index:Table": {"inputProperties": {"attributes": attributes, "colour": text, "hashKey": text}},
+            "c:index:Licence": {"inputProperties": {"code": text}, "requiredInputs": ["code"]},
+            "c:index:Seat": {"inputProperties": {"licenceId": text}, "requiredInputs": ["licenceId"]},
+        },
+    });
+    Package::parse(&schema.to_string()).unwrap()
+}
+
+fn refusal(token: &str, inputs: &Value) -> Option<String> {
+    let text = |key: &str| special::revealed(&inputs[key]).as_str().unwrap_or_default();
+    let attribute = |key: &str| inputs["attributes"][0][key].as_str().unwrap_or_default();
+    let bridged = |path: &str, text: &str| format!("{text}. Examine values at 'x.{path}'.\n");
+    Some(match &token[8..] {
+        "Key" if !["RSA", "EC"].contains(&text("algorithm")) || inputs["bits"].as_f64() < Some(2048.0) => {
+            bridged("algorithm", r#"value must be one of: ["RSA" "EC"]"#)
+                + &bridged("bits", "expected bits to be at least (2048), got 1")
+        }
+        "Key" if !text("name").is_empty() && !text("namePrefix").is_empty() => {
+            bridged("name", r#""name": conflicts with name_prefix"#)
+        }
+        "Certificate" if text("privateKeyPem") != "a real key" => "Failed to parse private key PEM".into(),
+        "Certificate" if !text("serial").starts_with("sn-") => r"serial: must match the pattern ^sn-\d{4}$".into(),
+        "Certificate" if text("dnsName").is_empty() && text("subject").is_empty() => {
+            "at least one of `dns_name,subject` must be specified".into()
+        }
+        "Table" if attribute("name").is_empty() => "500 Internal Server Error".into(),
+        "Table" if attribute("kind") != "S" => {
+            bridged("attributes", &format!("expected kind to be one of [S N], got {}", attribute("kind")))
+        }
+        "Table" if attribute("name") != text("hashKey") => format!("Unused attributes: [{:?}]", attribute("name")),
+        "Licence" if text("code") != "open sesame" => "denied".into(),
+        "Seat" if !text("licenceId").starts_with("licence") => "no such licence".into(),
+        _ => return None,
+    })
+}
+
+fn learnt(types: &[&str], may_add_types: bool, examples: Examples) -> Samples {
+    let types = types.iter().map(|name| format!("c:index:{name}")).collect();
+    let (package, time) = (Arc::new(package()), Duration::MAX);
+    let mut learner = Learner::new(Request {
+        package,
+        types,
+        may_add_types,
+        examples,
+        options: json!({}),
+        inputs: json!({}),
+        seed: 1,
+        time,
+    });
+    while let Some(resource) = learner.next(Path::new("/tmp")) {
+        let outputs = Bag::from_value(&json!({"privateKeyPem": "a real key"}));
+        let outcome =
+            Outcome { urn: resource.name.as_str().into(), id: Some(resource.name.clone()), outputs, partial: false };
+        let refusal = refusal(&resource.type_token, &resource.inputs.decode().unwrap().into());
+        learner.hear(&resource.name, refusal.map_or(Ok(outcome), Err));
+    }
+    learner.samples()
+}
+
+fn accepted(samples: &Samples) -> Vec<&str> {
+    samples.0.iter().filter(|(_, sample)| sample.is_accepted).map(|(name, _)| name.as_str()).collect()
+}
+
+#[test]
+fn refusals_repair_the_required_inputs_and_thin_out_the_optional_ones() {
+    let samples = learnt(&["Key"], true, Examples::default());
+    assert_eq!(accepted(&samples), ["key", "key-bare", "key-full"]);
+    assert_eq!(samples.0["key-bare"].inputs, json!({"algorithm": "RSA", "bits": 2048}));
+    let full = &samples.0["key-full"].inputs;
+    assert!(full.get("name").is_none() && full.get("namePrefix").is_some() && full.get("tags").is_some(), "{full}");
+}
+
+#[test]
+fn another_types_output_is_used_only_where_that_type_may_be_made() {
+    let samples = learnt(&["Certificate"], true, Examples::default());
+    assert_eq!(samples.0["certificate-bare"].inputs["privateKeyPem"], "${key-bare.privateKeyPem}");
+    assert_eq!(accepted(&samples)[..2], ["key-for-typical", "certificate"]);
+    let alone = learnt(&["Certificate"], false, Examples::default());
+    assert_eq!((accepted(&alone), alone.0.len()), (vec![], 1));
+}
+
+#[test]
+fn a_refusal_that_names_nothing_is_met_with_guesses() {
+    let table = &learnt(&["Table"], true, Examples::default()).0["table-bare"];
+    assert!(table.is_accepted && table.inputs["hashKey"] == table.inputs["attributes"][0]["name"], "{table:?}");
+}
+
+#[test]
+fn an_example_supplies_what_no_refusal_tells_but_not_its_secrets_or_names() {
+    assert_eq!(accepted(&learnt(&["Seat"], true, Examples::default())), [""; 0]);
+    let folder = tempfile::tempdir().unwrap();
+    let program = "resources: {a: {type: 'c:Licence', properties: {code: open sesame}}}";
+    let news = json!({"algorithm": "EC", "bits": 4096, "name": "production", "tags": {"pin": special::secret("hidden".into())}});
+    let call = json!({"method": "/pulumirpc.ResourceProvider/Check", "request": {"urn": "urn:pulumi:s::p::c:index:Key::k", "news": news}, "response": {}});
+    std::fs::write(folder.path().join("Pulumi.yaml"), program).unwrap();
+    std::fs::write(folder.path().join("grpc.jsonl"), format!("{call}\n")).unwrap();
+    let samples = learnt(&["Seat", "Key"], true, Examples::read(&[folder.path().into()]).unwrap());
+    assert!(accepted(&samples).contains(&"seat-bare"));
+    let key = samples.0["key-bare"].inputs.to_string();
+    assert!(key.contains("4096") && !key.contains("production") && !key.contains("hidden"), "{key}");
+}
