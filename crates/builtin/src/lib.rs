@@ -11,7 +11,7 @@ mod server;
 
 use std::path::Path;
 
-pub use echo::Recorded;
+pub use echo::{Recorded, stack_outputs};
 pub use language_host::run_language_host;
 use model::Error;
 

@@ -20,6 +20,13 @@ pub fn root() -> anyhow::Result<PathBuf> {
     Ok(std::path::absolute(root.context("there is no home folder for the cache: set PULUMI_STRESS_CACHE")?)?)
 }
 
+/// Where the Pulumi CLI installs plugins. We only read it.
+pub fn plugin_folder() -> PathBuf {
+    let home = env::var_os("PULUMI_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let plugins = home.or_else(|| Some(env::home_dir()?.join(".pulumi"))).unwrap_or_default().join("plugins");
+    std::path::absolute(&plugins).unwrap_or(plugins)
+}
+
 /// The folder `kind/key` of the cache, if it is complete.
 pub fn complete(kind: &str, key: &str) -> Option<PathBuf> {
     Some(root().ok()?.join(kind).join(key)).filter(|folder| folder.join(MARKER).exists())

@@ -40,7 +40,7 @@ pub fn amend(result: &mut RunResult, history: &History) {
 }
 
 /// A warning for each canned response that nothing used. A run that stopped early has one only for a response that is
-/// under the wrong key.
+/// under the wrong key. There is also one for assets that do not exist.
 pub fn findings(history: &History) -> Vec<Finding> {
     let facts = &history.stand_ins;
     let is_complete = history.ended && !history.steps.is_empty() && history.steps.iter().all(|step| !step.failed);
@@ -67,7 +67,18 @@ pub fn findings(history: &History) -> Vec<Finding> {
         }
         Some(Finding::new(Kind::Error, message).with_severity(Severity::Warning))
     };
-    facts.iter().filter_map(unused).collect()
+    facts.iter().filter_map(unused).chain(missing_files(facts)).collect()
+}
+
+fn missing_files(facts: &Facts) -> Option<Finding> {
+    let paths =
+        facts.iter().filter_map(|fact| if let StandIn::MissingFile { path } = fact { Some(path) } else { None });
+    let message = format!(
+        "the program deploys files that do not exist, so `pulumi up` would fail: {}\n\
+         this run took them to be empty; they may have to be built first",
+        listed(paths)?
+    );
+    Some(Finding::new(Kind::Error, message).with_severity(Severity::Warning))
 }
 
 /// A program that stopped for lack of a configuration value has no fault, unless the scenario expects just that.
@@ -106,6 +117,7 @@ fn faked(fact: &StandIn) -> Option<&str> {
         StandIn::MadeUp { token, .. }
         | StandIn::Hollow { token, .. }
         | StandIn::Untyped { subject: Subject::Function, token } => Some(token),
+        StandIn::OtherStack { .. } => Some("pulumi:pulumi:StackReference"),
         _ => None,
     }
 }
@@ -134,6 +146,12 @@ fn config_notes(facts: &Facts) -> Vec<String> {
             StandIn::Environments { names } => notes.push(format!(
                 "the stack's ESC environment{} was not opened: give the values that the program needs with --config",
                 listed(names).map(|names| format!(" ({names})")).unwrap_or_default()
+            )),
+            StandIn::OtherStack { name, outputs } => notes.push(format!(
+                "the stack {name} was not read, and {}. To give its real outputs, put `stacks: {{{}: {{KEY: VALUE}}}}` \
+                 in the scenario",
+                listed(outputs).map_or("had no outputs".into(), |keys| format!("these outputs were made up: {keys}")),
+                Value::from(name.as_str())
             )),
             StandIn::NoStackFile { stack, others } => notes.push(format!(
                 "the stack {stack} has no Pulumi.{stack}.yaml; those that have a file are {}",

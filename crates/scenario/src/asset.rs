@@ -66,6 +66,21 @@ pub fn add_hashes(value: &mut Value, dir: &Path) -> Result<(), String> {
     Ok(())
 }
 
+/// Makes each asset and archive whose path does not exist an empty one, and tells `missing` that path.
+pub fn empty_missing(value: &mut Value, dir: &Path, missing: &impl Fn(&str)) {
+    if let Some(signature @ (ASSET | ARCHIVE)) = special::signature(value)
+        && let Some(path) = field(value, "path").filter(|path| !dir.join(path).exists())
+    {
+        missing(path);
+        *value = if signature == ASSET { from_text("") } else { json!({ SIGNATURE: ARCHIVE, "assets": {} }) };
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| empty_missing(item, dir, missing)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| empty_missing(field, dir, missing)),
+        _ => {}
+    }
+}
+
 fn hash_path(signature: &str, path: &Path) -> Result<String, String> {
     let hashed = match path.metadata() {
         Ok(metadata) if metadata.is_dir() && signature == ARCHIVE => {

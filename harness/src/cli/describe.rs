@@ -22,18 +22,24 @@ pub struct Args {
 struct Checked {
     scenario: Scenario,
     runs: Vec<(Variables, Summary)>,
+    lacks_program: bool,
 }
 
 pub fn validate(args: Args) -> Result<Status, Error> {
-    describe(args, |Checked { scenario, runs }| {
+    describe(args, |Checked { scenario, runs, lacks_program }| {
         let unread = runs.iter().any(|(_, summary)| summary.downloads > 0);
         let note = if unread { "; a manifest that is not downloaded yet was not read" } else { "" };
-        format!("{}: valid, {}{note}\n", scenario.origin(), units::counted(runs.len() as u64, "run"))
+        let warning = if *lacks_program {
+            "; but `run` will refuse it, because its program's folder has no __main__.py"
+        } else {
+            ""
+        };
+        format!("{}: valid, {}{note}{warning}\n", scenario.origin(), units::counted(runs.len() as u64, "run"))
     })
 }
 
 pub fn list(args: Args) -> Result<Status, Error> {
-    describe(args, |Checked { scenario, runs }| {
+    describe(args, |Checked { scenario, runs, .. }| {
         let mut lines = format!("{} ({})\n", scenario.name(), scenario.origin());
         lines.extend(scenario.description().into_iter().flat_map(str::lines).map(|line| format!("  {line}\n")));
         lines.extend(runs.iter().map(|(cell, summary)| format!("  - {}\n", run_line(cell, summary))));
@@ -86,9 +92,12 @@ fn describe(args: Args, lines: impl Fn(&Checked) -> String) -> Result<Status, Er
 fn check(path: &Path, overrides: &Variables) -> Result<Checked, Error> {
     let scenario = Scenario::load(path)?;
     let runs = scenario.check_cells(overrides)?;
+    let mut lacks_program = false;
     for (_, summary) in &runs {
-        summary.programs.iter().try_for_each(host::program::check)?;
+        for program in &summary.programs {
+            lacks_program |= !host::program::check(program)?;
+        }
         summary.source_folders.iter().try_for_each(host::program::check_plugin)?;
     }
-    Ok(Checked { runs, scenario })
+    Ok(Checked { runs, scenario, lacks_program })
 }

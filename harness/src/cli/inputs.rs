@@ -1,22 +1,14 @@
 //! Recognises a file or folder that was given to the wrong command, and says which command takes it.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
-use flate2::read::MultiGzDecoder;
 use model::Error;
 
 use crate::{
     sources::{event_log, grpc_log},
     store::RESULT_FILE,
 };
-
-/// Every kind of file shows what it is within this many bytes.
-const HEAD_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Input {
@@ -89,21 +81,8 @@ pub fn recognise(path: &Path) -> Vec<Input> {
     Vec::from_iter(kind)
 }
 
-/// The start of a file, which may be gzipped, without spaces or what UTF-16 adds to ASCII.
-fn head(path: &Path) -> String {
-    let read = |source: &mut dyn Read| {
-        let mut head = Vec::new();
-        // What could be read is all there is to go by.
-        let _ = source.take(HEAD_BYTES).read_to_end(&mut head);
-        head
-    };
-    let head = File::open(path).map(|mut file| read(&mut file)).unwrap_or_default();
-    let unpacked = head.starts_with(&[0x1f, 0x8b]).then(|| read(&mut MultiGzDecoder::new(&head[..])));
-    String::from_utf8_lossy(&unpacked.unwrap_or(head)).replace([' ', '\t', '\r', '\0', '\u{feff}', '\u{fffd}'], "")
-}
-
 fn by_contents(name: &str, path: &Path) -> Option<Input> {
-    let head = head(path);
+    let head = grpc_log::head(path);
     let json = head.replace('\n', "");
     let has_version_1 = ["\"version\":1,", "\"version\":1}"].iter().any(|text| json.contains(text));
     let is_log = json.contains("\"method\":\"/pulumirpc.");

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Deployment, Failed, diff, state::State};
 
-const STACK_REFERENCE: &str = "pulumi:pulumi:StackReference";
+pub const STACK_REFERENCE: &str = "pulumi:pulumi:StackReference";
 /// Its `output` stays what its `input` was at first.
 const STASH: &str = "pulumi:index:Stash";
 /// With this, SDKs turn a reference back into a resource.
@@ -79,7 +79,7 @@ impl Deployment {
     fn other_stack(&self, inputs: &Bag, id: &str) -> Result<Bag, Failed> {
         let given = inputs.get("name");
         let name = given.as_ref().and_then(|name| name.as_str()).unwrap_or(id);
-        let outputs = self.stack.others.get(name).ok_or_else(|| {
+        let outputs = self.stack.others.get(name).cloned().or_else(|| self.fake_other_stack(name)).ok_or_else(|| {
             self.control.inconclusive(anyhow::anyhow!(
                 "the program reads the stack {name:?}: give its outputs in the scenario, as `stacks: {{{name:?}: {{KEY: VALUE}}}}`"
             ))

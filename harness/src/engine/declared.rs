@@ -247,6 +247,7 @@ impl Deployment {
                 provider.or_else(|| self.registrations.lock().handed_down(parent.as_deref()?, urn::package_of(&token)));
             let choice =
                 ProviderChoice { explicit, version, download_url: plugin_download_url, ..ProviderChoice::default() };
+            let token = self.full_function_token(token, &choice).await?;
             if let Some(response) = self.invoke(&token, &arguments, &choice, depends_on).await? {
                 (outcome.outputs, outcome.partial) = (Keep::STATE.apply(&response.r#return.into())?, false);
                 if !super::builtin::serves(&token) {

@@ -4,15 +4,17 @@ use std::{fs, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use host::plugin::locate;
+use indexmap::IndexMap;
 use model::{
     spec::{EVERY_PACKAGE, INSTALLED_SCHEMA, ProviderSource, ProviderSpec},
     timeline::{EventKind, StandIn},
     urn,
 };
 use pulumi_stress_proto::rpc::GetSchemaRequest;
+use scenario::asset;
 use serde_json::{Map, Value, json};
 
-use super::{Deployment, Engine, Failed, launch};
+use super::{Deployment, Engine, Failed, builtin::STACK_REFERENCE, launch};
 use crate::rpc::methods;
 
 const REPORT: &str = "faked.jsonl";
@@ -43,6 +45,15 @@ impl Deployment {
         }
         settings["seed"] = engine.recorder.with_history(|history| history.info.seed).into();
         settings["sdks"] = json!(self.program.as_ref().and_then(|program| program.sdk_folders()));
+        settings["program"] = json!(
+            self.program.as_ref().and_then(|_| self
+                .program_dir()
+                .canonicalize()
+                .ok()?
+                .into_os_string()
+                .into_string()
+                .ok())
+        );
         settings["report"] = json!(engine.sandbox.scratch().join(REPORT));
         if providers.contains_key(EVERY_PACKAGE) {
             let real = providers.iter().filter(|(_, spec)| !matches!(spec.source, ProviderSource::Echo(_)));
@@ -54,6 +65,37 @@ impl Deployment {
             own.filter_map(|one| Some((one.urn.to_string(), one.outputs.decode().ok()?.into()))).collect();
         settings["state"] = state.into();
         settings
+    }
+
+    /// The settings of `echo`, if it stands in for every provider. Only then can nothing made up reach a real one.
+    fn only_echo(&self) -> Option<&Value> {
+        let providers = &self.stack.providers;
+        let ProviderSource::Echo(settings) = &providers.get(EVERY_PACKAGE)?.source else { return None };
+        providers.values().all(|spec| matches!(spec.source, ProviderSource::Echo(_))).then_some(settings)
+    }
+
+    /// `echo` reads no asset, so a project can run before the code that it deploys has been built.
+    pub(super) fn fake_missing_files(&self, inputs: &mut Value) {
+        let record =
+            |path: &str| self.engine.recorder.record(EventKind::StandIn(StandIn::MissingFile { path: path.into() }));
+        if self.only_echo().is_some() {
+            asset::empty_missing(inputs, self.program_dir(), &record);
+        }
+    }
+
+    /// The outputs of a stack that the scenario does not give: as the state last read them, or else made up.
+    pub(super) fn fake_other_stack(&self, name: &str) -> Option<IndexMap<String, Value>> {
+        let (settings, engine) = (self.only_echo()?, &self.engine);
+        let mut saved = engine.saved.iter().flat_map(|saved| &saved.resources);
+        if let Some(read) = saved.find(|one| urn::type_of(&one.urn) == STACK_REFERENCE && one.id == name) {
+            return serde_json::from_value(read.outputs.decode().ok()?.remove("outputs")?).ok();
+        }
+        let program = self.program.as_ref().map(|_| self.program_dir());
+        let seed = engine.recorder.with_history(|history| history.info.seed);
+        let outputs = builtin::stack_outputs(name, program, &settings["referred"][STACK_REFERENCE], seed);
+        let fact = StandIn::OtherStack { name: name.into(), outputs: outputs.keys().cloned().collect() };
+        engine.recorder.record(EventKind::StandIn(fact));
+        Some(outputs.into_iter().collect())
     }
 
     /// Starts the real provider, once in a run, and asks it for nothing but its schema.

@@ -33,6 +33,20 @@ impl Deployment {
         provider.invoke(&token.into(), &arguments, self.preview).await.map(Some)
     }
 
+    /// Expands the short tokens of a Pulumi YAML program. A scenario's own are sent as they are written.
+    pub(super) async fn full_function_token(
+        self: &Arc<Self>,
+        token: String,
+        choice: &ProviderChoice,
+    ) -> Result<String, Failed> {
+        if self.stack.project.is_none() || builtin::serves(&token) {
+            return Ok(token);
+        }
+        let provider = self.control.settle(None, self.provider_for(&token, choice, None).await)?;
+        let schema = self.engine.schemas.of(self, urn::package_of(&token), &provider).await?;
+        Ok(schema.function(&token).cloned().unwrap_or(token))
+    }
+
     /// Whether one of these resources, or of the components' descendants, has no ID. It waits for descendants that
     /// are still being registered.
     async fn lacks_any_of(&self, resources: Vec<Urn>) -> bool {

@@ -56,6 +56,7 @@ impl Deployment {
         }
         if marks.asset {
             let mut tree = inputs.decode()?.into();
+            self.fake_missing_files(&mut tree);
             asset::add_hashes(&mut tree, self.program_dir()).map_err(Failed::Invalid)?;
             inputs = Bag::from_value(&tree);
         }

@@ -9,7 +9,7 @@ use host::plugin::schema_cache::Build;
 use model::timeline::{Cause, EngineEvent};
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, rpc::GetSchemaRequest, special};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
 use super::{
@@ -34,6 +34,8 @@ pub struct Schemas(tokio::sync::Mutex<HashMap<Key, Arc<Index>>>);
 pub struct Index {
     #[serde(default)]
     resources: HashMap<String, ResourceType>,
+    #[serde(default)]
+    functions: HashMap<String, IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,14 +57,23 @@ struct Property {
 impl Index {
     /// The type that `token` names, in full or in Pulumi YAML's short forms, such as `random:RandomPet`.
     pub fn find(&self, token: &str) -> Option<(&String, &ResourceType)> {
-        self.resources.get_key_value(token).or_else(|| {
-            let (prefix, name) = token.rsplit_once(':')?;
-            let module = if prefix.contains(':') { prefix.to_owned() } else { format!("{prefix}:index") };
-            let (first, rest) = name.split_at_checked(1)?;
-            let forms = [format!("{module}:{name}"), format!("{module}/{}{rest}:{name}", first.to_lowercase())];
-            forms.iter().find_map(|form| self.resources.get_key_value(form))
-        })
+        find(&self.resources, token)
     }
+
+    /// The same for a function, such as `aws:getRegion`.
+    pub fn function(&self, token: &str) -> Option<&String> {
+        find(&self.functions, token).map(|(token, _)| token)
+    }
+}
+
+fn find<'a, T>(entries: &'a HashMap<String, T>, token: &str) -> Option<(&'a String, &'a T)> {
+    entries.get_key_value(token).or_else(|| {
+        let (prefix, name) = token.rsplit_once(':')?;
+        let module = if prefix.contains(':') { prefix.to_owned() } else { format!("{prefix}:index") };
+        let (first, rest) = name.split_at_checked(1)?;
+        let forms = [format!("{module}:{name}"), format!("{module}/{}{rest}:{name}", first.to_lowercase())];
+        forms.iter().find_map(|form| entries.get_key_value(form))
+    })
 }
 
 impl ResourceType {

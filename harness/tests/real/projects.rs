@@ -67,6 +67,31 @@ pulumi.export('done', pulumi.Output.all(service.status.load_balancer.ingress[0].
 }
 
 #[test]
+fn a_project_runs_without_its_chart_its_other_stack_and_its_built_code_and_says_so() {
+    let bench = Bench::new();
+    bench.write("Pulumi.yaml", "name: blog\nruntime: python");
+    let program = "
+import pulumi
+from pulumi_kubernetes.helm.v3 import Chart, ChartOpts
+subnet = pulumi.StackReference('acme/net/prod').require_output('subnet_ids')[1]
+service = Chart('blog', ChartOpts('wordpress')).get_resource('v1/Service', 'blog-wordpress', 'web')
+code = pulumi.AssetArchive({'.': pulumi.FileArchive('dist/app')})
+pulumi.CustomResource('cloud:index:Function', 'api', {'code': code})
+pulumi.Output.concat(subnet, ' ', service.status.load_balancer.ingress[0].ip).apply(lambda text: open('seen', 'w').write(text))
+";
+    bench.write("__main__.py", program);
+    symlink(installed("python", PYTHON, ""), bench.path(".venv")).unwrap();
+    let result = run(&bench, &["."]).exits(0).first();
+    let seen = fs::read_to_string(bench.path("seen")).unwrap();
+    assert!(seen.starts_with("subnet-") && seen.contains(" 192.0.2."), "{seen}");
+    assert_eq!(result["findings"].as_array().unwrap().len(), 1);
+    assert_has(&result["findings"][0]["message"], "`pulumi up` would fail: dist/app");
+    ["kubernetes:helm:template", "StackReference"]
+        .iter()
+        .for_each(|token| assert_has(&result["faked"].to_string(), token));
+}
+
+#[test]
 fn an_es_module_in_a_workspace_gets_a_hollow_component_and_its_dynamic_provider_does_not_run() {
     let bench = Bench::new();
     bench.write("yarn.lock", "");

@@ -18,7 +18,7 @@ const DEEPEST_IN_INPUTS: usize = 2;
 /// For each output. Some types, such as a firewall's rules, would expand to millions of values.
 const MOST_VALUES: usize = 400;
 /// Programs spread over two or three zones or subnets.
-const TEXTS_IN_A_LIST: usize = 3;
+pub const TEXTS_IN_A_LIST: usize = 3;
 
 pub struct Inventor<'a> {
     pub types: &'a mut Types,

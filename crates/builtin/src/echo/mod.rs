@@ -1,6 +1,7 @@
 //! A stand-in for any provider. It keeps no state, and passes bags on undecoded unless it has something to add.
 
 mod invent;
+mod lookups;
 mod names;
 mod recorded;
 mod respond;
@@ -9,6 +10,7 @@ mod types;
 
 use std::{fs, path::Path, sync::OnceLock};
 
+pub use lookups::stack_outputs;
 use model::{
     Error,
     timeline::{StandIn, Subject},
@@ -49,7 +51,7 @@ pub struct Echo {
 
 impl Echo {
     pub fn with_settings(file: &Path, read_log: &dyn Fn(&Path) -> Result<Recorded, Error>) -> Result<Self, Error> {
-        let mut settings: Settings = read_json(file, "canned answers")?;
+        let mut settings: Settings = read_json(file, "canned responses")?;
         let mut recorded = settings.log.as_deref().map(read_log).transpose()?.unwrap_or_default();
         settings.state.drain().for_each(|(urn, outputs)| recorded.add_resource(&urn, outputs));
 
@@ -91,11 +93,19 @@ impl Echo {
             return decode_yaml(&inputs);
         }
         if RENDERERS.contains(&token) && self.recorded.call(token, &Map::new()).is_none() {
-            let sample = Map::from_iter([("result".to_owned(), json!([]))]);
+            let sample =
+                Map::from_iter([("result".to_owned(), self.chart_objects(&inputs).unwrap_or_default().into())]);
             self.report.tell(token, StandIn::MadeUp { subject, token: token.into(), sample: sample.clone() });
             return Ok(Bag::encode(&sample));
         }
         self.respond(respond::Request { subject, token, resource: None, inputs, kept: Map::new(), hides: false })
+    }
+
+    /// No chart is fetched, so it has only the objects that the program looks up in it.
+    fn chart_objects(&self, arguments: &Bag) -> Option<Vec<Value>> {
+        let options = bags::property(arguments, "jsonOpts").ok()?;
+        let options: Value = serde_json::from_str(special::revealed(&options).as_str()?).ok()?;
+        Some(lookups::chart_objects(self.settings.program.as_ref()?, options["release_name"].as_str()?))
     }
 }
 

@@ -41,11 +41,15 @@ fn words(name: &str) -> Vec<String> {
         }
         previous = letter;
     }
-    if let Some(last) = words.last_mut().filter(|last| !["dns", "status", "address", "alias"].contains(&last.as_str()))
-    {
+    let is_singular = |word: &str| word.ends_with("ss") || ["dns", "status", "alias", "redis", "tls"].contains(&word);
+    if let Some(last) = words.last_mut().filter(|last| !is_singular(last)) {
         *last = last.strip_suffix("sses").map_or(last.trim_end_matches('s').to_owned(), |stem| format!("{stem}ss"));
     }
     words
+}
+
+pub fn is_plural(name: &str) -> bool {
+    name.ends_with('s') && words(name).last().is_some_and(|last| !name.to_lowercase().ends_with(last))
 }
 
 /// Whether a provider usually fills in a nested property of this name, though its type calls it optional.

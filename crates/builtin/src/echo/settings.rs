@@ -33,6 +33,8 @@ pub struct Settings {
     pub referred: BTreeMap<String, Vec<Vec<Value>>>,
 
     pub seed: u64,
+    /// The folder of the program's source.
+    pub program: Option<PathBuf>,
     pub sdks: Option<SdkFolders>,
     /// The outputs of the resources in the state that the run started from, by URN.
     pub state: HashMap<String, Map<String, Value>>,

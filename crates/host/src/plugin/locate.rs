@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use cache::plugin_folder;
 use model::{
     Target,
     spec::{ProviderSource, ProviderSpec},
@@ -107,12 +108,6 @@ fn newest(folder: &Path, prefix: &str, suffix: &str) -> Option<PathBuf> {
         Some((version, entry.path()))
     });
     versioned.max().map(|(_, path)| path)
-}
-
-fn plugin_folder() -> PathBuf {
-    let home = env::var_os("PULUMI_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-    let plugins = home.or_else(|| Some(env::home_dir()?.join(".pulumi"))).unwrap_or_default().join("plugins");
-    std::path::absolute(&plugins).unwrap_or(plugins)
 }
 
 fn installed(plugins: &Path, package: &str, wanted: Option<&str>) -> Option<PathBuf> {

@@ -5,7 +5,7 @@ use std::{env, path::PathBuf};
 use anyhow::Context;
 use model::spec::LanguageRun;
 
-use super::{Command, Host, Hosting, project::Project};
+use super::{Command, Host, Hosting, install, project::Project};
 use crate::plugin::locate;
 
 /// Where toolchains and their packages are, and where that is below the user's home if the variable is not set.
@@ -16,9 +16,16 @@ const TOOLCHAINS: [(&str, Option<&str>); 4] = [
     ("NUGET_PACKAGES", Some(".nuget/packages")),
 ];
 
+/// A host may load a provider itself, for its schema, and would download one that is missing.
+const NO_DOWNLOADS: &str = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION";
+
 pub struct LanguageHost(PathBuf);
 
 pub fn prepare(project: &Project) -> anyhow::Result<LanguageHost> {
+    let compiler = project.raw_options.get("compiler").and_then(|command| command.as_str()?.split_whitespace().next());
+    if let Some(compiler) = compiler.filter(|compiler| !compiler.contains('/')) {
+        install::tool(compiler, "it, since it is the project's `compiler`")?;
+    }
     locate::language_host(&project.language).map(LanguageHost)
 }
 
@@ -46,7 +53,7 @@ impl Host for LanguageHost {
                 .clone()
                 .context("a language host needs the pulumi-stress executable on PATH")?,
             args: vec!["language-host".into(), serde_json::to_string(&run)?.into()],
-            env: TOOLCHAINS.into_iter().filter_map(place).collect(),
+            env: TOOLCHAINS.into_iter().filter_map(place).chain([(NO_DOWNLOADS, "true".into())]).collect(),
             facts: [("host".to_owned(), format!("pulumi-language-{}", project.language))].into(),
             ..Command::default()
         })

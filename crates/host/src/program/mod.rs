@@ -121,16 +121,16 @@ pub fn prepare(spec: &ProgramSpec, progress: &dyn Fn(&str)) -> anyhow::Result<Pr
     Prepared::new(spec, Project::read(spec)?, progress)
 }
 
-/// Finds the bad input that [`prepare`] would, and runs nothing.
-pub fn check(spec: &ProgramSpec) -> anyhow::Result<()> {
-    // A scenario may be kept apart from its program, as a stored one is.
-    let is_apart = spec.runtime.is_some()
+/// Finds the bad input that [`prepare`] would, and runs nothing. A Python scenario may be kept apart from its program,
+/// as a stored one is, and then this gives false.
+pub fn check(spec: &ProgramSpec) -> anyhow::Result<bool> {
+    let is_apart = spec.runtime == Some(Runtime::Python)
         && spec.main.is_none()
         && spec.dir.read_dir()?.flatten().all(|entry| {
             entry.path().extension().is_none_or(|extension| extension != "py") && entry.file_name() != "Pulumi.yaml"
         });
     let root = if is_apart { spec.dir.clone() } else { Project::read(spec)?.root };
-    Packages::new(&spec.packages, &root).map(drop)
+    Packages::new(&spec.packages, &root).map(|_| !is_apart)
 }
 
 /// The same, for a provider that is source code.

@@ -20,6 +20,10 @@ pub enum StandIn {
     Untyped { subject: Subject, token: String },
     /// A remote component got none of the children that its provider would have given it.
     Hollow { token: String, name: String },
+    /// The program read a stack that the scenario does not give, and got these made-up outputs.
+    OtherStack { name: String, outputs: Vec<String> },
+    /// An asset or archive whose path does not exist was taken to be empty.
+    MissingFile { path: String },
     /// A `secure:` configuration value was not decrypted.
     Secure { key: String, cause: Undecrypted },
     /// The stack imports ESC environments, which were not opened.

@@ -112,7 +112,8 @@ fn providers(project: &Project, options: &ProjectOptions) -> Result<Map<String, 
         }
         providers.insert(EVERY_PACKAGE.into(), echo);
     }
-    let declared = if options.real.is_empty() { Map::new() } else { plugins::declared(project)? };
+    let declared =
+        plugins::declared(project, |package| options.real.iter().any(|name| name == package || name == "all"))?;
     for name in &options.real {
         match &**name {
             "all" => providers.extend(declared.clone()),

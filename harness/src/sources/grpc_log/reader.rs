@@ -12,6 +12,8 @@ use model::{Error, units};
 use super::entry::{Entry, Nesting};
 use crate::rpc;
 
+/// Every kind of file shows what it is within this many bytes.
+const HEAD_BYTES: u64 = 64 << 10;
 const BUFFER_BYTES: usize = 256 << 10;
 /// How Pulumi begins each entry.
 const OPENING: &str = "{\"method\":\"/";
@@ -65,12 +67,22 @@ pub fn read(path: &Path, mut visit: impl FnMut(Entry)) -> Result<Damage, Error> 
     Err(Error::BadInput(format!("{path} is no gRPC log: {cause}\nMake one with `{variable}=grpc.log pulumi up`")))
 }
 
+/// The start of a file, which may be gzipped, without spaces or what UTF-16 adds to ASCII.
+pub fn head(path: &Path) -> String {
+    let read = |source: &mut dyn Read| {
+        let mut head = Vec::new();
+        // What could be read is all there is to go by.
+        let _ = source.take(HEAD_BYTES).read_to_end(&mut head);
+        head
+    };
+    let head = File::open(path).map(|mut file| read(&mut file)).unwrap_or_default();
+    let unpacked = head.starts_with(&[0x1f, 0x8b]).then(|| read(&mut MultiGzDecoder::new(&head[..])));
+    String::from_utf8_lossy(&unpacked.unwrap_or(head)).replace([' ', '\t', '\r', '\0', '\u{feff}', '\u{fffd}'], "")
+}
+
 /// Judges by the keys that a state has at its start.
 pub fn is_stack_export(path: &Path) -> bool {
-    let mut head = Vec::new();
-    _ = File::open(path).and_then(|file| file.take(512).read_to_end(&mut head));
-    // PowerShell saves a command's output as UTF-16.
-    let head = String::from_utf8_lossy(&head).replace('\0', "");
+    let head: String = head(path).chars().take(512).collect();
     !head.contains("\"method\"")
         && ["\"deployment\"", "\"checkpoint\"", "\"manifest\""].iter().any(|key| head.contains(key))
 }

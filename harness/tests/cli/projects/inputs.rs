@@ -20,7 +20,12 @@ fn each_command_says_what_a_file_is_and_which_command_takes_it() {
     bench.write("grpc.json", "{\"method\":\"/pulumirpc.ResourceProvider/Check\"}\n");
     bench.write("engine.log", event(0, "preludeEvent", json!({})));
     bench.write("app/Pulumi.dev.yaml", "config: {}");
-    let cases: [(&[&str], &str); 9] = [
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    std::io::copy(&mut fs::File::open(bench.path("state.json")).unwrap(), &mut packed).unwrap();
+    bench.write("state.json.gz", packed.finish().unwrap());
+    let cases: [(&[&str], &str); 11] = [
+        (&["import", "state.json.gz"], "it is compressed with gzip; unpack it first"),
+        (&["diagnose", "state.json.gz"], "is a stack export, not a gRPC log"),
         (
             &["run", "state.json"],
             "state.json is a stack export, not a scenario. To start from it, use `pulumi-stress run PROJECT --state",
@@ -65,6 +70,9 @@ fn validate_refuses_the_programs_that_run_refuses() {
             .iter()
             .for_each(|command| assert_has(&bench.cli(&[command, "app"]).exits(2).stderr, complaint));
     }
+    // Such a scenario has always been valid, since it may be stored apart from its program.
+    bench.write("apart/s.yaml", "version: 1\nprogram: {runtime: python}");
+    assert_has(&bench.cli(&["validate", "apart"]).exits(0).stdout, "`run` will refuse it");
 }
 
 #[test]

@@ -172,11 +172,66 @@ resources:
 
 #[test]
 fn a_real_provider_comes_from_the_projects_plugins_and_what_it_made_is_destroyed() {
-    let bench =
-        project("plugins: {providers: [{name: reference, path: ../bin}]}\nresources: {a: {type: 'reference:Thing'}}");
+    let bench = project(
+        "plugins: {providers: [{name: reference, path: ../bin}]}
+variables: {echoed: {'fn::reference:echo': {value: 1}}}
+resources: {a: {type: 'reference:Thing'}}",
+    );
     bench.plugin("bin/pulumi-resource-reference", "");
     let ran = run(&bench, &["app", "--real", "reference"]).quiet();
     assert_eq!((requests(&bench, "/Delete").len(), ran.first().get("faked")), (1, None));
+    assert_eq!(requests(&bench, "/Invoke")[0]["tok"], "reference:index:echo", "a short token is expanded");
+}
+
+#[test]
+fn a_package_from_git_is_taken_from_where_pulumi_installs_it() {
+    let bench = project(
+        "packages: {reference: 'https://me:token@example.com/acme/all/things@v1.2.0', unused: example.com/acme/unused}
+resources: {a: {type: 'reference:Thing'}}",
+    );
+    let ran = run(&bench, &["app", "--real", "reference"]).exits(3);
+    assert_has(&ran.stderr, "comes from example.com/acme/all/things, and is not installed: run `pulumi install`");
+    for (version, first) in [("1.2.0", ""), ("1.3.0", "exit 1")] {
+        let folder = format!("home/plugins/resource-example.com_acme_all.git_things-v{version}/things");
+        bench.write(&format!("{folder}/PulumiPlugin.yaml"), "runtime: go");
+        bench.plugin(&format!("{folder}/pulumi-resource-reference"), first);
+    }
+    run(&bench, &["app", "--real", "reference"]).quiet();
+    assert_eq!(requests(&bench, "/Delete").len(), 1);
+}
+
+#[test]
+fn another_stacks_outputs_come_from_the_state_or_are_made_up_but_never_for_a_real_provider() {
+    let bench = project(
+        "
+resources:
+  net: {type: 'pulumi:pulumi:StackReference', properties: {name: acme/net/prod}}
+  user: {type: 'cloud:index:User', properties: {vpc: '${net.outputs[\"vpcId\"]}', subnets: '${net.outputs.subnetIds}'}}
+",
+    );
+    let ran = run(&bench, &["app"]).quiet();
+    let made_up = inputs_of(&bench, "user").remove(1);
+    assert!(made_up["vpc"].as_str().unwrap().starts_with("vpc-") && made_up["subnets"][1].is_string(), "{made_up}");
+    assert_has(
+        &ran.first()["notes"][0],
+        "acme/net/prod was not read, and these outputs were made up: subnetIds, vpcId",
+    );
+    assert_eq!(ran.first()["faked"], json!(["pulumi:pulumi:StackReference"]));
+
+    let urn = "urn:pulumi:dev::app::pulumi:pulumi:StackReference::net";
+    let outputs = json!({"outputs": {"vpcId": "real", "subnetIds": []}});
+    let read = json!({"urn": urn, "custom": true, "external": true, "id": "acme/net/prod", "outputs": outputs});
+    bench.write("state.json", json!({"version": 3, "deployment": {"resources": [read]}}).to_string());
+    run(&bench, &["app", "--state", "state.json"]).quiet();
+    assert_eq!(inputs_of(&bench, "user")[1]["vpc"], "real");
+    assert_has(&run(&bench, &["app", "--real", "cloud"]).exits(3).first()["reason"], "give its outputs");
+}
+
+#[test]
+fn a_compiler_that_is_not_installed_is_no_fault_of_the_program() {
+    let bench = Bench::new();
+    bench.write("app/Pulumi.yaml", "name: app\nruntime: {name: yaml, options: {compiler: no-such-compiler export}}");
+    assert_has(&run(&bench, &["app"]).exits(3).first()["reason"], "needs `no-such-compiler`");
 }
 
 #[test]

@@ -41,6 +41,14 @@ fn a_type_error_is_an_error() {
 }
 
 #[test]
+fn a_type_error_in_an_es_module_is_shown_too() {
+    let bench = Bench::new();
+    bench.write("app/package.json", r#"{"type": "module"}"#);
+    let found = TYPESCRIPT.run_in(&bench, "export const size: number = 'large';", "").exits(1).only("error");
+    ["index.ts(1,14)", "TS2322"].iter().for_each(|text| assert_has(&found["message"], text));
+}
+
+#[test]
 fn a_blocked_resource_is_shown_with_the_timer_that_holds_the_loop() {
     let source = "
 const pulumi = require('@pulumi/pulumi');

@@ -69,9 +69,10 @@ impl Source for Sdks {
 }
 
 impl File<'_> {
-    /// The tagged fields of a struct. Those of a resource's arguments are in an unexported one.
+    /// The tagged fields of a struct. Those of a resource's arguments are in an unexported one, such as
+    /// `iambindingArgs`.
     fn fields(&self, name: &str, is_unexported: bool) -> Option<Vec<Field>> {
-        let (first, rest) = name.split_at_checked(1)?;
+        let (first, rest) = name.split_at(name.find(|c: char| !c.is_uppercase()).unwrap_or(name.len()));
         let first = if is_unexported { first.to_lowercase() } else { first.to_owned() };
         let start = memchr::memmem::find(self.text.as_bytes(), format!("\ntype {first}{rest} struct {{").as_bytes())?;
         let lines = self.text[start + 1..].lines().skip(1).take_while(|line| *line != "}");

@@ -69,6 +69,10 @@ function summaryOf(thrown) {
     if (Object(thrown) !== thrown || (thrown.toString && thrown.toString !== Object.prototype.toString)) {
         return { summary: String(thrown) };
     }
+    // Node passes on some errors of a loader's thread in this form, such as ts-node's for a type error in an ES module.
+    if (Object.getPrototypeOf(thrown) === null && util.inspect.custom in thrown) {
+        return { summary: util.stripVTControlCharacters(util.inspect(thrown)).trim() };
+    }
     // Only the top level: what lies deeper is often a whole request, with its credentials.
     const fields = Object.entries(thrown).filter(([, value]) => /^(string|number|boolean)$/.test(typeof value));
     return { summary: `{${fields.map(([key, value]) => `${key}: ${value}`).join(", ")}}`, is_plain_object: true };

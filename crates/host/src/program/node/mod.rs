@@ -43,6 +43,8 @@ pub(super) const FILES: &[(&str, &str)] = &embed![
 ];
 
 const RUNNER: &str = "node_modules/@pulumi/pulumi/cmd/run/index.js";
+/// A project may run only with this set, so the user's value is passed on.
+const SKIPS_TYPE_CHECK: &str = "PULUMI_NODEJS_TRANSPILE_ONLY";
 const SOURCES: [&str; 8] = ["js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx"];
 
 pub struct Node {
@@ -192,6 +194,7 @@ impl Host for Node {
             ("PULUMI_NODEJS_TYPESCRIPT", project.options.typescript.unwrap_or(true).to_string().into()),
         ];
         env.extend(project.options.tsconfig.as_ref().map(|path| ("PULUMI_NODEJS_TSCONFIG_PATH", path.into())));
+        env.extend(std::env::var_os(SKIPS_TYPE_CHECK).map(|value| (SKIPS_TYPE_CHECK, value)));
         env.extend(self.search_path());
         Ok(Command { program: self.node.clone(), args, env, probe: Some(probe), ..Command::default() })
     }
