@@ -2,7 +2,7 @@
 //!
 //! A new route takes a `canary("name")` in one of the inputs here, and a new command takes a line.
 
-use std::{fs, path::Path, thread};
+use std::{fs, io::Read, path::Path, thread};
 
 use base64::prelude::*;
 use serde_json::{Value, json};
@@ -35,7 +35,11 @@ fn assert_clean(place: &str, text: &str) {
 #[track_caller]
 fn assert_all_clean(folder: &Path) {
     for entry in walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap) {
-        let contents = fs::read(entry.path()).unwrap_or_default();
+        let mut contents = fs::read(entry.path()).unwrap_or_default();
+        if entry.path().extension().is_some_and(|extension| extension == "gz") {
+            let packed = std::mem::take(&mut contents);
+            flate2::read::GzDecoder::new(&*packed).read_to_end(&mut contents).unwrap();
+        }
         assert_clean(entry.path().to_str().unwrap(), &format!("{entry:?}\n{}", String::from_utf8_lossy(&contents)));
     }
 }
@@ -136,12 +140,37 @@ fn runs_and_reports() {
     assert_has(&printed, "last-[secret]");
     let printed = inputs.check(1, "run s.yaml --set fault=crash --out out/crash");
     assert_has(&printed, "[secret] [secret] [secret] [secret]");
-    inputs.check(1, "run s.yaml --set fault=block --out out/block");
-    for format in ["html", "markdown", "junit"] {
+    inputs.check(1, "run s.yaml --set fault=block --profile --out out/block");
+    for format in ["html", "markdown", "junit", "trace"] {
         assert_has(&inputs.check(0, &format!("report out --format {format}")), "[secret]");
     }
     inputs.check(1, "compare out/error out/crash --out out/compare");
     inputs.check(0, "cleanup");
+}
+
+/// The program fails on an output that `echo` made up, so the summary also has YAML to paste.
+fn project() {
+    let program = "
+name: shop
+runtime: yaml
+config:
+  given: {type: string, secret: true}
+  declared: {type: string, secret: true, default: @declared@}
+variables:
+  zone: {fn::invoke: {function: 'cloud:index:getZone', arguments: {key: {fn::secret: @argument@}}}}
+resources:
+  db:
+    type: cloud:index:Db
+    properties: {url: 'pg://${given}/${declared}', zone: '${zone}', key: {fn::secret: @literal@}}
+outputs:
+  part: {fn::select: [9, {fn::split: ['/', '${db.url}']}]}
+";
+    let inputs = Inputs::new(&[("app/Pulumi.yaml", program)]);
+    inputs.check(1, "run app --config given=@given@ --config cloud:apiToken=@setting@ --profile --out out/project");
+    assert_has(&inputs.read("out/project/scenario.yaml"), "shop:given");
+    for format in ["html", "trace"] {
+        inputs.check(0, &format!("report out --format {format}"));
+    }
 }
 
 fn mistakes() {
@@ -305,6 +334,7 @@ fn stalled_watch() {
 fn no_secret_is_in_anything_that_any_command_prints_or_writes() {
     let parts = [
         runs_and_reports,
+        project,
         mistakes,
         bisect_and_sweep,
         unfinished_shrink,
