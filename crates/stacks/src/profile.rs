@@ -51,8 +51,17 @@ impl Profile {
                 *lines.entry(frame).or_default() += *weight;
             }
         }
-        by_function(lines.into_iter().map(|(frame, weight)| (frame.clone(), weight)))
+        by_function(lines.into_iter().map(|(frame, weight)| (named_plainly(frame), weight)))
     }
+}
+
+/// Gives the goroutines of Go's garbage collector the name that V8 gives its own.
+fn named_plainly(frame: &Frame) -> Frame {
+    let prefixes = ["runtime.gcBgMark", "runtime.gcenable", "runtime.bgsweep", "runtime.bgscavenge"];
+    if prefixes.iter().any(|prefix| frame.function.starts_with(prefix)) {
+        return Frame { function: "(garbage collector)".into(), file: String::new(), line: 0, author: Author::Runtime };
+    }
+    frame.clone()
 }
 
 /// Adds up the lines of each function. The hottest come first.
@@ -89,5 +98,15 @@ mod tests {
         let found =
             Vec::from_iter(functions.iter().map(|(frame, weight)| (&*frame.function, frame.line, weight.cpu_us)));
         assert_eq!(found, [("contentHash", 4, 700), ("serialize", 5, 300)]);
+    }
+
+    #[test]
+    fn gos_garbage_collector_is_one_function() {
+        let mut profile = Profile::default();
+        for function in ["runtime.gcBgMarkStartWorkers.gowrap1", "runtime.gcenable.gowrap1"] {
+            profile.add(Stack(vec![Frame::go(function, "runtime/mgc.go", 9)]), Weight { samples: 1, cpu_us: 5 });
+        }
+        let found = Vec::from_iter(profile.functions().into_iter().map(|(frame, all)| (frame.function, all.cpu_us)));
+        assert_eq!(found, [("(garbage collector)".to_owned(), 10)]);
     }
 }
