@@ -17,8 +17,9 @@ const RUNNABLE_SAMPLES: usize = 8;
 /// A process that hardly ever gets a CPU shows nothing about itself by waiting for one. At the lowest priority,
 /// against three busy neighbours, a spinner still gets this much.
 const LEAST_CORES: f64 = 0.004;
-/// A healthy program computes for seconds between calls. With less of a core than this, it gets longer in proportion.
-const PROGRAMS_FAIR_CORES: f64 = 0.4;
+/// A healthy process computes for seconds to start or to exit, and a program between its calls too. With less of a core
+/// than this, it gets longer in proportion.
+const FAIR_CORES: f64 = 0.4;
 const MOST_STRETCH: f64 = 8.0;
 /// How far back "busy just now" looks.
 const MOMENT: Micros = 1_000_000;
@@ -43,8 +44,9 @@ pub(crate) fn demand(process: &ProcessRecord, since: Micros) -> Option<Demand> {
 
 /// The factor by which a busy process's limits grow because it is starved.
 fn stretch(process: &ProcessRecord, demand: Option<&Demand>) -> f64 {
-    let starved = demand.filter(|demand| demand.busy && process.role == Role::Program);
-    starved.map_or(1.0, |demand| (PROGRAMS_FAIR_CORES / demand.cores).clamp(1.0, MOST_STRETCH))
+    let may_compute = process.role == Role::Program || process.ready.is_none() || process.finished.is_some();
+    let starved = demand.filter(|demand| demand.busy && may_compute);
+    starved.map_or(1.0, |demand| (FAIR_CORES / demand.cores).clamp(1.0, MOST_STRETCH))
 }
 
 pub fn find(history: &History, now: Micros) -> Option<Stuck> {
@@ -84,13 +86,13 @@ fn waits_for_us(history: &History, id: ProcessId) -> bool {
 fn by_itself(history: &History, id: ProcessId, process: &ProcessRecord, now: Micros) -> Option<Stuck> {
     let limits = &history.info.limits;
     let is_past = |since: Micros, limit| now.saturating_sub(since) >= micros(limit);
-    let demand = demand(process, now.saturating_sub(micros(limits.spin)));
+    let demand = demand(process, now.saturating_sub(micros(limits.spin)).max(process.finished.unwrap_or(0)));
     let is_busy = demand.as_ref().is_some_and(|demand| demand.busy);
     let stretch = stretch(process, demand.as_ref());
     let is_well_past = |since: Micros, limit| now.saturating_sub(since) as f64 >= micros(limit) as f64 * stretch;
     let starting_since = allowances::starting_since(history, id);
     let (kind, since) = match (process.finished, process.ready) {
-        (Some(finished), _) if is_past(finished, limits.exit) => (Kind::KeepAlive, finished),
+        (Some(finished), _) if is_well_past(finished, limits.exit) => (Kind::KeepAlive, finished),
         (_, None) if is_well_past(process.started, limits.start) => {
             (if is_busy { Kind::Spin } else { Kind::Blocked }, process.started)
         }
@@ -308,6 +310,18 @@ mod tests {
         let (_, last) = *run.history.processes[&aws].recent.back().unwrap();
         run.record(EventKind::Sample(Sample { cpu_us: 30 * SECOND, ..last }));
         assert_eq!(run.wait_until_stuck(&[(aws, IDLE)]).kind, Kind::Blocked);
+    }
+
+    #[test]
+    fn a_starved_process_gets_longer_to_start_and_to_exit() {
+        let finish = |_| vec![EventKind::ProcessFinished { process: PROVIDER }];
+        assert_eq!(first_verdict(1.0, 0.0, finish), (Kind::KeepAlive, 5));
+        assert_eq!(first_verdict(0.1, 0.9, finish), (Kind::KeepAlive, 20));
+
+        let mut history = History::default();
+        let what = EventKind::ProcessStarted { process: PROVIDER, name: "p".into(), role: Role::Provider, pid: None };
+        history.apply(Event { at: 0, what });
+        assert_eq!(stretch(&history.processes[&PROVIDER], Some(&Demand { cores: 0.1, busy: true })), 4.0);
     }
 
     #[test]
