@@ -1,7 +1,7 @@
 //! A run's private folder, and the environment that keeps its processes away from the user's credentials.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     env,
     ffi::OsString,
     fs, io,
@@ -12,6 +12,7 @@ use std::{
 use model::{spec::Environment, text::matches_wildcard};
 use parking_lot::Mutex;
 use secrets::find::is_unmarked_secret;
+use walkdir::{DirEntry, WalkDir};
 
 /// It names no cluster, not even a dead one: given any, a Helm chart asks for its version, and fails to render.
 const KUBECONFIG: &str = "apiVersion: v1\nkind: Config\n";
@@ -145,16 +146,16 @@ pub(super) fn live() -> Vec<PathBuf> {
 
 /// Removes a sandbox, even with read-only folders in it, such as Go's module cache.
 pub(super) fn remove(root: &Path) {
-    if fs::remove_dir_all(root).is_ok() {
-        return;
+    let mut opened = HashSet::new();
+    // A folder that cannot be read shows its contents only in the next walk.
+    while fs::remove_dir_all(root).is_err() {
+        let entries = WalkDir::new(root).follow_root_links(false).into_iter().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_dir()).map(DirEntry::into_path);
+        let new = folders.filter(|folder| opened.insert(folder.clone()));
+        if new.inspect(|folder| _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700))).count() == 0 {
+            break;
+        }
     }
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
-    }
-    _ = fs::remove_dir_all(root);
 }
 
 #[cfg(test)]

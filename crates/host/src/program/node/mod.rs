@@ -15,6 +15,7 @@ use anyhow::Context;
 use model::spec::{ProgramSpec, Runtime, SdkFolders};
 use serde_json::json;
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::{
     Command, Host, Hosting, Probed,
@@ -123,18 +124,21 @@ impl Mirror {
 /// Copies what Node would trace back to its real folder, and links to the rest.
 fn copy_sources(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir(to)?;
-    for entry in fs::read_dir(from)? {
+    let mut entries = WalkDir::new(from).min_depth(1).into_iter().filter_entry(|one| one.file_name() != "node_modules");
+    while let Some(entry) = entries.next() {
         let entry = entry?;
-        let (name, path) = (entry.file_name(), entry.path());
+        let (name, path, is_folder) = (entry.file_name(), entry.path(), entry.file_type().is_dir());
+        let copy = to.join(path.strip_prefix(from).map_err(io::Error::other)?);
         let is_source = name == "package.json" || SOURCES.iter().any(|known| path.extension() == Some(known.as_ref()));
-        if name == "node_modules" {
-            continue;
-        } else if entry.file_type()?.is_dir() && !name.as_encoded_bytes().starts_with(b".") {
-            copy_sources(&path, &to.join(name))?;
+        if is_folder && !name.as_encoded_bytes().starts_with(b".") {
+            fs::create_dir(copy)?;
         } else if is_source && path.is_file() {
-            fs::copy(&path, to.join(name))?;
+            fs::copy(path, copy)?;
         } else {
-            symlink(&path, to.join(name))?;
+            symlink(path, copy)?;
+            if is_folder {
+                entries.skip_current_dir();
+            }
         }
     }
     Ok(())
