@@ -47,10 +47,14 @@ fn stored_scenarios_are_valid_and_do_the_same_work_as_their_baseline() {
         let run = version.join("run").display().to_string();
         let mut compared = bench.cli(&["compare", &baseline, &run, "--out", "out"]).exits(0).result();
         let stored = read(version.join("run/result.json"))["comparisons"].take();
-        // A later release may compare more metrics.
-        let is_stored =
-            |now: &Value| stored[0]["metrics"].as_array().unwrap().iter().any(|it| it["metric"] == now["metric"]);
-        compared["comparisons"][0]["metrics"].as_array_mut().unwrap().retain(is_stored);
+        // A later release may compare more metrics. Each that was stored must still be there, with the same values.
+        let names = |comparisons: &Value| {
+            Vec::from_iter(comparisons[0]["metrics"].as_array().unwrap().iter().map(|it| it["metric"].clone()))
+        };
+        let stored_names = names(&stored);
+        compared["comparisons"][0]["metrics"].as_array_mut().unwrap().retain(|it| stored_names.contains(&it["metric"]));
+        assert!(!stored_names.is_empty());
+        assert_eq!(names(&compared["comparisons"]), stored_names);
         assert_whole(&stored, &compared["comparisons"], "comparisons");
     }
 }
