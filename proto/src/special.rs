@@ -10,6 +10,8 @@ pub const ARCHIVE: &str = "0def7320c3a5731c473e5ecbe6d01bc7";
 pub const REFERENCE: &str = "5cf8f73096256a8f31e491e813e4eb8e";
 pub const OUTPUT: &str = "d0e6a833031e9bbcd3f4e8bde6ca49a4";
 pub const BYTE_STRING: &str = "803fd3297a5875dc03ca845dda5d2a98";
+/// NaN or an infinity. It is a plain number on the wire, and has this signature only in a tree and in a saved stack.
+pub const NON_FINITE: &str = "8ad145fe-0d11-4827-bfd7-1abcbf086f5c";
 
 /// An unknown string. SDKs use it for unknowns of every type.
 pub const UNKNOWN: &str = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
@@ -65,6 +67,19 @@ pub fn reference(urn: &str, id: Option<&str>) -> Value {
         value["id"] = id.into();
     }
     value
+}
+
+/// A number that JSON cannot hold, as its bits.
+pub fn non_finite(number: f64) -> Value {
+    json!({ SIGNATURE: NON_FINITE, "value": format!("{:016x}", number.to_bits()) })
+}
+
+/// The number that [`non_finite`] has made this value of.
+pub fn as_non_finite(value: &Value) -> Option<f64> {
+    // Every object that is encoded comes here, and this needs no hash.
+    value.as_object().filter(|fields| fields.len() == 2 && fields.values().any(|field| field == NON_FINITE))?;
+    let number = f64::from_bits(u64::from_str_radix(value["value"].as_str()?, 16).ok()?);
+    (!number.is_finite() && *value == non_finite(number)).then_some(number)
 }
 
 /// Every value in a tree, parents first, without recursion.

@@ -279,8 +279,40 @@ class Generator:
         }
 
 
+def add_migration(before: list[Json], after: list[Json], chance: random.Random) -> None:
+    """Gives one resource state migrations, which mostly do for its descendants what their aliases would."""
+
+    def family(root: str) -> list[Json]:
+        members = [resource for resource in after if resource["key"] == root]
+        for resource in after:
+            members += [resource] if resource["options"].get("parent") in [one["key"] for one in members] else []
+        return members
+
+    def moves(root: str) -> Json:
+        found = {}
+        for resource in family(root):
+            old = next((urn(before, other) for other in before if other["key"] == resource["key"]), None)
+            if old not in (None, urn(after, resource)):
+                parent = next((one for one in after if one["key"] == resource["options"].get("parent")), None)
+                found[old] = {"urn": urn(after, resource), "type": type_token(resource)}
+                found[old].update({"parent": urn(after, parent)} if resource["key"] != root else {})
+        return found
+
+    roots = [resource for resource in after if resource["kind"] in PARENTS]
+    if roots:
+        root = chance.choice([resource for resource in roots if moves(resource["key"])] or roots)
+        forms = [{"moves": moves(root["key"])}, {"marks": True}, {}]
+        root["options"]["stateMigrations"] = [forms[0], *chance.sample(forms[1:], chance.randrange(2))]
+        chance.shuffle(root["options"]["stateMigrations"])
+
+
 def generate(seed: int) -> Json:
-    return completed(Generator(seed).case())
+    case = Generator(seed).case()
+    chance = random.Random(f"state migrations of {seed}")
+    if chance.random() < 0.12:
+        for before, after in zip(case["steps"], case["steps"][1:]):
+            add_migration(before["resources"], after["resources"], chance)
+    return completed(case)
 
 
 def name(resources: list[Json], resource: Json) -> str:

@@ -49,6 +49,20 @@ function transform(kind, owner) {
   };
 }
 
+/** @type {(spec: any) => pulumi.StateMigration} */
+function migration({ moves, marks }) {
+  return ({ urn, oldState }) => {
+    const fields = ["urn", "type", "custom", "id", "parent", "inputs", "outputs", "protect", "retainOnDelete"];
+    log("migration", { of: urn, state: oldState.map((old) => Object.fromEntries(fields.map((key) => [key, old[key]]))) });
+    const newState = oldState.map((old) => {
+      const marked = marks && !old.type.startsWith("pulumi:") ? { inputs: { ...old.inputs, migrated: true } } : {};
+      return { ...old, ...moves?.[old.urn], ...marked };
+    });
+    const successors = oldState.filter((old) => moves?.[old.urn]).map((old) => [old.urn, moves[old.urn].urn]);
+    return moves || marks ? { newState, successors: Object.fromEntries(successors) } : undefined;
+  };
+}
+
 /** @type {pulumi.ResourceTransformation} */
 function transformation({ type, props, opts }) {
   return type.startsWith("pulumi:") ? undefined : { props: { ...props, changed: true }, opts };
@@ -99,6 +113,7 @@ class Program {
     if (name === "aliases") return given.map((alias) => alias.urn ?? mapValues(alias, (part) => part ?? undefined));
     if (name === "hooks") return mapValues(given, (names) => names.map((each) => this.hooks[each]));
     if (name === "transforms") return given.map((kind) => transform(kind, owner));
+    if (name === "stateMigrations") return given.map(migration);
     if (name === "transformations") return [transformation];
     return this.value(given);
   }

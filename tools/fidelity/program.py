@@ -65,6 +65,23 @@ def transform(kind: str, owner: str) -> Any:
     return run
 
 
+def migration(spec: Json) -> Any:
+    """It gives the resources in `moves` other URNs, and with `marks` adds an input to all."""
+
+    def run(args: pulumi.StateMigrationArgs) -> Any:
+        fields = ("urn", "type", "custom", "id", "parent", "inputs", "outputs", "protect", "retainOnDelete")
+        log("migration", of=args.urn, state=[{key: old.get(key) for key in fields} for old in args.old_state])
+        moves, state = spec.get("moves", {}), []
+        for old in args.old_state:
+            is_marked = spec.get("marks") and not old["type"].startswith("pulumi:")
+            marked = {"inputs": {**old.get("inputs", {}), "migrated": True}} if is_marked else {}
+            state.append({**old, **moves.get(old["urn"], {}), **marked})
+        successors = {old["urn"]: moves[old["urn"]]["urn"] for old in args.old_state if old["urn"] in moves}
+        return pulumi.StateMigrationResult(new_state=state, successors=successors) if spec else None
+
+    return run
+
+
 class Program:
     def __init__(self, step: Json) -> None:
         self.step = step
@@ -111,6 +128,8 @@ class Program:
             return pulumi.ResourceHookBinding(**bound)
         if name == "transforms":
             return [transform(kind, owner) for kind in given]
+        if name == "stateMigrations":
+            return [migration(spec) for spec in given]
         if name == "transformations":
             return [self.transformation]
         return self.value(given)

@@ -58,6 +58,12 @@ pub fn of_reference(reference: &str) -> &str {
     reference.rsplit_once("::").map_or(reference, |(urn, _)| urn)
 }
 
+/// None if the text is not a URN.
+pub fn stack_and_project(urn: &str) -> Option<(&str, &str)> {
+    let mut parts = urn.strip_prefix("urn:pulumi:")?.splitn(4, "::");
+    Some((parts.next()?, parts.next()?)).filter(|_| parts.count() == 2)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

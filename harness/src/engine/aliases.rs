@@ -7,6 +7,7 @@ use pulumi_stress_proto::rpc::alias::{Alias, spec::Parent};
 
 use super::{
     Change, Deployment, Failed,
+    registrations::Registrations,
     state::{Goal, State},
 };
 
@@ -19,7 +20,7 @@ impl Deployment {
         }
         let mut old = snapshot.current.get(urn);
         if old.is_none() {
-            for alias in self.aliases(goal, &registrations.old_urns) {
+            for alias in self.aliases(goal, registrations) {
                 if let Some(other) = registrations.renamed.get(&alias) {
                     return Err(Failed::Invalid(format!("{alias} is an alias of both {other} and {urn}")));
                 }
@@ -45,7 +46,7 @@ impl Deployment {
     }
 
     /// The goal's own aliases, and then those that follow from its parent's old URN.
-    fn aliases(&self, goal: &Goal, old_urns: &HashMap<Urn, Urn>) -> Vec<Urn> {
+    pub(super) fn aliases(&self, goal: &Goal, Registrations { old_urns, successors, .. }: &Registrations) -> Vec<Urn> {
         let own = goal.aliases.iter().filter_map(|alias| Some(self.alias_urn(alias.alias.as_ref()?, goal, old_urns)));
         let mut aliases: Vec<_> = own.collect();
         if let Some((parent, old_parent)) = goal.links.parent.as_ref().and_then(|parent| old_urns.get_key_value(parent))
@@ -59,7 +60,7 @@ impl Deployment {
             });
             aliases.extend(Vec::from_iter(inherited));
         }
-        aliases
+        aliases.into_iter().map(|alias| successors.get(&alias).cloned().unwrap_or(alias)).collect()
     }
 
     fn alias_urn(&self, alias: &Alias, goal: &Goal, old_urns: &HashMap<Urn, Urn>) -> Urn {

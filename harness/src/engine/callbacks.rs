@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use pulumi_stress_proto::{
     Bag,
-    rpc::{Callback, CallbackInvokeRequest},
+    rpc::{Alias, Callback, CallbackInvokeRequest},
 };
 use recorder::Recorder;
 use tokio_util::sync::CancellationToken;
@@ -49,6 +49,8 @@ pub struct Callbacks {
     pub invoke_transforms: Mutex<Vec<Function>>,
     /// A resource's own transforms, then its ancestors', for its children.
     pub transforms: Mutex<HashMap<Urn, Vec<Function>>>,
+    /// The state migrations and aliases that a program gave a remote component, until its provider registers it.
+    pub migrations: Mutex<HashMap<Urn, (Vec<Function>, Vec<Alias>)>>,
     pub hooks: Mutex<HashMap<String, Hook>>,
     pub error_hooks: Mutex<HashMap<String, Function>>,
     /// A hook that no program has registered is an error. Otherwise it is skipped.
@@ -67,6 +69,7 @@ impl Callbacks {
             stack_transforms: Mutex::default(),
             invoke_transforms: Mutex::default(),
             transforms: Mutex::default(),
+            migrations: Mutex::default(),
             hooks: Mutex::default(),
             error_hooks: Mutex::default(),
             hooks_are_required: AtomicBool::new(false),
@@ -84,8 +87,9 @@ impl Callbacks {
         let request =
             CallbackInvokeRequest { token: function.callback.token.clone(), request: request.encode_to_vec().into() };
         let response = self.peer(function).await?.call(methods::CALLBACK, Some(about), &request).await?;
-        A::decode(response.response)
-            .map_err(|error| Failed::Invalid(format!("the response of a transform or hook is corrupt: {error}")))
+        A::decode(response.response).map_err(|error| {
+            Failed::Invalid(format!("the response of a transform, hook or migration is corrupt: {error}"))
+        })
     }
 
     async fn peer(

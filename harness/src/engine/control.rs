@@ -15,6 +15,7 @@ pub struct Control {
     planner: Semaphore,
     /// `parallel` workers for Create, Read, Update and Delete.
     workers: Semaphore,
+    worker_count: u32,
     /// After a failure or an interrupt nothing new starts, but what is in flight may finish.
     pub stopped: CancellationToken,
     /// Ends what is in flight.
@@ -25,11 +26,13 @@ pub struct Control {
 
 impl Control {
     pub(super) fn new(recorder: &Recorder, parallel: usize, skips_refused: bool) -> Self {
+        let worker_count = parallel.min(Semaphore::MAX_PERMITS).try_into().unwrap_or(u32::MAX);
         Self {
             recorder: recorder.clone(),
             skips_refused,
             planner: Semaphore::new(1),
-            workers: Semaphore::new(parallel.min(Semaphore::MAX_PERMITS)),
+            workers: Semaphore::new(worker_count as usize),
+            worker_count,
             stopped: CancellationToken::new(),
             abandoned: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -59,15 +62,20 @@ impl Control {
     }
 
     pub(super) async fn planning_turn(&self) -> Result<SemaphorePermit<'_>, Failed> {
-        self.turn(&self.planner).await
+        self.turn(&self.planner, 1).await
     }
 
     pub(super) async fn worker(&self) -> Result<SemaphorePermit<'_>, Failed> {
-        self.turn(&self.workers).await
+        self.turn(&self.workers, 1).await
     }
 
-    async fn turn<'a>(&self, queue: &'a Semaphore) -> Result<SemaphorePermit<'a>, Failed> {
-        let permit = queue.acquire().await.expect("the queue is never closed");
+    /// Waits until no resource is being changed, and keeps it so.
+    pub(super) async fn all_workers(&self) -> Result<SemaphorePermit<'_>, Failed> {
+        self.turn(&self.workers, self.worker_count).await
+    }
+
+    async fn turn<'a>(&self, queue: &'a Semaphore, permits: u32) -> Result<SemaphorePermit<'a>, Failed> {
+        let permit = queue.acquire_many(permits).await.expect("the queue is never closed");
         self.proceed().map(|()| permit)
     }
 

@@ -233,6 +233,7 @@ impl Deployment {
             }),
             env_var_mappings: fixed.env_var_mappings.clone(),
             as_given: GivenOptions { protect: fixed.protect, retain_on_delete: fixed.retain_on_delete, timeouts: None },
+            migrations: Vec::new(),
         })
     }
 

@@ -10,7 +10,7 @@ use super::{
     Change, Deployment, Failed,
     graph::Graph,
     registrations::Registrations,
-    state::{Snapshot, State},
+    state::{Origin, Snapshot, State},
 };
 
 #[derive(Clone, Copy)]
@@ -40,7 +40,10 @@ impl DeletePlan {
                     || !registrations.registered.contains_key(&state.urn)
                         && !registrations.renamed.contains_key(&state.urn)
             }
-            DeleteScope::All => true,
+            // Pulumi overlooks a `.get` that has just replaced a resource.
+            DeleteScope::All => {
+                is_replaced || state.origin != Origin::External || !registrations.replaced.contains(&state.urn)
+            }
             DeleteScope::Created => snapshot.is_disposable(state),
             DeleteScope::CreatedExcept(others) => snapshot.is_disposable(state) && !others.contains(&state.urn),
         };
@@ -50,14 +53,20 @@ impl DeletePlan {
         if !chosen.contains(&true) {
             return Self::default();
         }
-        let must_stay = |(at, state): &(usize, &Arc<State>)| match scope {
+        let states: Vec<_> = snapshot.all().chain(snapshot.guarded_creates()).collect();
+        chosen.resize(states.len(), false);
+        // Some providers respond to a Create with an object that exists already, under whatever URN.
+        let is_guarded = |state: &&&Arc<State>| state.is_managed() && snapshot.is_guarded(state);
+        let guarded: HashSet<_> = states.iter().filter(is_guarded).map(|state| state.identity()).collect();
+        let must_stay = |&at: &usize| match scope {
             // A program may drop the protection and replace the resource in one go.
-            DeleteScope::Unregistered | DeleteScope::All => state.options.protect && chosen[*at] && !is_replaced(*at),
-            _ => snapshot.anchors(state),
+            DeleteScope::Unregistered | DeleteScope::All => {
+                states[at].options.protect && chosen[at] && !is_replaced(at)
+            }
+            _ => snapshot.is_guarded(states[at]) || !guarded.is_empty() && guarded.contains(&states[at].identity()),
         };
-        let states: Vec<_> = snapshot.all().collect();
         let graph = Graph::of(&Vec::from_iter(states.iter().map(|state| &***state)));
-        let needed = graph.needed_by(snapshot.all().enumerate().filter(must_stay).map(|(at, _)| at));
+        let needed = graph.needed_by((0..states.len()).filter(must_stay));
         let kept = (0..states.len()).filter(|&at| needed[at] && std::mem::take(&mut chosen[at]));
         let kept = kept.map(|at| states[at].clone()).collect();
         let waves =
@@ -84,9 +93,11 @@ impl Deployment {
             DeletePlan::new(&self.snapshot(), &registrations, scope)
         };
         plan.kept_event().into_iter().for_each(|event| self.control.record(event));
-        // Pulumi configures them all before the first Delete, and in a preview too.
+        // Pulumi configures their providers before the first Delete, and in a preview too. It includes those of
+        // resources that it has deleted already.
         if matches!(scope, DeleteScope::Unregistered | DeleteScope::All) {
-            for state in Vec::from_iter(plan.states().chain(&plan.kept)) {
+            let deleted_early = Vec::from_iter(self.registrations.lock().deleted_early.values().cloned());
+            for state in Vec::from_iter(plan.states().chain(&plan.kept).chain(&deleted_early)) {
                 self.control.settle(None, self.provider_of(state).await)?;
             }
         }
@@ -100,7 +111,7 @@ impl Deployment {
                     .options
                     .deleted_with
                     .iter()
-                    .any(|urn| owners.contains(urn) || self.registrations.lock().deleted_early.contains(urn))
+                    .any(|urn| owners.contains(urn) || self.registrations.lock().deleted_early.contains_key(urn))
             };
             let deletions = wave.iter().map(async |state| {
                 self.control.proceed()?;
@@ -136,7 +147,7 @@ impl Deployment {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::state::{Links, Options, Origin};
+    use crate::engine::state::{Links, Options};
 
     /// Each resource is a name, the one that it depends on, and one of `protect`, `imported`, `existing`, `replaced`.
     fn plan(resources: &[(&str, &str, &[&str])], scope: DeleteScope) -> String {
@@ -145,7 +156,7 @@ mod tests {
             let origins = [("imported", Origin::Imported), ("existing", Origin::Existing)];
             let state = State {
                 urn: (*name).into(),
-                id: Some(format!("{traits:?}")),
+                id: Some(format!("{name} {traits:?}")),
                 provider: Some("provider::id".into()),
                 links: Links { dependencies: vec![[Urn::from(*need)].into()], ..Links::default() },
                 options: Arc::new(Options { protect: traits.contains(&"protect"), ..Options::default() }),

@@ -83,13 +83,17 @@ impl Deployment {
     /// Does the step's work. Afterwards, or instead of waiting for it, call [`Self::close`].
     pub async fn perform(&self, work: impl Future<Output = Result<(), Failed>>) -> Result<(), Failed> {
         self.begin_journal();
+        self.control.settle(None, self.fill_provider_outputs())?;
         self.control.settle(None, work.await)?;
         self.control.proceed()
     }
 
     /// `pulumi up`, or its preview.
     pub async fn up(self: &Arc<Self>) -> Result<(), Failed> {
-        self.callbacks.require_hooks();
+        // The hooks of a saved stack are in its program, and a preview is useful without them.
+        if self.program.is_some() || !self.preview {
+            self.callbacks.require_hooks();
+        }
         self.refresh_before_update().await?;
         self.register_and_delete(DeleteScope::Unregistered).await
     }

@@ -43,9 +43,8 @@ impl Deployment {
         let Goal { links, options, .. } = goal.clone();
         let outputs = old.map(|old| old.outputs.clone()).unwrap_or_default();
         let state = State { urn: urn.clone(), links, options, outputs, ..State::default() };
-        let lists = state.links.dependencies.iter().flat_map(|list| list.iter().map(|urn| &**urn));
         let provider = goal.provider.explicit.as_deref().map(urn::of_reference);
-        let mut needs = state.direct_dependencies().chain(state.links.parent.as_deref()).chain(lists).chain(provider);
+        let mut needs = state.needs().chain(provider);
         let is_skipped = needs.any(|need| registrations.skipped.contains(need));
         drop((needs, registrations));
         is_skipped.then(|| self.skip(state))

@@ -107,6 +107,24 @@ pub fn edit(bag: &Bag, change: impl FnOnce(&mut Map<String, Value>)) -> Result<B
     Ok(Bag::encode(&fields))
 }
 
+/// Changes the fields of each resource reference in a bag.
+pub fn edit_references(bag: &Bag, mut change: impl FnMut(&mut Map<String, Value>)) -> Result<Bag, Malformed> {
+    if !marks(bag).reference {
+        return Ok(bag.clone());
+    }
+    edit(bag, |fields| {
+        let mut pending = Vec::from_iter(fields.values_mut());
+        while let Some(value) = pending.pop() {
+            match (special::signature(value) == Some(special::REFERENCE), value) {
+                (true, Value::Object(reference)) => change(reference),
+                (false, Value::Object(fields)) => pending.extend(fields.values_mut()),
+                (_, Value::Array(items)) => pending.extend(items),
+                _ => {}
+            }
+        }
+    })
+}
+
 /// Marks in `response` what was secret under the same names in `sent`, for a provider that got the secrets plain.
 pub fn restore_secrets(response: &Bag, sent: &Bag) -> Result<Bag, Malformed> {
     fn restore(response: &mut Map<String, Value>, sent: &Map<String, Value>) {

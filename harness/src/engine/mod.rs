@@ -27,6 +27,7 @@ mod invoke;
 pub mod journal;
 mod launch;
 pub mod marshal;
+mod migration;
 mod observer;
 mod output_values;
 mod packages;
@@ -201,7 +202,7 @@ impl Engine {
                 self.recorder.record(EventKind::LeftBehind { urn: state.urn.to_string(), id: state.id.clone() });
             }
         }
-        for urn in snapshot.pending_creates {
+        for urn in snapshot.pending_creates.into_keys() {
             self.recorder.record(EventKind::LeftBehind { urn: urn.to_string(), id: None });
         }
     }

@@ -42,6 +42,11 @@ impl Path {
         reset(&self.0, old, new, None);
     }
 
+    /// Whether it leads into a property, and does not name a whole one.
+    pub fn is_nested(&self) -> bool {
+        self.0.len() > 1
+    }
+
     /// Whether `other` is this path, or inside it.
     pub fn contains(&self, other: &Path) -> bool {
         self.0.len() <= other.0.len()

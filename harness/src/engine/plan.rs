@@ -1,6 +1,6 @@
 //! Decides, with Check and Diff, what a registered resource needs.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use model::timeline::EngineEvent;
 use pulumi_stress_proto::Bag;
@@ -9,6 +9,7 @@ use super::{
     Change, Deployment, Failed, diff,
     handler::Handler,
     marshal,
+    paths::Path,
     state::{Origin, State},
 };
 
@@ -31,7 +32,7 @@ impl Deployment {
         old: Option<Arc<State>>,
         new: &mut State,
     ) -> Result<(Decision, Change), Failed> {
-        let was_deleted = self.registrations.lock().deleted_early.remove(&new.urn);
+        let was_deleted = self.registrations.lock().deleted_early.remove(&new.urn).is_some();
         let (decision, change) = match old.filter(|_| !was_deleted) {
             Some(old) if old.origin != Origin::External => Box::pin(self.compare(handler, old, new)).await?,
             only_read => {
@@ -54,10 +55,16 @@ impl Deployment {
     ) -> Result<(Decision, Change), Failed> {
         let (options, original) = (new.options.clone(), new.inputs.clone());
         let news = diff::ignoring(&options.ignore_changes, &old.inputs, &original)?;
-        let news = handler.check(self, &new.urn, Some(&old), &news).await?;
-        if !matches!(handler, Handler::Component) {
-            new.inputs = news.clone();
-        }
+        let news = if old.tainted { news } else { handler.check(self, &new.urn, Some(&old), &news).await? };
+        new.inputs = match handler {
+            // Pulumi keeps a component's inputs as they came, except where `ignoreChanges` reaches into one of them.
+            Handler::Component => {
+                let is_nested = |path: &&String| Path::parse(path).is_some_and(|path| path.is_nested());
+                let nested = Vec::from_iter(options.ignore_changes.iter().filter(is_nested).cloned());
+                diff::ignoring(&nested, &old.inputs, &original)?
+            }
+            _ => news.clone(),
+        };
 
         let mut provider_deletes_first = false;
         if !self.is_replaced_without_diff(handler, &old, new).await? {
@@ -79,7 +86,9 @@ impl Deployment {
         self.allow_replacement(&old, new)?;
 
         // The new one must not inherit the old one's defaults, such as a generated name.
-        new.inputs = handler.check(self, &new.urn, None, &original).await?;
+        if !matches!(handler, Handler::Component) {
+            new.inputs = handler.check(self, &new.urn, None, &original).await?;
+        }
         let decision = if options.delete_before_replace.unwrap_or(provider_deletes_first) {
             let delete_first = Box::pin(self.plan_early_deletes(&new.urn, old)).await?;
             Decision::Create { delete_first, delete_later: None }
@@ -92,10 +101,10 @@ impl Deployment {
         Ok((decision, Change::Replace))
     }
 
-    /// Whether its trigger has changed, a resource that it follows is replaced, or its new provider objects.
+    /// Whether its trigger has changed, it is tainted, a resource that it follows is replaced, or its new provider objects.
     async fn is_replaced_without_diff(&self, handler: &Handler, old: &State, new: &State) -> Result<bool, Failed> {
         let options = &new.options;
-        if self.has_trigger_changed(&old.options.replacement_trigger, &options.replacement_trigger)? {
+        if self.has_trigger_changed(&old.options.replacement_trigger, &options.replacement_trigger)? || old.tainted {
             return Ok(true);
         }
         let is_replaced = |leader: &str| self.registrations.lock().planned.get(leader) == Some(&Change::Replace);
@@ -118,7 +127,20 @@ impl Deployment {
             let error = "the replacement trigger has an unknown value, which only a preview can take";
             return if self.preview { Ok(true) } else { Err(Failed::Invalid(error.into())) };
         }
-        Ok(!old.is_empty() && !new.is_empty() && !diff::changed_paths(old, new, false)?.is_empty())
+        if old.is_empty() || new.is_empty() {
+            return Ok(false);
+        }
+        // A reference to a resource that a preview has yet to create counts as unchanged.
+        let mut pending = HashSet::new();
+        marshal::edit_references(new, |reference| {
+            pending.extend(reference.get("urn").filter(|_| reference.get("id") == Some(&"".into())).cloned());
+        })?;
+        let old = marshal::edit_references(old, |reference| {
+            if reference.get("urn").is_some_and(|urn| pending.contains(urn)) {
+                reference.insert("id".into(), "".into());
+            }
+        })?;
+        Ok(!diff::changed_paths(&old, new, false)?.is_empty())
     }
 
     /// A preview goes on, to show all that an `up` would do.

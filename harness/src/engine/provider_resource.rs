@@ -23,7 +23,7 @@ use super::{
 };
 use crate::rpc::methods;
 
-/// A provider that has shaken hands, and has no configuration yet.
+/// A provider that has had its Handshake, and has no configuration yet.
 #[derive(Clone)]
 pub struct Unconfigured {
     pub plugin: Arc<Plugin>,
@@ -88,6 +88,17 @@ impl ProviderResource {
 }
 
 impl Deployment {
+    /// As Pulumi does when it loads a state, gives each provider that has no outputs its inputs.
+    pub(super) fn fill_provider_outputs(&self) -> Result<(), Failed> {
+        let mut snapshot = self.snapshot();
+        let lacks_outputs =
+            |state: &&Arc<State>| state.provider.is_none() && state.outputs.is_empty() && urn::is_provider(&state.urn);
+        for old in Vec::from_iter(snapshot.all().filter(lacks_outputs).cloned()) {
+            snapshot.replace(&old, State { outputs: public(&old.inputs)?, ..State::clone(&old) });
+        }
+        Ok(())
+    }
+
     pub(super) async fn configure(
         &self,
         Unconfigured { plugin, handshake }: Unconfigured,

@@ -48,6 +48,7 @@ impl Deployment {
             true => None,
             false => Some(self.provider_for(&goal.type_token, &goal.provider, None).await?),
         };
+        self.registrations.lock().refuse_if_migrated(&urn)?;
         let replaced = self.old_state(&urn, &goal)?.filter(|old| old.origin != Origin::External && old.id() != id);
         let is_early = self.preview && self.registrations.lock().has_yet_to_create(&goal.links);
         if replaced.is_some() {

@@ -141,17 +141,25 @@ impl Deployment {
             if let extension @ Some(_) = self.registry.extension(&goal.provider) {
                 Arc::make_mut(&mut goal.options).extension = extension;
             }
-            Handler::Custom(self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?)
+            let provider = self.provider_for(&goal.type_token, &goal.provider, goal.links.parent.as_ref()).await?;
+            provider.extend(goal.options.extension.as_ref()).await?;
+            Handler::Custom(provider)
         })
     }
 
     /// Brings an admitted resource into line with its goal.
     pub(super) async fn converge(self: &Arc<Self>, urn: Urn, mut goal: Goal) -> Result<Arc<State>, Failed> {
+        if !goal.migrations.is_empty() {
+            // As in Pulumi, a default provider is registered first.
+            self.handler_for(&mut goal.clone()).await?;
+            Box::pin(self.migrate(&urn, &goal)).await?;
+        }
         let mut old = self.old_state(&urn, &goal)?;
         if let Some(state) = self.skip_if_it_needs_skipped(&urn, &goal, old.as_deref()) {
             return Ok(state);
         }
         let handler = self.handler_for(&mut goal).await?;
+        self.registrations.lock().refuse_if_migrated(&urn)?;
         let Goal { inputs, links, options, import: import_id, .. } = goal;
         let provider = handler.provider().map(|provider| provider.reference.clone());
         let mut new = State { urn, inputs, links, options, provider, import_id, ..State::default() };

@@ -56,6 +56,8 @@ pub struct Registrations {
     pub(super) renamed: HashMap<Urn, Urn>,
     /// The reverse.
     pub(super) old_urns: HashMap<Urn, Urn>,
+    /// What state migrations have put in the place of each resource that they removed.
+    pub(super) successors: HashMap<Urn, Urn>,
     /// The providers that were registered, as they were before this step.
     pub(super) old_providers: HashMap<Urn, Arc<State>>,
     /// `protect` and `retainOnDelete` of each resource that sets one, for its children.
@@ -76,7 +78,7 @@ pub struct Registrations {
     pub(super) fails_at_end: bool,
     existence_checks: u64,
     /// Deleted ahead of a replacement, or in a preview would be. A dependent leaves when it is registered again.
-    pub(super) deleted_early: HashSet<Urn>,
+    pub(super) deleted_early: HashMap<Urn, Arc<State>>,
     pub(super) replaced: HashSet<Urn>,
     pub(super) outputs_registered: HashSet<Urn>,
     /// The type and name of each declared resource that was [`Change::Refused`].
@@ -102,6 +104,7 @@ impl Registrations {
         self.planned.clear();
         self.renamed.clear();
         self.old_urns.clear();
+        self.successors.clear();
         self.children.clear();
         self.dependents = None;
         self.restarts += 1;
@@ -137,6 +140,13 @@ impl Registrations {
         Ok(())
     }
 
+    /// Fails for a URN that a state migration has removed.
+    pub(super) fn refuse_if_migrated(&self, urn: &Urn) -> Result<(), Failed> {
+        self.successors.get(urn).map_or(Ok(()), |successor| {
+            Err(Failed::Invalid(format!("{urn} is registered, but a state migration has renamed it to {successor}")))
+        })
+    }
+
     /// What a child of this type takes from its parent, where it says nothing itself. A local component gives no type.
     pub(super) fn inheritance(&self, parent: &str, type_token: Option<&str>) -> Inheritance {
         let (protect, retain_on_delete) = self.safeguards.get(parent).copied().unwrap_or_default();
@@ -168,7 +178,7 @@ impl Registrations {
 
     pub(super) fn has_decided_on(&self, urn: &Urn) -> bool {
         let urn = self.renamed.get(urn).unwrap_or(urn);
-        self.planned.contains_key(urn) || self.deleted_early.contains(urn) || self.get(urn).is_some()
+        self.planned.contains_key(urn) || self.deleted_early.contains_key(urn) || self.get(urn).is_some()
     }
 
     /// Whether one of these dependencies is new, or is being replaced.

@@ -64,6 +64,14 @@ impl Registry {
         self.by_reference.lock().clear();
     }
 
+    /// Ends the process of a provider that has been deleted, if it has one.
+    pub(super) async fn shut_down(&self, reference: &str) {
+        let slot = self.by_reference.lock().remove(reference);
+        if let Some(Ok(provider)) = slot.as_ref().and_then(|slot| slot.get()) {
+            provider.plugin.shut_down().await;
+        }
+    }
+
     pub(super) fn has(&self, reference: &str) -> bool {
         self.by_reference.lock().contains_key(reference)
     }
@@ -155,7 +163,9 @@ impl Deployment {
     pub(super) async fn provider(self: &Arc<Self>, reference: &str) -> Result<Arc<Provider>, Failed> {
         let slot = self.registry.by_reference.lock().entry(reference.to_owned()).or_default().clone();
         let load = async || {
-            let state = self.snapshot().provider(reference).cloned();
+            let old = self.registrations.lock().old_providers.get(urn::of_reference(reference)).cloned();
+            let old = old.filter(|old| self::reference(&old.urn, old.id()) == reference);
+            let state = self.snapshot().provider(reference).cloned().or(old);
             let state = state.ok_or_else(|| Failed::Invalid(format!("there is no provider {reference}")))?;
             let loaded = self.load(urn::package_of(urn::type_of(&state.urn)), &state.inputs).await?;
             self.configure(loaded, &state.urn, state.id(), &state.inputs).await

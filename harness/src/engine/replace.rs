@@ -63,12 +63,10 @@ impl Deployment {
             let error = format!("replacing the resource would delete {}, which is protected", protected.urn);
             return Err(Failed::Invalid(error));
         }
+        self.provider_of(&root).await?;
         to_delete.extend(Some(root).filter(|root| !root.pending_replacement));
-        for state in &to_delete {
-            self.provider_of(state).await?;
-        }
         let mut registrations = self.registrations.lock();
-        registrations.deleted_early.extend(to_delete.iter().map(|state| state.urn.clone()));
+        registrations.deleted_early.extend(to_delete.iter().map(|state| (state.urn.clone(), state.clone())));
         Ok(to_delete)
     }
 
@@ -85,9 +83,10 @@ impl Deployment {
         if state.id.is_none() || state.origin == Origin::External {
             return Ok(false);
         }
-        let mut owners =
-            state.provider.as_deref().map(urn::of_reference).into_iter().chain(state.options.deleted_with.as_deref());
-        if owners.any(|owner| gone.contains(owner)) {
+        if state.provider.as_deref().is_some_and(|provider| gone.contains(urn::of_reference(provider))) {
+            return self.provider_of(state).await.map(|_| true);
+        }
+        if state.options.deleted_with.as_ref().is_some_and(|owner| gone.contains(owner)) {
             return Ok(true);
         }
         let is_affected = |key: &str| {

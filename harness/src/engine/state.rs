@@ -1,7 +1,7 @@
 //! What a program asks for, and what the engine remembers between steps.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -13,10 +13,10 @@ use pulumi_stress_proto::{
 };
 use scenario::Timeouts;
 
-use super::{graph::Graph, journal::Journal};
+use super::{callbacks::Function, graph::Graph, journal::Journal};
 
 /// A resource as a program registers it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Goal {
     pub type_token: String,
     pub name: String,
@@ -31,6 +31,8 @@ pub struct Goal {
     /// Only for a provider.
     pub env_var_mappings: BTreeMap<String, String>,
     pub as_given: GivenOptions,
+    /// They rewrite the old state of the resource and of its descendants.
+    pub migrations: Vec<Function>,
 }
 
 /// Some of [`Options`] as the program wrote them. Children and Construct can tell false from unset.
@@ -110,6 +112,8 @@ pub struct State {
     pub unfinished: bool,
     /// It was deleted ahead of a replacement, which has not been created yet.
     pub pending_replacement: bool,
+    /// `pulumi state taint` has marked it, so the next `up` replaces it.
+    pub tainted: bool,
     /// Its provider wants it read again before each command.
     pub refresh_before_update: bool,
     pub views: Vec<View>,
@@ -143,9 +147,20 @@ impl State {
         self.id.as_deref().unwrap_or_default()
     }
 
+    /// Its type and ID, which name the object that it stands for.
+    pub fn identity(&self) -> (&str, &str) {
+        (urn::type_of(&self.urn), self.id())
+    }
+
     /// Whether deleting it takes a call to a provider.
     pub fn is_managed(&self) -> bool {
         self.provider.is_some() && self.origin != Origin::External && !self.pending_replacement
+    }
+
+    /// Its parent, and every URN that it depends on.
+    pub fn needs(&self) -> impl Iterator<Item = &str> {
+        let lists = self.links.dependencies.iter().flat_map(|list| list.iter().map(|urn| &**urn));
+        self.direct_dependencies().chain(self.links.parent.as_deref()).chain(lists)
     }
 
     /// The URNs that it depends on one by one, apart from its parent and the lists in `links.dependencies`.
@@ -163,8 +178,8 @@ pub struct Snapshot {
     pub current: IndexMap<Urn, Arc<State>, foldhash::fast::RandomState>,
     /// Replaced, and not yet deleted.
     pub pending_delete: PendingDeletes,
-    /// A Create was sent, and no response came.
-    pub pending_creates: BTreeSet<Urn>,
+    /// A Create was sent, and no response came. A resource that [`Self::is_guarded`] has its links here.
+    pub pending_creates: BTreeMap<Urn, Option<Arc<State>>>,
     /// Dropped from the stack without a Delete, by `retainOnDelete` or with an owner that stays.
     pub retained: Vec<Arc<State>>,
     pub journal: Journal,
@@ -203,20 +218,26 @@ impl Snapshot {
         self.current.values().chain(self.pending_delete.iter())
     }
 
-    /// Whether the harness may drop it on its own account, as a clean-up or a load does, if nothing [`Self::anchors`] it.
+    /// Whether the harness may drop it on its own account, as a clean-up or a load does, if nothing that
+    /// [`Self::is_guarded`] needs it.
     pub fn is_disposable(&self, state: &State) -> bool {
         matches!(state.origin, Origin::Created | Origin::External) && !self.existing.contains(&state.urn)
     }
 
     /// Whether the harness must spare not only this resource, but also all that it needs.
-    pub fn anchors(&self, state: &State) -> bool {
+    pub fn is_guarded(&self, state: &State) -> bool {
         state.options.protect || self.existing.contains(&state.urn)
+    }
+
+    /// The guarded resources that may exist, although their Create has had no response.
+    pub fn guarded_creates(&self) -> impl Iterator<Item = &Arc<State>> {
+        self.pending_creates.values().flatten()
     }
 
     /// The resources that exist, and that the harness must not delete on its own account.
     pub fn spared(&self) -> impl Iterator<Item = &Arc<State>> {
-        let anchors = self.all().enumerate().filter(|(_, state)| self.anchors(state)).map(|(at, _)| at);
-        let needed = Graph::of(&Vec::from_iter(self.all().map(|state| &**state))).needed_by(anchors);
+        let states = Vec::from_iter(self.all().chain(self.guarded_creates()).map(|state| &**state));
+        let needed = Graph::of(&states).needed_by((0..states.len()).filter(|&at| self.is_guarded(states[at])));
         let is_spared = |(state, is_needed): &(&Arc<State>, bool)| {
             *is_needed || state.options.retain_on_delete || state.origin != Origin::Created
         };
@@ -306,6 +327,28 @@ impl Snapshot {
         }
     }
 
+    /// Puts the result of a state migration in the place of `before`. Each resource comes with the URN of the one whose
+    /// place in the order it takes.
+    pub fn migrate(&mut self, before: &[Arc<State>], after: Vec<(Urn, State)>) {
+        let is_existing = before.iter().any(|state| self.existing.contains(&state.urn));
+        let mut successors: HashMap<Urn, Vec<Arc<State>>> =
+            before.iter().map(|state| (state.urn.clone(), Vec::new())).collect();
+        let kept: HashSet<_> = after.iter().map(|(_, state)| (state.urn.clone(), state.id.clone())).collect();
+        for (place, state) in after {
+            if is_existing && (state.id.is_none() || self.existing.contains(&place)) {
+                self.existing.insert(state.urn.clone());
+            }
+            self.journal.put(&state, None, self.existing.contains(&state.urn));
+            successors.entry(place).or_default().push(Arc::new(state));
+        }
+        for state in before.iter().filter(|state| !kept.contains(&(state.urn.clone(), state.id.clone()))) {
+            self.journal.forget(state);
+        }
+        let current = std::mem::take(&mut self.current).into_iter();
+        let current = current.flat_map(|(urn, state)| successors.remove(&urn).unwrap_or_else(|| vec![state]));
+        self.current = current.map(|state| (state.urn.clone(), state)).collect();
+    }
+
     /// Notes that this very state was deleted ahead of a replacement.
     pub fn await_replacement(&mut self, gone: &Arc<State>) {
         if self.current.get(&gone.urn).is_some_and(|state| Arc::ptr_eq(state, gone)) {
@@ -325,10 +368,24 @@ impl Snapshot {
         }
     }
 
-    /// Notes that a Create is about to be sent, or that its outcome is known.
-    pub fn set_create_pending(&mut self, urn: &Urn, is_pending: bool) {
-        _ = if is_pending { self.pending_creates.insert(urn.clone()) } else { self.pending_creates.remove(urn) };
-        self.journal.set_create_pending(urn, is_pending);
+    /// Notes that a Create is about to be sent.
+    pub fn begin_create(&mut self, new: &State) {
+        let guarded = self.is_guarded(new).then(|| Arc::new(State { id: Some(String::new()), ..new.clone() }));
+        self.journal.begin_create(&new.urn, guarded.as_deref(), self.existing.contains(&new.urn));
+        self.pending_creates.insert(new.urn.clone(), guarded);
+    }
+
+    /// Takes over the Creates to which an earlier run had no response.
+    pub fn resume_creates(&mut self, creates: BTreeMap<Urn, Option<Arc<State>>>) {
+        let existing = creates.values().flatten().filter(|state| state.origin == Origin::Existing);
+        self.existing.extend(existing.map(|state| state.urn.clone()));
+        self.pending_creates = creates;
+    }
+
+    /// Notes that the state has all that a Create has made.
+    pub fn end_create(&mut self, urn: &Urn) {
+        let guarded = self.pending_creates.remove(urn).flatten();
+        self.journal.end_create(urn, guarded.as_deref());
     }
 
     /// Forgets this very state; a replacement under the same URN stays. A provider stays while anything needs it.

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use model::urn;
 use scenario::Timeouts;
 
 use super::{
-    Deployment, Failed, builtin,
+    Change, Deployment, Failed, builtin,
     handler::Handler,
     hooks::Operation,
     provider::{FailedWrite, Returned},
+    registry,
     state::{Options, State},
 };
 
@@ -25,9 +27,16 @@ impl Deployment {
             self.control.settle(Some(&state.urn), Box::pin(self.delete_early(state)).await)?;
         }
         self.callbacks.hook(Operation::Create, true, None, Some(&new)).await?;
-        let mut made = self.attempt_create(handler, &new).await;
-        let mut errors = Vec::new();
+        // Until its result is in the state, a Create counts as one that may have made something.
+        let pending = (!self.preview && handler.provider().is_some()).then(|| new.urn.clone());
+        if pending.is_some() {
+            self.snapshot().begin_create(&new);
+        }
+        let mut made = handler.create(self, &new).await;
+        let (mut errors, mut is_uncertain, mut is_update) = (Vec::new(), false, false);
         while let Err(failure) = &mut made {
+            is_uncertain |= failure.uncertain && !is_update;
+            is_update = failure.partial.is_some();
             match self.callbacks.should_retry(Operation::Create, None, Some(&new), &failure.failed, &mut errors).await {
                 Ok(true) => {}
                 Ok(false) => break,
@@ -38,33 +47,28 @@ impl Deployment {
             }
             made = match failure.partial.take() {
                 Some(partial) => Box::pin(self.finish_create(handler, &new, partial)).await,
-                None => self.attempt_create(handler, &new).await,
+                None => handler.create(self, &new).await,
             };
         }
         let is_component = matches!(handler, Handler::Component);
+        let is_replacement = is_component
+            && (delete_later.is_some() || self.registrations.lock().planned.get(&new.urn) == Some(&Change::Replace));
         let state = self.keep(made, |made| {
             delete_later.inspect(|old| self.delete_later(old));
             let id = (!is_component).then(|| made.id.clone());
             Ok(State { id, outputs: new.with_secrets_marked(&made.outputs)?, ..new }.after(made))
-        })?;
+        });
+        if let Some(urn) = pending.filter(|_| !is_uncertain) {
+            self.snapshot().end_create(&urn);
+        }
+        let state = state?;
         match is_component {
+            // Pulumi runs no hook after it has replaced a component.
+            true if is_replacement => {}
             true => self.callbacks.await_outputs(&state, None),
             false => self.callbacks.hook(Operation::Create, false, None, Some(&state)).await?,
         }
         Ok(state)
-    }
-
-    /// Until its outcome is known, a Create counts as one that may have made something.
-    async fn attempt_create(self: &Arc<Self>, handler: &Handler, new: &State) -> Result<Returned, FailedWrite> {
-        let is_real = !self.preview && handler.provider().is_some();
-        if is_real {
-            self.snapshot().set_create_pending(&new.urn, true);
-        }
-        let made = handler.create(self, new).await;
-        if is_real && !matches!(made, Err(FailedWrite { uncertain: true, .. })) {
-            self.snapshot().set_create_pending(&new.urn, false);
-        }
-        made
     }
 
     /// A resource that half exists must not be created again, so the retry is an Update.
@@ -134,9 +138,12 @@ impl Deployment {
     /// Deletes a resource ahead of its replacement. It stays in the state until then, as one that no longer exists.
     async fn delete_early(self: &Arc<Self>, state: &Arc<State>) -> Result<(), Failed> {
         let owner = state.options.deleted_with.as_ref();
-        let goes_with_owner = owner.is_some_and(|owner| self.registrations.lock().deleted_early.contains(owner));
+        let goes_with_owner = owner.is_some_and(|owner| self.registrations.lock().deleted_early.contains_key(owner));
         self.delete_through_provider(state, goes_with_owner).await?;
         self.snapshot().await_replacement(state);
+        if urn::is_provider(&state.urn) && !self.preview {
+            self.registry.shut_down(&registry::reference(&state.urn, state.id())).await;
+        }
         self.callbacks.hook(Operation::Delete, false, Some(state), None).await
     }
 
@@ -157,7 +164,7 @@ impl Deployment {
         goes_with_owner: bool,
     ) -> Result<(), Failed> {
         self.callbacks.hook(Operation::Delete, true, Some(state), None).await?;
-        if self.preview || !state.is_managed() || builtin::serves(model::urn::type_of(&state.urn)) {
+        if self.preview || !state.is_managed() || builtin::serves(urn::type_of(&state.urn)) {
             return Ok(());
         }
         if state.options.retain_on_delete {

@@ -161,6 +161,28 @@ fn secrets_are_masked_and_what_is_made_up_or_unfinished_is_noted() {
 }
 
 #[test]
+fn a_tainted_resource_and_one_whose_trigger_has_changed_are_replaced_without_a_diff() {
+    let trigger = json!({"replacementTrigger": "monday"});
+    let things = [thing("tainted", json!({"taint": true})), thing("due", trigger.clone()), thing("same", trigger)];
+    let resources = "resources:
+  tainted: {type: 'reference:index:Thing', properties: {key: old}}
+  due: {type: 'reference:index:Thing', properties: {key: old}, options: {replacementTrigger: tuesday}}
+  same: {type: 'reference:index:Thing', properties: {key: old}, options: {replacementTrigger: monday}}";
+    let ran = run(&bench(&things, json!([])), REAL, resources, &[]).quiet();
+    assert_eq!(ran.first()["steps"][0]["changes"], json!({"same": 1, "replace": 2}));
+    assert_eq!(called(&ran, "Diff"), ["same"]);
+    assert_eq!(called(&ran, "Check").iter().filter(|name| *name == "tainted").count(), 1);
+}
+
+#[test]
+fn a_preview_of_a_state_alone_needs_none_of_its_hooks() {
+    let hooks = json!({"delete": true, "id": "older", "resourceHooks": {"BeforeDelete": ["drain"]}});
+    let bench = bench(&[thing("a", hooks), thing("a", json!({}))], json!([]));
+    assert_has(&run(&bench, REAL, "", &[]).quiet().stdout, "the hook drain was skipped");
+    assert_eq!(called(&run(&bench, BUILT_IN, "steps: [up]", &[]).exits(1), "Delete"), [""; 0]);
+}
+
+#[test]
 fn a_file_that_is_no_export_is_a_mistake_at_its_key() {
     let bench = Bench::new();
     assert_has(&run(&bench, BUILT_IN, "", &[]).exits(2).stderr, "cannot read state.json");

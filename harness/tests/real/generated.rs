@@ -18,12 +18,20 @@ fn compare(bench: &Bench, harness: &Path, arguments: &[&str]) -> Ran {
 fn the_written_cases_agree() {
     let cases = repository().join("tools/fidelity/cases.json");
     let ran = compare(&Bench::new(), Path::new(BINARY), &[cases.to_str().unwrap()]).exits(0);
-    assert_has(&ran.stdout, "16 cases, 0 with a difference");
+    assert_has(&ran.stdout, "19 cases, 0 with a difference");
 }
 
 #[test]
 fn the_first_seeds_agree() {
     assert_has(&compare(&Bench::new(), Path::new(BINARY), &["1..36"]).exits(0).stdout, "36 cases, 0 with a difference");
+}
+
+/// Each has shown a difference, or caught a planted fault, that the first seeds miss.
+#[test]
+fn the_seeds_of_rare_differences_agree() {
+    let seeds = ["65", "77", "106", "237", "285", "421", "434"];
+    let ran = compare(&Bench::new(), Path::new(BINARY), &seeds).exits(0);
+    assert_has(&ran.stdout, &format!("{} cases, 0 with a difference", seeds.len()));
 }
 
 #[test]

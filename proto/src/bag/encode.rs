@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::wire::{ARRAY, BOOL, ENTRY_VALUE, ITEM, NULL, NUMBER, OBJECT, STRING};
+use crate::special;
 
 /// Room for the tags and lengths around one member: four headers of 11 bytes at most, and a number.
 const MEMBER_OVERHEAD: usize = 56;
@@ -52,20 +53,20 @@ pub fn encode(fields: &Map<String, Value>) -> Bytes {
         let mark = out.written();
         out.reserve(MEMBER_OVERHEAD + key.map_or(0, str::len) + value.as_str().map_or(0, str::len));
         match value {
-            Value::Object(fields) => {
-                ancestors.push((std::mem::replace(&mut members, Members::Object(fields.iter())), key, mark));
-                continue;
-            }
+            Value::Object(fields) => match special::as_non_finite(value) {
+                Some(number) => out.number(number),
+                None => {
+                    ancestors.push((std::mem::replace(&mut members, Members::Object(fields.iter())), key, mark));
+                    continue;
+                }
+            },
             Value::Array(items) => {
                 ancestors.push((std::mem::replace(&mut members, Members::Array(items.iter())), key, mark));
                 continue;
             }
             Value::Null => out.put(&[NULL as u8, 0]),
             Value::Bool(flag) => out.put(&[BOOL as u8, u8::from(*flag)]),
-            Value::Number(number) => {
-                out.put(&number.as_f64().unwrap_or_default().to_le_bytes());
-                out.put(&[NUMBER as u8]);
-            }
+            Value::Number(number) => out.number(number.as_f64().unwrap_or_default()),
             Value::String(text) => {
                 out.put(text.as_bytes());
                 out.header(STRING, mark);
@@ -111,6 +112,12 @@ impl Backwards {
     fn put(&mut self, bytes: &[u8]) {
         self.free -= bytes.len();
         self.buffer[self.free..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    #[inline]
+    fn number(&mut self, number: f64) {
+        self.put(&number.to_le_bytes());
+        self.put(&[NUMBER as u8]);
     }
 
     /// Makes everything written since `mark` one length-delimited field.

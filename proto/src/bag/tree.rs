@@ -3,6 +3,7 @@
 use serde_json::{Map, Number, Value};
 
 use super::{Malformed, wire::Kind};
+use crate::special;
 
 /// The deepest tree that is built. Cloning, comparing and dropping a tree recurse, so a peer must not choose the depth.
 /// Go, the most tolerant runtime, reads 10,000 protobuf levels, which is 5,000 nested arrays.
@@ -49,7 +50,7 @@ fn shallow(bag: &[u8], kind: Kind) -> Result<Value, Malformed> {
         Kind::Null => Value::Null,
         Kind::Bool(flag) => flag.into(),
         Kind::Number(number) if number.fract() == 0.0 && number.abs() <= EXACT => (number as i64).into(),
-        Kind::Number(number) => Number::from_f64(number).map_or(Value::Null, Value::Number),
+        Kind::Number(number) => Number::from_f64(number).map_or_else(|| special::non_finite(number), Value::Number),
         Kind::String(text) => text.text(bag)?.into(),
         Kind::Object(_) => Map::new().into(),
         Kind::Array(_) => Value::Array(Vec::new()),

@@ -9,8 +9,9 @@ use std::{
     time::SystemTime,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use model::{timeline::StandIns, urn};
-use pulumi_stress_proto::Bag;
+use pulumi_stress_proto::{Bag, rpc::Parameterization};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use values::Decoder;
@@ -48,6 +49,8 @@ pub struct SavedResource {
     pub delete: bool,
     /// It has been deleted, and its replacement is yet to be created.
     pub pending_replacement: bool,
+    /// It is to be replaced.
+    pub taint: bool,
     pub refresh_before_update: bool,
     pub external: bool,
     pub protect: bool,
@@ -65,6 +68,13 @@ pub struct SavedResource {
     /// Names, by such keys as `BeforeDelete`.
     pub resource_hooks: BTreeMap<String, Vec<String>>,
     pub view_of: Option<Arc<str>>,
+    /// Empty, or its property `value` is the trigger.
+    #[serde(skip)]
+    pub replacement_trigger: Bag,
+    extension_ref: String,
+    /// The package that adds its type to its provider.
+    #[serde(skip)]
+    pub extension: Option<Parameterization>,
 }
 
 /// All the forms in one: each of them has some of these keys.
@@ -78,6 +88,15 @@ struct Layer<'a> {
     secrets_providers: Value,
     resources: Option<Vec<&'a RawValue>>,
     pending_operations: Option<Vec<PendingOperation>>,
+    extensions: BTreeMap<String, Extension>,
+}
+
+#[derive(Deserialize)]
+struct Extension {
+    name: String,
+    version: String,
+    /// In base64.
+    value: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +115,8 @@ struct Bags<'a> {
     #[serde(borrow)]
     inputs: Option<&'a RawValue>,
     outputs: Option<&'a RawValue>,
+    #[serde(rename = "replacementTrigger")]
+    trigger: Option<&'a RawValue>,
 }
 
 impl SavedStack {
@@ -114,7 +135,7 @@ impl SavedStack {
         Ok(last.insert((version, stack)).1.clone())
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         const HINT: &str = "`pulumi stack export --file FILE` writes one";
         let mut layer: Layer = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| format!("it is not a stack export ({error}); {HINT}"))?;
@@ -130,13 +151,12 @@ impl SavedStack {
             return Err(format!("it is not a stack export, since it has no `deployment`; {HINT}"));
         }
         let mut decoder = Decoder::new(&layer.secrets_providers);
-        let resources = layer.resources.into_iter().flatten().enumerate().map(|(index, text)| {
-            resource(text.get(), &mut decoder).map_err(|problem| {
-                let urn = serde_json::from_str(text.get()).map(|Named { urn }| format!(" ({urn})"));
-                format!("resource {}{}: {problem}", index + 1, urn.unwrap_or_default())
-            })
-        });
-        let resources = resources.collect::<Result<_, _>>()?;
+        let mut resources = resources(&layer.resources.unwrap_or_default(), &mut decoder)?;
+        for resource in resources.iter_mut().filter(|resource| !resource.extension_ref.is_empty()) {
+            let extension = layer.extensions.get(&resource.extension_ref).and_then(Extension::decoded);
+            let problem = || format!("the extension of {} is missing from `extensions`, or damaged", resource.urn);
+            resource.extension = Some(extension.ok_or_else(problem)?);
+        }
         let pending = layer.pending_operations.into_iter().flatten();
         let pending_operations = pending.map(|operation| (operation.r#type, operation.resource.urn)).collect();
         Ok(Self { resources, pending_operations, stand_ins: decoder.stand_ins() })
@@ -144,7 +164,7 @@ impl SavedStack {
 
     /// The names of the stack and of its project, unless it is empty.
     pub fn names(&self) -> Option<(&str, &str)> {
-        names_in(&self.resources.first()?.urn)
+        urn::stack_and_project(&self.resources.first()?.urn)
     }
 
     /// The package of each provider, apart from Pulumi's own.
@@ -155,26 +175,52 @@ impl SavedStack {
     }
 }
 
-fn names_in(urn: &str) -> Option<(&str, &str)> {
-    let mut parts = urn.strip_prefix("urn:pulumi:")?.splitn(4, "::");
-    Some((parts.next()?, parts.next()?)).filter(|_| parts.count() == 2)
+impl Extension {
+    fn decoded(&self) -> Option<Parameterization> {
+        let value = BASE64_STANDARD.decode(self.value.as_deref().unwrap_or_default()).ok()?.into();
+        Some(Parameterization { name: self.name.clone(), version: self.version.clone(), value })
+    }
+}
+
+impl SavedResource {
+    /// A JSON array of resources whose secrets are in plain text. It needs a large stack.
+    pub fn parse_list(json: &[u8]) -> Result<Vec<Self>, String> {
+        let texts: Vec<&RawValue> = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        let mut decoder = Decoder::new(&Value::Null);
+        let resources = resources(&texts, &mut decoder)?;
+        decoder.stand_ins().map_or(Ok(resources), |_| Err("a secret is encrypted".into()))
+    }
+}
+
+fn resources(texts: &[&RawValue], decoder: &mut Decoder) -> Result<Vec<SavedResource>, String> {
+    let read = texts.iter().enumerate().map(|(index, text)| {
+        resource(text.get(), decoder).map_err(|problem| {
+            let urn = serde_json::from_str(text.get()).map(|Named { urn }| format!(" ({urn})"));
+            format!("resource {}{}: {problem}", index + 1, urn.unwrap_or_default())
+        })
+    });
+    read.collect()
 }
 
 fn resource(text: &str, decoder: &mut Decoder) -> Result<SavedResource, String> {
     // A line and column within the resource would mislead.
     let cause = |error: serde_json::Error| error.to_string().split(" at line ").next().unwrap_or_default().to_owned();
     let mut resource: SavedResource = serde_json::from_str(text).map_err(cause)?;
-    if names_in(&resource.urn).is_none() {
+    if urn::stack_and_project(&resource.urn).is_none() {
         return Err("it needs a `urn` of the form urn:pulumi:STACK::PROJECT::TYPE::NAME".into());
     }
     for link in [&mut resource.parent, &mut resource.provider, &mut resource.deleted_with, &mut resource.view_of] {
         link.take_if(|text| text.is_empty());
     }
-    let Bags { inputs, outputs } = serde_json::from_str(text).map_err(cause)?;
+    let Bags { inputs, outputs, trigger } = serde_json::from_str(text).map_err(cause)?;
     for (name, text, bag) in [("inputs", inputs, &mut resource.inputs), ("outputs", outputs, &mut resource.outputs)] {
         if let Some(text) = text {
             *bag = decoder.bag(text.get()).map_err(|problem| format!("in its {name}, {problem}"))?;
         }
+    }
+    if let Some(trigger) = trigger {
+        let bag = decoder.bag(&format!(r#"{{"value": {trigger}}}"#));
+        resource.replacement_trigger = bag.map_err(|problem| format!("in its replacementTrigger, {problem}"))?;
     }
     Ok(resource)
 }
@@ -221,6 +267,26 @@ mod tests {
         assert_eq!(read["a"], secret(json!({"b": secret(json!(1))})));
         assert!(read["c"][0] == read["c"][2] && read["c"][0] != read["c"][1] && read["c"][1]["value"].is_string());
         assert_eq!(stack.stand_ins.unwrap().count, 2);
+    }
+
+    #[test]
+    fn an_infinity_is_a_number_on_the_wire_and_survives_an_edit() {
+        let infinity = pulumi_stress_proto::special::non_finite(f64::INFINITY);
+        let stack = with_inputs(json!({"most": infinity})).unwrap();
+        let inputs = &stack.resources[0].inputs;
+        assert!(inputs.bytes().ends_with(&f64::INFINITY.to_le_bytes()));
+        assert_eq!(&Bag::encode(&inputs.decode().unwrap()), inputs);
+    }
+
+    #[test]
+    fn a_resource_gets_the_extension_that_it_names() {
+        let export = |name| {
+            let extensions = json!({"e": {"name": "crds", "version": "1.0.0", "value": "cA=="}});
+            json!({"deployment": {"extensions": extensions, "resources": [{"urn": URN, "extensionRef": name}]}})
+        };
+        let extension = SavedStack::parse(&export("e").to_string()).unwrap().resources.remove(0).extension.unwrap();
+        assert_eq!((&*extension.name, &*extension.value), ("crds", &b"p"[..]));
+        assert!(SavedStack::parse(&export("other").to_string()).unwrap_err().contains("missing from `extensions`"));
     }
 
     #[test]

@@ -8,8 +8,6 @@ use secrets::passphrase::{Key, Locked};
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Marks a number that JSON cannot hold, such as NaN.
-const FLOAT: &str = "8ad145fe-0d11-4827-bfd7-1abcbf086f5c";
 /// Leaves room for what a provider wraps around its inputs.
 const MAX_DEPTH: usize = MAX_TREE_DEPTH - 500;
 
@@ -52,7 +50,9 @@ impl<'a> Decoder<'a> {
     fn convert(&mut self, value: &mut Value, depth: usize) -> Result<(), String> {
         match (special::signature(value), &*value) {
             (Some(special::SECRET), stored) => *value = special::secret(self.secret(stored, depth + 1)?),
-            (Some(FLOAT), _) => *value = Value::Null,
+            (Some(special::NON_FINITE), stored) => {
+                special::as_non_finite(stored).ok_or("a value is marked as NaN or infinite, but is neither")?;
+            }
             _ => match value {
                 Value::Object(fields) => fields.values_mut().try_for_each(|field| self.convert(field, depth + 1))?,
                 Value::Array(items) => items.iter_mut().try_for_each(|item| self.convert(item, depth + 1))?,

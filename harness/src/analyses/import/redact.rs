@@ -192,6 +192,8 @@ impl Redactor {
     fn special(&mut self, signature: &str, value: &Value, place: Place) -> Value {
         let secretly = Place { is_secret: true, ..place };
         match (signature, value.get("value")) {
+            (special::NON_FINITE, _) if place.is_secret => 0.into(),
+            (special::NON_FINITE, _) if special::as_non_finite(value).is_some() => value.clone(),
             (special::OUTPUT, None) => special::unknown(),
             (special::OUTPUT, Some(inner)) if value["secret"] != true => self.value(inner, place),
             (special::SECRET | special::OUTPUT, _) => special::secret(self.value(&value["value"], secretly)),

@@ -54,6 +54,9 @@ pub fn document(saved: &SavedStack, options: Options) -> Document {
     if !saved.pending_operations.is_empty() {
         copier.notes.insert("the stack's pending operations are left out".into());
     }
+    if saved.resources.iter().any(|resource| resource.extension.is_some()) {
+        copier.notes.insert("the parameters of extension packages are left out".into());
+    }
     let notes = Vec::from_iter(copier.notes.into_iter().chain(copier.redactor.notes()));
     let mut scenario =
         json!({"state": STATE_FILE, "variables": variables, "providers": providers, "steps": ["preview"]});
@@ -68,7 +71,7 @@ fn secrets_in(saved: &SavedStack) -> IndexSet<String> {
     let mut secrets = IndexSet::new();
     let add = &mut |text: &str| _ = secrets.insert(text.to_owned());
     for resource in &saved.resources {
-        for bag in [&resource.inputs, &resource.outputs].map(fields) {
+        for bag in [&resource.inputs, &resource.outputs, &resource.replacement_trigger].map(fields) {
             if urn::is_provider(&resource.urn) {
                 find::credentials(&bag, add);
             }
@@ -129,6 +132,9 @@ impl Copier {
             "propertyDependencies": by_input,
             "delete": saved.delete,
             "pendingReplacement": saved.pending_replacement,
+            "taint": saved.taint,
+            "refreshBeforeUpdate": saved.refresh_before_update,
+            "replacementTrigger": self.redactor.bag(&fields(&saved.replacement_trigger)).values().next(),
             "external": saved.external,
             "protect": saved.protect,
             "retainOnDelete": saved.retain_on_delete,

@@ -13,7 +13,7 @@ use crate::engine::state::{Links, Options, Origin, State};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {
-    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     pub what: Option<Change>,
 }
 
@@ -31,12 +31,15 @@ pub enum Change {
     Forget(Key),
     /// A Create is about to be sent for this URN.
     #[prost(string, tag = "5")]
-    Asked(String),
+    CreateBegan(String),
     #[prost(string, tag = "6")]
-    Answered(String),
+    CreateEnded(String),
     /// A resource that gets no Delete from `cleanup`, and is listed for what it needs. Its bags are left out.
     #[prost(message, tag = "7")]
     Spare(Stored),
+    /// The resource of the next [`Self::CreateBegan`], if what it needs must be kept. Its bags are left out.
+    #[prost(message, tag = "8")]
+    GuardedCreate(Stored),
 }
 
 #[derive(Clone, PartialEq, Message)]

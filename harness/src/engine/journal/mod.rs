@@ -105,8 +105,7 @@ impl Journal {
             }
         }
         if is_covered {
-            let lists = state.links.dependencies.iter().map(|list| self.number_of(list)).collect();
-            let stored = Stored::of(state, lists, is_existing);
+            let stored = self.stored(state, is_existing);
             let may_be_deleted = is_deletable(state) && !is_existing;
             let needs_bags = may_be_deleted || urn::is_provider(&state.urn);
             self.append(
@@ -122,11 +121,25 @@ impl Journal {
         }
     }
 
-    /// Whether a Create has been sent, and has no response yet.
-    pub fn set_create_pending(&mut self, urn: &str, is_pending: bool) {
-        if self.is_on_for(urn) {
-            self.append(if is_pending { Change::Asked(urn.into()) } else { Change::Answered(urn.into()) }, true);
+    /// A Create is about to be sent. `guarded` is the resource, if `cleanup` must keep what it needs.
+    pub fn begin_create(&mut self, urn: &str, guarded: Option<&State>, is_existing: bool) {
+        if let Some(state) = guarded.filter(|state| self.covers(state)) {
+            let stored = self.stored(state, is_existing).without_bags();
+            self.append(Change::GuardedCreate(stored), false);
         }
+        if self.is_on_for(urn) {
+            self.append(Change::CreateBegan(urn.into()), true);
+        }
+    }
+
+    pub fn end_create(&mut self, urn: &str, guarded: Option<&State>) {
+        if self.is_on_for(urn) || guarded.is_some_and(|state| self.covers(state)) {
+            self.append(Change::CreateEnded(urn.into()), false);
+        }
+    }
+
+    fn stored(&mut self, state: &State, is_existing: bool) -> Stored {
+        Stored::of(state, state.links.dependencies.iter().map(|list| self.number_of(list)).collect(), is_existing)
     }
 
     fn number_of(&mut self, list: &Arc<[Urn]>) -> u32 {
@@ -214,7 +227,7 @@ impl Deployment {
         {
             let mut snapshot = self.engine.snapshot.lock();
             states.into_iter().for_each(|state| snapshot.restore(state, false));
-            snapshot.pending_creates = uncertain;
+            snapshot.resume_creates(uncertain);
             let (recorder, file) = (Some(self.engine.recorder.clone()), Some((path.to_owned(), file)));
             snapshot.journal = Journal { recorder, file, ..Journal::default() };
         }

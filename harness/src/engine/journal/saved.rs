@@ -37,7 +37,7 @@ pub struct Header {
 pub struct Saved {
     pub header: Header,
     pub(super) states: Vec<Arc<State>>,
-    pub(super) uncertain: BTreeSet<Urn>,
+    pub(super) uncertain: BTreeMap<Urn, Option<Arc<State>>>,
     /// Locked.
     pub(super) file: File,
 }
@@ -100,7 +100,7 @@ impl Saved {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         let (length, mut rest) = (bytes.len(), Bytes::from(bytes));
-        let (mut header, mut lists, mut stored, mut uncertain) = (None, Vec::new(), IndexMap::new(), BTreeSet::new());
+        let (mut header, mut lists, mut stored, mut uncertain) = (None, Vec::new(), IndexMap::new(), BTreeMap::new());
         // A kill may have cut the last entry short.
         while prost::decode_length_delimiter(&rest[..])
             .is_ok_and(|size| size.saturating_add(prost::length_delimiter_len(size)) <= rest.len())
@@ -111,8 +111,12 @@ impl Saved {
                 Some(Change::Put(state) | Change::Spare(state)) => _ = stored.insert(state.key.clone(), Some(state)),
                 // The others keep their order.
                 Some(Change::Forget(key)) => _ = stored.get_mut(&key).map(Option::take),
-                Some(Change::Asked(urn)) => _ = uncertain.insert(Urn::from(urn)),
-                Some(Change::Answered(urn)) => _ = uncertain.remove(&*urn),
+                Some(Change::GuardedCreate(state)) => {
+                    let state = state.into_state(&lists);
+                    uncertain.insert(state.urn.clone(), Some(Arc::new(state)));
+                }
+                Some(Change::CreateBegan(urn)) => _ = uncertain.entry(Urn::from(urn)).or_default(),
+                Some(Change::CreateEnded(urn)) => _ = uncertain.remove(&*urn),
                 None => {}
             }
         }

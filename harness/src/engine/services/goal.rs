@@ -67,9 +67,6 @@ pub fn complete(
     request: &mut RegisterResourceRequest,
     is_from_node: bool,
 ) -> Result<(), Failed> {
-    if !request.state_migrations.is_empty() {
-        return Err(Failed::Invalid("the harness does not run state migrations".into()));
-    }
     if !request.env_var_mappings.is_empty() && !request.r#type.starts_with(PROVIDER_PREFIX) {
         return Err(Failed::Invalid("only a provider can have the option envVarMappings".into()));
     }
@@ -164,6 +161,7 @@ pub fn from_request(deployment: &Deployment, mut request: RegisterResourceReques
             retain_on_delete: request.retain_on_delete,
             timeouts: request.custom_timeouts,
         },
+        migrations: Vec::new(),
     })
 }
 

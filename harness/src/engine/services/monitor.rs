@@ -24,7 +24,7 @@ use crate::engine::{
 type Reply<T> = Result<Response<T>, Status>;
 
 /// What this monitor supports, by the names of GetDeploymentInfo and, for the older ones, of SupportsFeature.
-const FEATURES: [(Feature, Option<&str>); 19] = [
+const FEATURES: [(Feature, Option<&str>); 20] = [
     (Feature::Secrets, Some("secrets")),
     (Feature::ResourceReferences, Some("resourceReferences")),
     (Feature::OutputValues, Some("outputValues")),
@@ -41,6 +41,7 @@ const FEATURES: [(Feature, Option<&str>); 19] = [
     (Feature::ByteString, None),
     (Feature::InvokeDependsOn, None),
     (Feature::InvokeParent, None),
+    (Feature::StateMigrations, None),
     (Feature::InvokeOutputValues, None),
     (Feature::CallOutputValues, None),
     (Feature::RegisterResourceOutputValues, Some("registerResourceOutputValues")),
@@ -69,7 +70,7 @@ impl Drop for Open {
 }
 
 impl Caller {
-    /// Answers a call that has nothing to wait for.
+    /// Responds to a call that has nothing to wait for.
     async fn at_once<Q: Carrier, A: Carrier>(
         &self,
         method: Method,
@@ -83,7 +84,7 @@ impl Caller {
             .map(Response::new)
     }
 
-    /// Answers a call about a resource or function. Its work goes on even if the caller hangs up.
+    /// Responds to a call about a resource or function. Its work goes on even if the caller hangs up.
     async fn in_time<Q: Carrier + Clone, A: Carrier + 'static, Work>(
         &self,
         method: Method,
@@ -161,7 +162,9 @@ impl ResourceMonitor for Caller {
                 byte_strings: request.accepts_byte_string,
                 ..Keep::STATE
             };
+            let migrations = deployment.callbacks.migrations_of(&traffic, &urn, &mut request);
             let goal = deployment.control.settle(Some(&urn), goal::from_request(&deployment, request))?;
+            let goal = Goal { migrations, ..goal };
             let (urn, id, mut outputs, property_dependencies) = if remote {
                 let component = deployment.construct(goal).await?;
                 (component.urn, String::new(), component.outputs, component.output_dependencies)

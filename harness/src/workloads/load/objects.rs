@@ -149,11 +149,22 @@ impl<'a> ObjectPool<'a> {
 
     pub async fn create(&self, object: &mut Object, inputs: Bag) -> Result<(), FailedCall> {
         let (snapshot, urn) = (&self.deployment.engine.snapshot, object.urn().clone());
-        snapshot.lock().set_create_pending(&urn, true);
+        snapshot.lock().begin_create(&object.wanted);
         let made = object.provider.create(&urn, &inputs, object.wanted.options.timeouts.create, false).await;
-        if !matches!(made, Err(FailedWrite { uncertain: true, .. })) {
-            snapshot.lock().set_create_pending(&urn, false);
+        let is_uncertain = matches!(made, Err(FailedWrite { uncertain: true, .. }));
+        let kept = self.keep_created(object, inputs, made);
+        if !is_uncertain {
+            snapshot.lock().end_create(&urn);
         }
+        kept
+    }
+
+    fn keep_created(
+        &self,
+        object: &mut Object,
+        inputs: Bag,
+        made: Result<Returned, FailedWrite>,
+    ) -> Result<(), FailedCall> {
         let (made, done) = split(made);
         if let Some(Returned { id, outputs, .. }) = made {
             let state = State { id: Some(id), inputs, outputs, unfinished: done.is_err(), ..object.wanted.clone() };
@@ -232,7 +243,8 @@ impl<'a> ObjectPool<'a> {
 }
 
 fn identity(state: &State) -> (String, String) {
-    (urn::type_of(&state.urn).into(), state.id().into())
+    let (type_token, id) = state.identity();
+    (type_token.into(), id.into())
 }
 
 /// What a call has left, and whether it succeeded.
