@@ -4,11 +4,11 @@ use std::{fs, sync::LazyLock};
 
 use model::{Error, Limits, large_stack};
 use pulumi_stress_proto::{Bag, Malformed};
-use scenario::{Scenario, Variables, template};
+use scenario::{SavedStack, Scenario, Variables, template};
 use serde_json::Value;
 use stacks::parse;
 
-use crate::{analyses::import, sources::grpc_log, store::ResultsFolder};
+use crate::{analyses::import, engine::paths::Path, sources::grpc_log, store::ResultsFolder};
 
 /// Stays empty, so that a scenario finds no file.
 static NOWHERE: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
@@ -85,6 +85,53 @@ pub fn goroutines(bytes: &[u8]) {
     assert_eq!(parse::go::first(&text).is_some(), !dump.groups.is_empty());
 }
 
+/// What Python, Node and Java print about their stacks is summed up, however it was cut.
+pub fn traces(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    for dump in [parse::python::dump(&text), parse::node::dump(&text), parse::java::dump(&text)] {
+        _ = (dump.excerpt(&dump.running()), dump.to_string());
+    }
+    _ = (stacks::traces::go(&text), stacks::traces::latest(&text), stacks::traces::python_exception(&text));
+}
+
+/// A stack export is refused, or each of its bags can be decoded.
+pub fn state(bytes: &[u8]) {
+    large_stack::run(|| {
+        let Ok(saved) = SavedStack::parse(&String::from_utf8_lossy(bytes)) else { return };
+        _ = (saved.names(), saved.packages().count());
+        for resource in &saved.resources {
+            for bag in [&resource.inputs, &resource.outputs, &resource.replacement_trigger] {
+                bag.decode().unwrap();
+            }
+        }
+    });
+}
+
+/// The first line is a path of `ignoreChanges`, and the next two are old and new inputs.
+pub fn path(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let mut lines = text.lines();
+    let Some(path) = lines.next().and_then(Path::parse) else { return };
+    assert!(path.contains(&path) && path.overlaps(&path));
+    let mut inputs = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    if let (Some(old), Some(mut new)) = (inputs.next(), inputs.next()) {
+        path.reset(&old, &mut new);
+    }
+}
+
+/// A `Pulumi.yaml` becomes a scenario, or is refused as bad input.
+pub fn project(bytes: &[u8]) {
+    // With either, it could name a file outside its folder.
+    if bytes.contains(&b'/') || bytes.contains(&b'\\') || bytes.windows(2).any(|pair| pair == b"..") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("Pulumi.yaml");
+    fs::write(&file, bytes).unwrap();
+    let checked = Scenario::load(&file).and_then(|scenario| scenario.check_cells(&Variables::new()));
+    assert!(matches!(checked, Ok(_) | Err(Error::BadInput(_))), "{checked:?}");
+}
+
 #[test]
 fn each_target_takes_its_seeds() {
     let targets = [
@@ -94,6 +141,10 @@ fn each_target_takes_its_seeds() {
         ("scenario", scenario),
         ("log", log),
         ("goroutines", goroutines),
+        ("traces", traces),
+        ("state", state),
+        ("path", path),
+        ("project", project),
     ];
     for (name, target) in targets {
         let seeds = fs::read_dir(format!("{}/../fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
