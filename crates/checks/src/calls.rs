@@ -51,7 +51,9 @@ pub fn failure(history: &History, failed: &Counted<CompletedCall>) -> Option<Fin
         Cause::Garbled if method == Method::Cancel && has_failed_before(history, call) => return None,
         Cause::Lost => (Kind::Error, format!("{name} did not respond to {method}")),
         Cause::Garbled => (Kind::Error, format!("{name} broke the protocol in {method}")),
-        Cause::TooLarge => (Kind::MessageSize, format!("{name} responded to {method} with too much")),
+        Cause::TooLarge => {
+            (Kind::MessageSize, format!("{name} responded to {method} with a message that is too large"))
+        }
         _ => (Kind::Error, format!("{name} failed {method} ({})", error.code)),
     };
     let finding = match traces::python_exception(&error.message) {

@@ -7,9 +7,9 @@ use model::{
     units,
 };
 
-/// "met 3 times; to repeat it: …".
+/// "seen 3 times; to repeat it: …".
 pub fn how_to_repeat(times: u64, scenario: &str, seed: u64) -> String {
-    format!("met {}; to repeat it: pulumi-stress run {scenario} --seed {seed}", units::counted(times, "time"))
+    format!("seen {}; to repeat it: pulumi-stress run {scenario} --seed {seed}", units::counted(times, "time"))
 }
 
 pub fn findings(history: &History) -> Vec<Finding> {
@@ -86,6 +86,6 @@ mod tests {
             UnrepeatedFault { finding: Finding::new(Kind::Crash, "aws died"), times: 2, scenario: "s.yaml".into() };
         let result = judged(FuzzSummary { faults: 1, unrepeated: vec![fault], ..FuzzSummary::default() });
         assert_eq!(result.verdict, Verdict::Fail);
-        assert_says(&only(result.findings), "met 2 times; to repeat it: pulumi-stress run s.yaml --seed 0");
+        assert_says(&only(result.findings), "seen 2 times; to repeat it: pulumi-stress run s.yaml --seed 0");
     }
 }

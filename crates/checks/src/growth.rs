@@ -30,7 +30,8 @@ pub fn trends_of(load: &LoadRecord) -> Vec<ProviderTrends<'_>> {
             trends.iter().any(|trend| trend.grows && !matches!(trend.measure, Measure::Memory | Measure::CpuPerCall))
         });
         let trends = early.map_or_else(|| trend::trends(&series.points), Ok);
-        let mut trends = if stage.is_ramp() { Err("a ramp never stays at one level".into()) } else { trends };
+        let mut trends =
+            if stage.is_ramp() { Err("the load was a ramp, which never stays at one level".into()) } else { trends };
         // Goroutines that outlive their calls only briefly rise under a short load, and are gone once it has ended.
         let dump = load.goroutines.iter().find(|dump| dump.process == series.process);
         let left = dump.map(|dump| dump.groups.iter().map(|group| group.count).sum::<u64>() as f64);
@@ -64,7 +65,7 @@ fn finding(history: &History, load: &LoadRecord, provider: &ProviderTrends) -> O
     let (last, others) = growing.split_last()?;
     let what = if others.is_empty() { last.to_string() } else { format!("{} and {last}", others.join(", ")) };
     let methods: Vec<_> = provider.stage.methods.keys().map(|method| method.name()).collect();
-    let headline = format!("{} grows in {what} under a load of {}", process.name, methods.join(", "));
+    let headline = format!("{} keeps using more {what} under a load of {}", process.name, methods.join(", "));
     let mut finding = Finding::new(Kind::Growth, headline).of(process);
     finding.method = Some(methods.concat()).filter(|_| methods.len() == 1 && unit == "call");
 
@@ -118,7 +119,7 @@ pub(crate) mod tests {
 
     #[test]
     fn memory_that_rises_at_one_level_of_load_grows_but_not_on_a_ramp() {
-        assert_says(&only(loaded(20_000, [8.0; 2]).0.findings()), "aws grows in memory under a load of Check");
+        assert_says(&only(loaded(20_000, [8.0; 2]).0.findings()), "aws keeps using more memory under a load of Check");
         assert_eq!([loaded(0, [8.0; 2]).0.kinds(), loaded(20_000, [1.0, 64.0]).0.kinds()], [[]; 2]);
     }
 

@@ -34,13 +34,13 @@ pub fn explain(history: &History, halt: &Halt) -> Finding {
 }
 
 pub fn explain_in(history: &History, halt: &Halt, setting: Setting) -> Finding {
-    let (culprit, call) = (halt.stuck.process.and_then(|id| history.processes.get(&id)), blamed_call(halt));
-    let mut finding = Finding::new(halt.stuck.kind, headline(history, halt, culprit, call));
+    let (blamed, call) = (halt.stuck.process.and_then(|id| history.processes.get(&id)), blamed_call(halt));
+    let mut finding = Finding::new(halt.stuck.kind, headline(history, halt, blamed, call));
     if let Some(call) = call {
         finding = finding.during(call);
     }
 
-    // Calls that a process owes come first: the others only wait for them.
+    // Calls that a process is serving come first: the others only wait for them.
     let mut open: Vec<_> =
         halt.open.iter().filter(|(_, call)| call.method != Method::SignalAndWaitForShutdown).collect();
     open.sort_by_key(|(_, call)| (Some(call.process) != halt.stuck.process, call.direction == Direction::From));
@@ -61,14 +61,20 @@ pub fn explain_in(history: &History, halt: &Halt, setting: Setting) -> Finding {
         finding.add_line(format!("last completed: {}, {} earlier", call_name(&last.start), age(last.ended)));
     }
 
-    let Some(process) = culprit else { return finding };
+    let Some(process) = blamed else { return finding };
     if halt.stuck.kind == Kind::Deadline {
         return finding.of(process);
     }
     if matches!(halt.stuck.kind, Kind::Spin | Kind::Memory) {
         let since = if halt.stuck.kind == Kind::Spin { halt.stuck.since } else { 0 };
         memory::climb(halt, since).into_iter().for_each(|line| finding.add_line(line));
-        messages::extremes(&halt.methods).for_each(|line| finding.add_line(line));
+        for (line, is_notable) in messages::extremes(&halt.methods) {
+            if is_notable || history.is_from_first_release() {
+                finding.add_line(line)
+            } else {
+                finding.omitted.push(line)
+            }
+        }
     }
     finding = crate::program::explain_stuck(finding.of(process), process, halt.at);
     finding = crate::readings::add(finding, &process.stacks).with_evidence(process);
@@ -97,7 +103,7 @@ fn headline(history: &History, halt: &Halt, process: Option<&ProcessRecord>, cal
     let Some(process) = process.filter(|_| halt.stuck.kind != Kind::Deadline) else {
         let step = history.step_at(halt.at).map(|step| format!(" in the step `{}`", step.name)).unwrap_or_default();
         let limit = units::time(micros(history.info.limits.deadline));
-        return format!("the run's {limit} were up{step}; `limits.deadline` gives it more");
+        return format!("the run's {limit} deadline passed{step}; raise `limits.deadline` to give it more time");
     };
     let name = &process.name;
     let usage = halt.stuck.cores.map_or("CPU not measured".into(), |cores| format!("{:.0}% of a core", cores * 100.0));

@@ -1,4 +1,4 @@
-//! Builds histories for tests, event by event, with no process and no waiting.
+//! Builds histories for tests, here and in the reports, event by event, with no process and no waiting.
 
 use model::{
     Expectation, Finding, Kind, Method, Micros, Role,

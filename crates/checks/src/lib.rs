@@ -4,6 +4,7 @@
 //! One cause gives one finding: what follows from a crash, a failure or our own kill is not reported again. Two causes
 //! give two.
 
+mod advice;
 mod allowances;
 mod bottleneck;
 mod budget;
@@ -17,8 +18,7 @@ mod growth;
 mod halt;
 pub mod identity;
 pub mod inspection;
-#[cfg(test)]
-mod invented;
+pub mod invented;
 mod load;
 mod memory;
 mod messages;
@@ -43,8 +43,10 @@ mod verdict;
 mod waivers;
 mod wording;
 
+pub use advice::next_steps;
 pub use fuzz::how_to_repeat;
 pub use memory::{headroom, memory_change};
+pub use messages::{NOTABLE_BYTES, NOTABLE_DEPTH};
 use model::{
     Finding,
     timeline::{CallStart, History},
@@ -92,9 +94,7 @@ pub fn findings(history: &History) -> Vec<Finding> {
     found.iter_mut().for_each(mark);
     let mut found = identity::merged(found);
     found.iter_mut().filter(|finding| !finding.expected).for_each(mark);
-    if history.is_from_first_release() {
-        found.iter_mut().for_each(|finding| finding.message = wording::as_first_released(&finding.message));
-    }
+    found.iter_mut().for_each(|finding| finding.message = wording::for_history(history, &finding.message));
     found.sort_by_key(|finding| finding.severity);
     found
 }

@@ -6,12 +6,12 @@ use model::{
     timeline::{History, LoadRecord, StageRecord, Timings},
 };
 
-use crate::{bottleneck, growth};
+use crate::{bottleneck, growth, wording};
 
 pub fn results(history: &History) -> Vec<LoadResult> {
     let growth = |provider: growth::ProviderTrends| GrowthResult {
         process: history.name_of(provider.process).into(),
-        not_measured: provider.trends.as_ref().err().cloned(),
+        not_measured: provider.trends.as_ref().err().map(|why| wording::for_history(history, why)),
         trends: provider.trends.unwrap_or_default(),
     };
     let result = |load: &LoadRecord| LoadResult {
@@ -56,6 +56,6 @@ mod tests {
     fn a_load_has_its_rate_and_cost_and_says_why_growth_was_not_measured() {
         let [load] = &results(&loaded(0, [1.0, 64.0]).0.history)[..] else { panic!() };
         assert_eq!((load.stages[0].calls_per_second, load.stages[0].provider_cpu_seconds), (1_000.0, Some(1.0)));
-        assert_eq!(load.growth[0].not_measured.as_deref(), Some("a ramp never stays at one level"));
+        assert_eq!(load.growth[0].not_measured.as_deref(), Some("the load was a ramp, which never stays at one level"));
     }
 }

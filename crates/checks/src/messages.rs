@@ -12,6 +12,11 @@ use model::{
 const ORDER: [Method; 6] =
     [Method::Invoke, Method::RegisterResource, Method::Check, Method::Create, Method::Update, Method::Read];
 
+/// Smaller and shallower messages than these are everyday ones, and explain nothing. An ordinary Kubernetes Deployment
+/// has a few KiB, and about ten levels.
+pub const NOTABLE_BYTES: u64 = 32 << 10;
+pub const NOTABLE_DEPTH: u32 = 12;
+
 type Methods = BTreeMap<Method, MethodStats>;
 
 /// The record of one method in one direction.
@@ -67,22 +72,26 @@ pub fn findings(history: &History) -> Vec<Finding> {
             .into_iter()
             .filter(|extreme| extreme.record.size.depth > limit)
             .min_by_key(|extreme| (extreme.record.size.depth, extreme.part != "request"))?;
-        let excess = format!("nests {} deep, over the limit of {limit}", extreme.record.size.depth);
+        let excess = format!("is nested {} levels deep, over the limit of {limit}", extreme.record.size.depth);
         Some(finding(Kind::Depth, &extreme, excess, |shape| &shape.deepest_path))
     });
     large.into_iter().chain(deep).collect()
 }
 
-/// A line each on the largest and the deepest message.
-pub fn extremes(methods: &Methods) -> impl Iterator<Item = String> {
+/// A line each on the largest and the deepest message, and whether that message is large or deep enough to matter.
+pub fn extremes(methods: &Methods) -> impl Iterator<Item = (String, bool)> {
     let largest =
         records(methods, |traffic| &traffic.largest).into_iter().rev().max_by_key(|extreme| extreme.record.size.bytes);
     let deepest =
         records(methods, |traffic| &traffic.deepest).into_iter().rev().max_by_key(|extreme| extreme.record.size.depth);
-    let largest = largest
-        .map(|extreme| format!("largest message: {}, {}", units::bytes(extreme.record.size.bytes), extreme.name()));
-    let deepest =
-        deepest.map(|extreme| format!("deepest message: depth {}, {}", extreme.record.size.depth, extreme.name()));
+    let largest = largest.map(|extreme| {
+        let bytes = extreme.record.size.bytes;
+        (format!("largest message: {}, {}", units::bytes(bytes), extreme.name()), bytes >= NOTABLE_BYTES)
+    });
+    let deepest = deepest.map(|extreme| {
+        let depth = extreme.record.size.depth;
+        (format!("deepest message: depth {depth}, {}", extreme.name()), depth >= NOTABLE_DEPTH)
+    });
     largest.into_iter().chain(deepest)
 }
 

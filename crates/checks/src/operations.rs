@@ -37,8 +37,7 @@ fn finding(history: &History, fault: &OperationFault) -> Option<Finding> {
             of_program(Kind::Error, format!("the program failed: {error}"))
         }
         OperationFault::ResourcesUnfinished(urns) => {
-            let message =
-                "the operation stops in the middle of a resource; the call after its last logged one may have hung";
+            let message = "the log ends in the middle of a resource's operation; the call after its last logged one may have hung";
             let mut finding = Finding::new(Kind::Blocked, message).with_urn(urns.first().cloned());
             finding.add_list("unfinished", urns.iter().cloned());
             finding.with_severity(Severity::Warning)

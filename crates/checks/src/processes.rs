@@ -39,7 +39,7 @@ pub fn crash(history: &History, id: ProcessId, until: Option<Micros>) -> Option<
     let place = match (lost.first(), process.ready) {
         (Some(call), _) if died_in == Some(call.start.method) => format!("during {}", call.start.method),
         (Some(_), _) => format!("during {}", Vec::from_iter(methods).join(" or ")),
-        (None, None) => "before it served".into(),
+        (None, None) => "before it was ready for calls".into(),
         (None, Some(_)) => "with no call in flight".into(),
     };
     let mut finding = Finding::new(Kind::Crash, format!("{} {} {place}", process.name, ending(exit))).of(process);

@@ -46,7 +46,7 @@ pub fn notes(history: &History) -> Vec<String> {
             let why = match (&one.unreadable, one.language) {
                 (Some((why, pid)), language) => why.advice(*pid, language),
                 (None, Language::Node) => "Node saves its samples as it exits, and it was killed".into(),
-                (None, _) => "it was never caught running".into(),
+                (None, _) => "no sample found it running".into(),
             };
             unsampled.entry((&process.name, &one.part.executable)).or_insert((0, why)).0 += one.total.cpu_us;
         }

@@ -28,11 +28,15 @@ pub fn judge(mut run: RunResult, changes: &[Change], causes: &[Cause]) -> RunRes
     decided(run)
 }
 
-fn finding(change: &Change, causes: &[Cause]) -> Finding {
+/// "Create calls rose from 4 to 5 (+25%)".
+pub fn rise(change: &Change) -> String {
     let [base, new] = [change.base, change.new].map(|value| change.unit.show(value));
     let range = change.range().map(|range| format!("; 95% confidence interval {range}")).unwrap_or_default();
-    let message = format!("{} rose from {base} to {new} ({}{range})", change.name(), change.size());
-    let mut finding = Finding::new(Kind::Regression, message).with_process(change.process.clone());
+    format!("{} rose from {base} to {new} ({}{range})", change.name(), change.size())
+}
+
+fn finding(change: &Change, causes: &[Cause]) -> Finding {
+    let mut finding = Finding::new(Kind::Regression, rise(change)).with_process(change.process.clone());
     finding.method.clone_from(&change.method);
     let is_about_it = |cause: &&Cause| match (&change.process, &cause.process) {
         (Some(process), Some(other)) => process == other,

@@ -48,12 +48,12 @@ pub enum Shown {
 }
 
 pub fn judge(mut run: RunResult, Replayed { compared, unmatched, random, changes }: &Replayed) -> RunResult {
-    run.notes.push(format!("compared {} with the recording", units::counted(*compared, "answer")));
+    run.notes.push(format!("compared {} with the recording", units::counted(*compared, "response")));
     if *unmatched > 0 {
         run.notes.push(format!("the recording has no match for {}", units::counted(*unmatched, "call")));
     }
     if *random > 0 {
-        run.notes.push(format!("ignored {} that a second run gave differently", units::counted(*random, "value")));
+        run.notes.push(format!("ignored {} that changed from one run to the next", units::counted(*random, "value")));
     }
     if changes.len() > MOST_FINDINGS {
         let all = units::counted(changes.len() as u64, "changed path");
@@ -87,7 +87,7 @@ fn finding(ChangedResponse { provider, method, urn, resources, place, old, new }
     let message = format!("{provider} responds to {method} differently: {what} was {old}, and is {new}");
     let mut finding = Finding::new(Kind::Regression, message).with_count(*resources as u64);
     if *resources > 1 {
-        finding.add_line(format!("and so for {} more of this type", resources - 1));
+        finding.add_line(format!("the same holds for {} more of this type", resources - 1));
     }
     finding.with_process(Some(provider.clone())).with_method(*method).with_urn(Some(urn.clone())).with_path(path)
 }
@@ -117,7 +117,7 @@ mod tests {
     fn a_changed_response_is_a_regression() {
         let result = judge(Invented::new().end_step(false).judge(), &changed());
         assert_eq!(result.verdict, Verdict::Fail);
-        assert_says(&only(result.findings), "Create differently: size was 2, and is absent\nand so for 2 more");
+        assert_says(&only(result.findings), "Create differently: size was 2, and is absent\nthe same holds for 2 more");
     }
 
     #[test]

@@ -21,7 +21,7 @@ pub fn judge(mut run: RunResult, sweep: &Sweep, found: Overall, allowed: Growth,
     match sweep.series.iter().find(|series| series.growth == found.growth).filter(|_| is_too_steep) {
         Some(series) => {
             let message = format!(
-                "the CPU time of {} is {} in {}, and may be at most {allowed}\n{}",
+                "the CPU time of {} is {} in {}, but the scenario allows at most {allowed}\n{}",
                 series.process, series.growth, sweep.variable, series.evidence
             );
             let mut finding = Finding::new(Kind::Scaling, message).with_process(Some(series.process.clone()));

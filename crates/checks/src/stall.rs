@@ -59,7 +59,7 @@ pub fn finding(history: &History, stall: &Stall) -> Finding {
     // Work that was only slow is no fault.
     if let Some(ended) = ended.filter(|_| stuck.kind != Kind::Memory) {
         finding.severity = Severity::Warning;
-        finding.add_line(format!("It went on after {}.", units::time(ended.saturating_sub(stuck.since))));
+        finding.add_line(format!("It continued after {}.", units::time(ended.saturating_sub(stuck.since))));
     }
     finding
 }

@@ -169,7 +169,7 @@ fn config_notes(facts: &Facts) -> Vec<String> {
             Undecrypted::WrongPassphrase => "the passphrase is not this stack's",
             Undecrypted::OtherKey => "they were not encrypted with this stack's key",
         };
-        format!("stand-ins took the place of the `secure:` values of {}: {why}", listed(keys).unwrap_or_default())
+        format!("placeholders replace the `secure:` values of {}: {why}", listed(keys).unwrap_or_default())
     }));
     notes
 }
@@ -185,7 +185,7 @@ fn echo_notes(facts: &Facts) -> Vec<String> {
         }
     };
     let notes = [
-        note("echo stood in for these providers, so nothing of theirs was really created or checked", &|fact| {
+        note("echo replaced these providers, so none of their resources was really created or checked", &|fact| {
             if let StandIn::Echo { package, .. } = fact { Some(package.clone()) } else { None }
         }),
         note("echo repeated recorded responses for", &|fact| {
@@ -194,7 +194,7 @@ fn echo_notes(facts: &Facts) -> Vec<String> {
         note("echo made up the results of", &responses(true, true)),
         note("echo knew no result for these functions, and returned their arguments", &responses(true, false)),
         note("echo made up outputs of", &responses(false, true)),
-        note("these remote components were hollow, with none of their real children", &|fact| {
+        note("echo replaced these remote components with empty ones, without their real children", &|fact| {
             if let StandIn::Hollow { token, name } = fact { Some(format!("{name} ({token})")) } else { None }
         }),
     ];

@@ -40,7 +40,7 @@ fn value_at(measure: Measure, point: &Point) -> Option<f64> {
 pub fn trends(points: &[Point]) -> Result<Vec<Trend>, String> {
     let calls = points.last().map_or(0, |last| last.calls);
     if calls < LEAST_CALLS || points.len() < LEAST_POINTS {
-        return Err(format!("it takes {LEAST_CALLS} calls at one level"));
+        return Err(format!("that needs {LEAST_CALLS} calls at one level"));
     }
     let points = &points[points.partition_point(|point| (point.calls as f64) < calls as f64 * WARM_UP)..];
     let bounds = |window: usize| window * (points.len() - 1) / WINDOWS;
@@ -49,7 +49,7 @@ pub fn trends(points: &[Point]) -> Result<Vec<Trend>, String> {
     let (early, late) =
         (waiting(windows[0]), windows[WINDOWS - 1].iter().rev().nth(1).map_or(0, |last| last.in_flight));
     if late > early * 2 + LEAST_HANDLES as u64 {
-        return Err("calls piled up, which takes memory too".into());
+        return Err("calls queued up, and queued calls use memory too".into());
     }
     let in_flight = waiting(points) as f64;
     let held = [Measure::Memory, Measure::Descriptors, Measure::Threads, Measure::Connections, Measure::Goroutines];

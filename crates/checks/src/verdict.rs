@@ -41,7 +41,7 @@ fn notes(history: &History) -> Vec<String> {
 
 fn why_inconclusive(history: &History) -> Option<String> {
     let oldest = history.open.values().next().map(|(_, call)| format!(", during {}", call_name(call)));
-    let cut_short = || format!("the harness was ended before the run was{}", oldest.unwrap_or_default());
+    let cut_short = || format!("the harness was killed before the run ended{}", oldest.unwrap_or_default());
     let reason = history.inconclusive.clone().or_else(|| fuzz::why_inconclusive(history));
     let reason = reason.or_else(|| crate::inspection::why_inconclusive(history));
     let reason = reason.or(history.interrupted.then(|| "the run was interrupted".into()));

@@ -124,6 +124,10 @@ pub struct Finding {
     #[serde(skip)]
     #[doc(hidden)]
     pub cause: Option<String>,
+    /// Lines that were left out of the message, since they do not bear on it. An `expect` may still name them.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub omitted: Vec<String>,
 }
 
 /// How many calls or other examples a message lists before it only counts them.
@@ -147,6 +151,7 @@ impl Finding {
             waived: None,
             count: None,
             cause: None,
+            omitted: Vec::new(),
         }
     }
 

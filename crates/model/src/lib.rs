@@ -29,6 +29,6 @@ pub use machine::Machine;
 pub use method::Method;
 pub use rule::{Rule, Waiver};
 pub use seed::Seed;
-pub use source::ScenarioFile;
+pub use source::{Observation, ScenarioFile};
 pub use target::{Arch, Os, Target};
 pub use time::{Micros, micros, seconds};

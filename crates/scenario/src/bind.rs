@@ -342,7 +342,7 @@ fn response_rule(keys: Answer, reader: &mut Reader) -> ResponseRule {
     }
     if node.entries().is_none_or(|all| all.keys().all(|key| key == "method" || key == "urn")) {
         reader.report(
-            Mistake::new(node.at, "this rule does nothing").help("add `delay`, `jitter`, `fail` or `withhold`"),
+            Mistake::new(node.at, "this rule has no effect").help("add `delay`, `jitter`, `fail` or `withhold`"),
         );
     }
     ResponseRule {

@@ -50,7 +50,7 @@ pub fn declare(
         resources.swap_remove(key).and_then(|keys| draft.fill(number, keys, manifests, reader));
         total = total.saturating_add(draft.target.count.unwrap_or(0));
         if total > MAX_RESOURCES {
-            let message = format!("this passes the limit of {}", units::counted(MAX_RESOURCES as u64, "resource"));
+            let message = format!("this exceeds the limit of {}", units::counted(MAX_RESOURCES as u64, "resource"));
             reader.report(Mistake::new(entry.value.value_at("count"), message));
             return (Vec::new(), 0);
         }

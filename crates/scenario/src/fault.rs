@@ -23,13 +23,13 @@ section! {
     pub struct FaultKeys {
         /// What goes wrong.
         kind: Word<Fault>,
-        /// The calls that it strikes: Check, Diff, Create, Read, Update or Delete. Default: Create.
+        /// The calls that it is injected into: Check, Diff, Create, Read, Update or Delete. Default: Create.
         method: Operation,
         /// Names of resources, in which `*` stands for anything. Default: the first `parallel`.
         resources: Vec<String>,
         /// For `cancel`, `drop`, `disconnect` and `engine-dies`: how long after the calls are sent. Default: 250ms.
         after: Duration,
-        /// For `slow-engine`: how long each answer of the Engine service takes. Default: 1s.
+        /// For `slow-engine`: how long each response of the Engine service takes. Default: 1s.
         delay: Duration,
         /// For `timeout`: the time that the request allows. Default: 1s.
         timeout: Duration,
@@ -92,17 +92,17 @@ pub fn injected(keys: &FaultKeys, reader: &mut Reader) -> Option<InjectedFault> 
     };
     for key in ["after", "delay", "timeout", "within"] {
         if node.get(key).is_some() && !own_keys.contains(&key) {
-            reader.report(Mistake::new(node.key_at(key), format!("`{key}` means nothing to this kind of fault")));
+            reader.report(Mistake::new(node.key_at(key), format!("this kind of fault does not take `{key}`")));
         }
     }
     if fault == Fault::Timeout && time.is_zero() {
-        reader.report(Mistake::new(node.value_at("timeout"), "to a provider, a `timeout` of zero means none"));
+        reader.report(Mistake::new(node.value_at("timeout"), "a provider takes a `timeout` of zero for no timeout"));
     }
     let (fits, expected) = match fault {
         Fault::Timeout => (matches!(operation, Create | Update | Delete), "only Create, Update and Delete time out"),
         _ => (
             matches!(operation, Check | Diff | Create | Read | Update | Delete),
-            "a fault strikes Check, Diff, Create, Read, Update or Delete",
+            "a fault can be injected into Check, Diff, Create, Read, Update or Delete",
         ),
     };
     if !fits {

@@ -57,7 +57,7 @@ section! {
         budget: BudgetKeys,
         /// Findings that must appear.
         expect: Vec<Expect>,
-        /// Delays, fails or withholds the answers to some calls.
+        /// Delays, fails or withholds the responses to some calls.
         answers: Vec<Answer>,
         /// Rules or kinds whose findings are only warnings, each with a reason.
         waive: Vec<Waive>,
@@ -274,13 +274,13 @@ section! {
         method: String,
         /// A URN, resource name or function token, in which `*` stands for anything.
         urn: String,
-        /// Holds the answer back for this long.
+        /// Delays the response by this long.
         delay: Duration,
         /// Up to this much more delay, drawn from the seed.
         jitter: Duration,
         /// Fails the call with this message.
         fail: String,
-        /// Never answers.
+        /// Never responds.
         withhold: bool,
     }
 }

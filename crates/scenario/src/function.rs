@@ -81,7 +81,7 @@ impl Function {
                 let (delimiter, text) = pair("a delimiter and a text")?;
                 let text = text_of(text)?;
                 if text.split(&*delimiter).nth(MAX_PARTS).is_some() {
-                    return Err(format!("this passes the limit of {}", units::counted(MAX_PARTS as u64, "part")));
+                    return Err(format!("this exceeds the limit of {}", units::counted(MAX_PARTS as u64, "part")));
                 }
                 Ok(text.split(&*delimiter).filter(|part| !(delimiter.is_empty() && part.is_empty())).collect())
             }

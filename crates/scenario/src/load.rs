@@ -33,7 +33,7 @@ section! {
         resources: Vec<String>,
         /// Calls in flight: a number, a list of steps, or a ramp `{from, to}`. With `rate`, the most. Default: 8.
         concurrency: Levels,
-        /// Calls a second, whether or not earlier ones are answered: a number, a list of steps, or a ramp `{from, to}`.
+        /// Calls a second, whether or not earlier ones have finished: a number, a list of steps, or a ramp `{from, to}`.
         rate: Levels,
         /// How many calls each step makes. A cycle counts as one.
         calls: u64,
@@ -310,7 +310,7 @@ fn stages(keys: &LoadKeys, reader: &mut Reader) -> Vec<Stage> {
         None | Some([]) => Level::constant(DEFAULT_IN_FLIGHT),
         Some([most]) if most.from == most.to => *most,
         Some([first, ..]) => {
-            let message = "beside `rate`, `concurrency` is one number: the most calls in flight";
+            let message = "with `rate`, `concurrency` is one number: the most calls in flight";
             reader.report(Mistake::new(node.value_at("concurrency"), message));
             *first
         }

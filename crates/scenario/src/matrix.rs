@@ -82,7 +82,7 @@ impl Matrix {
             if entries.len() > MAX_ENTRIES {
                 reader.report(Mistake::new(
                     node.key_at(key),
-                    format!("`{key}` passes the limit of {MAX_ENTRIES} entries"),
+                    format!("`{key}` exceeds the limit of {MAX_ENTRIES} entries"),
                 ));
                 continue;
             }
@@ -102,7 +102,7 @@ impl Matrix {
                 *values = vec![value.clone()];
             }
         }
-        let too_many = || format!("the matrix passes the limit of {}", units::counted(MAX_CELLS as u64, "cell"));
+        let too_many = || format!("the matrix exceeds the limit of {}", units::counted(MAX_CELLS as u64, "cell"));
         let size = self.axes.values().try_fold(1usize, |size, values| size.checked_mul(values.len()));
         let size = size.filter(|size| *size <= MAX_CELLS).ok_or_else(too_many)?;
         // Whoever pins all the variables of an exclusion asks for just that cell.

@@ -232,7 +232,7 @@ fn alias(expr: &Expr, context: &mut Context) -> Result<Alias, Mistake> {
     const PARTS: [&str; 6] = ["name", "type", "parent", "noParent", "stack", "project"];
     let value = expr.evaluate(context)?;
     let expected = |found: &str| {
-        expr.mistake(format!("expected a URN or a map of earlier parts, but found {found}"))
+        expr.mistake(format!("expected a URN, or a map with the parts of the earlier URN, but found {found}"))
             .help(format!("the parts are {}", PARTS.join(", ")))
     };
     let parts = match &value {

@@ -86,7 +86,10 @@ impl<'a> Reader<'a> {
     pub fn at_most_one(&mut self, section: &Node, keys: &[&str]) {
         let given: Vec<_> = keys.iter().filter(|key| section.get(key).is_some()).collect();
         for key in given.iter().skip(1) {
-            self.report(Mistake::new(section.key_at(key), format!("`{key}` cannot stand beside `{}`", given[0])));
+            self.report(Mistake::new(
+                section.key_at(key),
+                format!("`{key}` cannot be used together with `{}`", given[0]),
+            ));
         }
     }
 

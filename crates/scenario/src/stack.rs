@@ -42,7 +42,7 @@ pub fn check_variables(reader: &mut Reader) {
     // References are resolved by the names that stand in the file.
     for node in ["variables", "resources"].into_iter().filter_map(|key| reader.scenario.root.get(key)) {
         if node.text().is_some() || compile::call_in(node).is_some() {
-            reader.expected::<()>(node, "expected a map that is written out");
+            reader.expected::<()>(node, "expected a literal map");
         }
     }
     let mut constants = Vec::new();

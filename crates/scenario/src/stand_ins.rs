@@ -24,7 +24,7 @@ pub fn echo_settings(package: &str, keys: &mut file::Provider, reader: &mut Read
             reader.report(Mistake::new(node.key_at(key), format!("only `builtin: echo` takes `{key}`")));
         }
         if package == EVERY_PACKAGE {
-            reader.report(Mistake::new(node.at, "only `builtin: echo` can stand for every package"));
+            reader.report(Mistake::new(node.at, "only `builtin: echo` can serve every package"));
         }
     }
     if package == EVERY_PACKAGE && node.get("config").is_some() {

@@ -73,7 +73,7 @@ impl Unreadable {
             }
             Self::Emulated => "it runs under an emulator. Run it on a machine of its own architecture".into(),
             Self::NeedsSignal => format!(
-                "Node tells its stack only through its inspector, which SIGUSR1 opens. To allow that signal, run \
+                "Node gives its stack only through its inspector, which SIGUSR1 opens. To allow that signal, run \
                  `pulumi-stress inspect --signal-node {pid}`"
             ),
             Self::NotOnThisSystem => format!("that is not supported on this system. {other_tool}"),

@@ -141,7 +141,7 @@ impl Builder<'_> {
             None if is_plain => self
                 .dialect
                 .resolve(text)
-                .ok_or_else(|| format!("`{text}` is no number that JSON has; put it in quotes")),
+                .ok_or_else(|| format!("`{text}` is not a number that JSON can hold; put it in quotes")),
             // Only an unquoted `<<` merges.
             _ if text == "<<" => Ok(Scalar::Computed),
             _ => Ok(Scalar::Text),

@@ -1,11 +1,10 @@
-//! What `run` holds its runs against: saved results, or runs with other variables that take turns with them.
+//! What `run` compares its runs with: saved results, or runs with other variables that alternate with them.
 
 use std::path::PathBuf;
 
 use model::{
     Error,
     result::{Comparison, Outcome, RunResult},
-    text::one_line,
     units,
 };
 use scenario::Variables;
@@ -29,10 +28,10 @@ use crate::{
 #[group(skip)]
 #[command(next_help_heading = "Comparing")]
 pub struct Args {
-    /// Judge the runs against these saved results
+    /// Compare the runs with these saved results, and fail on a regression
     #[arg(long, value_name = "DIR")]
     baseline: Option<PathBuf>,
-    /// Judge them against runs that have this value instead, and that take turns with them; repeatable
+    /// Compare with runs that have this value instead, made alternately with the others; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = scenario::parse_assignment, conflicts_with = "baseline")]
     against: Vec<(String, Value)>,
     #[command(flatten)]
@@ -82,24 +81,24 @@ impl Args {
             all.into_iter().partition(|one| one.outcome != Outcome::Vanished || was_due(one) && has_target(one));
         folder.replace(Results { runs, comparisons: shown, ..results.clone() })?;
 
-        let names = Vec::from_iter(baseline.against.keys().map(String::as_str)).join(" and ");
-        let heading =
-            if names.is_empty() { "Against the baseline".into() } else { format!("Against the other {names}") };
-        print(&format!("\n{}\n", console::style(one_line(&heading)).bold()))?;
+        let is_incomplete = baseline.folder.is_some() && baseline.runs.iter().any(|run| run.reason.is_some());
+        let gaps = Vec::from_iter(is_incomplete.then(|| "a run for the baseline was inconclusive".into()));
+        print("\n")?;
+        let status = show(folder.results(), gaps)?;
         if !left_out.is_empty() {
-            print(&format!(
-                "Not run by this command: {} of the baseline\n",
-                units::counted(left_out.len() as u64, "cell")
-            ))?;
+            let cells = units::counted(left_out.len() as u64, "cell");
+            print(&format!("Not run by this command: {cells} of the baseline\n"))?;
         }
-        // Runs that were to be the baseline and could not be made leave nothing to go by.
-        let is_unmade = baseline.folder.is_some() && baseline.runs.iter().any(|run| run.reason.is_some());
-        Ok(show(folder.results())?.max(if is_unmade { Status::Inconclusive } else { Status::Pass }))
+        Ok(status)
     }
 }
 
 impl Baseline {
-    /// The variables of the runs that take turns with a cell's, if there are any.
+    pub fn is_given(&self) -> bool {
+        !self.runs.is_empty() || !self.against.is_empty()
+    }
+
+    /// The variables of the runs that alternate with a cell's, if there are any.
     fn counterpart(&self, cell: &Cell) -> Option<Variables> {
         let mut changes = self.against.clone().into_iter().filter(|(name, _)| cell.scenario.declares(name)).peekable();
         changes.peek()?;
@@ -139,8 +138,7 @@ impl Baseline {
         std::mem::swap(folder, &mut runner.folder);
         let run = run?;
         folder.store(&run)?;
-        let reason = run.reason.as_deref().map(|why| format!("\n  {}", one_line(why))).unwrap_or_default();
-        print(&format!("baseline: {}{reason}\n", summary::verdict(&run)))?;
+        print(&format!("baseline: {}\n", summary::brief(&run)))?;
         Ok(Some(run))
     }
 }

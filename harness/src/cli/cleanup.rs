@@ -24,16 +24,16 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress cleanup --list\n  pulumi-stress cleanup")]
 pub struct Args {
-    /// Runs, as --list names them [default: all]
+    /// The runs to clean up, as --list names them [default: all]
     #[arg(value_name = "ID")]
     ids: Vec<String>,
-    /// Only show the runs that have left something
+    /// List the runs that left resources behind, and delete nothing
     #[arg(long, conflicts_with_all = ["forget", "force"])]
     list: bool,
     /// Drop the record of these runs, and delete no resource
     #[arg(long, requires = "ids", conflicts_with = "force")]
     forget: bool,
-    /// Go on although a variable that the run inherited now has another value
+    /// Continue even if an environment variable that the run inherited has changed
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -72,7 +72,7 @@ pub fn run(Args { ids, list, forget, force, limits, out }: Args) -> Result<Statu
                     line += &format!(
                         "\n  It ran with another value of {changed}, and so perhaps in another account or cluster."
                     );
-                    line += "\n  Set that back, or use --force.";
+                    line += "\n  Restore the value, or pass --force.";
                     status = if list { status } else { Status::Inconclusive };
                 } else if !list {
                     due.push((path.clone(), header));
@@ -84,7 +84,7 @@ pub fn run(Args { ids, list, forget, force, limits, out }: Args) -> Result<Statu
         print(&printable(&format!("{}: {line}\n", id_of(&path))))?;
     }
     if is_quiet {
-        print("No run that is over has left anything to clean up.\n")?;
+        print("No run that is over has left any resources behind.\n")?;
     }
     if due.is_empty() {
         return Ok(status);

@@ -6,15 +6,21 @@ use std::{
 };
 
 use anyhow::Context;
+use indexmap::IndexSet;
 use model::{
     Error, Kind, Verdict,
     result::{Outcome, RunResult},
+    text::one_line,
+    units,
 };
 
 use super::{Status, print, shared::Out};
 use crate::{
     analyses::compare::{self, Policy},
-    report::{comparison, summary},
+    report::{
+        comparison,
+        summary::{self, Shown},
+    },
     store::{
         RESULT_FILE, Results, ResultsFolder,
         saved::{self, Saved},
@@ -26,7 +32,7 @@ use crate::{
 pub struct Args {
     /// The baseline: a results folder, or a folder of them, such as shards
     base: PathBuf,
-    /// The results to judge, likewise
+    /// The new results: a results folder, or a folder of them
     new: PathBuf,
     #[command(flatten)]
     thresholds: Thresholds,
@@ -36,10 +42,10 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Thresholds {
-    /// The least rise in CPU or memory that is a regression; latency needs twice as much
+    /// The smallest rise in CPU time or memory that counts as a regression; latency must rise twice as much
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = parse_percent)]
     min_effect: f64,
-    /// How much larger a message may be than the baseline's
+    /// How much larger than in the baseline a message may be
     #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = parse_percent)]
     tolerance: f64,
 }
@@ -66,17 +72,9 @@ pub fn run(args: Args) -> Result<Status, Error> {
         compare::compare(&Vec::from_iter(saved::all_runs(&base)), &gathered.runs, &args.thresholds.policy(false));
     folder.replace(Results { runs, comparisons, ..gathered })?;
 
-    let (runs, mut status) = (&folder.results().runs, show(folder.results())?);
-    for gap in saved::gaps(&new) {
-        print(&format!("INCONCLUSIVE {gap}\n"))?;
-        status = Status::Inconclusive;
-    }
-    let is_explained = |run: &RunResult| run.findings.iter().any(|finding| finding.kind == Kind::Regression);
-    for run in runs.iter().filter(|run| run.verdict != Verdict::Pass && !is_explained(run)) {
-        print(&(summary::verdict(run) + "\n"))?;
-    }
+    let status = show(folder.results(), saved::gaps(&new))?;
     print(&format!("Results: {}\n", folder.path().join(RESULT_FILE).display()))?;
-    Ok(runs.iter().map(|run| Status::from(run.verdict)).fold(status, Status::max))
+    Ok(status)
 }
 
 /// Reads a baseline, which the command must not then overwrite.
@@ -91,20 +89,37 @@ pub fn load_baseline(path: &Path, out: &Out) -> Result<Vec<Saved>, Error> {
     Ok(base)
 }
 
-/// Prints the comparisons. A run that has vanished is inconclusive, and so are two sides with nothing in common.
-pub fn show(Results { comparisons, shard, .. }: &Results) -> Result<Status, Error> {
-    for one in comparisons {
-        print(&(comparison::render(one) + "\n"))?;
-    }
-    if comparisons.iter().any(|one| one.outcome == Outcome::Vanished) {
-        return Ok(Status::Inconclusive);
-    }
+/// Prints the verdict on the comparisons, then their causes, the next steps and their tables.
+///
+/// `gaps` are reasons to be inconclusive. So is a run that has vanished, and so are two sides with nothing in common.
+pub fn show(Results { comparisons, shard, runs, .. }: &Results, mut gaps: Vec<String>) -> Result<Status, Error> {
     // One shard may well hold only what is new.
-    if shard.is_some() || comparisons.iter().any(|one| one.outcome != Outcome::New) {
-        return Ok(Status::Pass);
+    if shard.is_none() && comparisons.iter().all(|one| one.outcome == Outcome::New) {
+        gaps.push("nothing was compared: no run has the scenario and variables of one in the baseline".into());
     }
-    print("INCONCLUSIVE nothing was compared: no run has the scenario and variables of one in the baseline\n")?;
-    Ok(Status::Inconclusive)
+    let is_incomplete = !gaps.is_empty() || comparisons.iter().any(|one| one.outcome == Outcome::Vanished);
+    let least = if is_incomplete { Verdict::Inconclusive } else { Verdict::Pass };
+    let worst = runs.iter().map(|run| run.verdict).chain([least]).max_by_key(|verdict| Status::from(*verdict));
+    let worst = worst.unwrap_or(least);
+
+    let has_regressed = |run: &RunResult| run.findings.iter().any(|finding| finding.kind == Kind::Regression);
+    let others = Vec::from_iter(runs.iter().filter(|run| run.verdict != Verdict::Pass && !has_regressed(run)));
+    let mut counts = vec![comparison::tally(comparisons.iter().map(|one| one.outcome))];
+    counts.extend(others.first().map(|_| format!("{} did not pass", units::counted(others.len() as u64, "run"))));
+    counts.retain(|count| !count.is_empty());
+    let mut text = format!("{} against the baseline: {}\n\n", Shown::from(worst).styled(), counts.join("; "));
+    text.extend(gaps.iter().map(|gap| format!("{} {}\n\n", Shown::Inconclusive.styled(), one_line(gap))));
+    text.extend(others.iter().map(|run| summary::brief(run) + "\n\n"));
+
+    let mut comparisons = Vec::from_iter(comparisons);
+    comparisons.sort_by_key(|one| one.outcome);
+    text.extend(comparisons.iter().map(|one| comparison::render(one) + "\n"));
+    let steps =
+        runs.iter().filter(|run| run.verdict == Verdict::Fail && has_regressed(run)).flat_map(checks::next_steps);
+    let steps = summary::next_steps(&Vec::from_iter(IndexSet::<String>::from_iter(steps)));
+    text.extend(steps.first().map(|_| steps.join("\n") + "\n\n"));
+    text.extend(comparisons.into_iter().map(comparison::render_table));
+    print(&text).map(|()| worst.into())
 }
 
 /// Copies the events and evidence of the new runs to the output folder, so that it alone makes a full report.

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use model::{Error, text::printable, units};
+use model::{Error, units};
 use serde_json::json;
 
 use super::{
     Status, print,
     provider_args::{self, ProviderArgs, SafetyArgs},
-    run::{Cell, run_all},
     shared::{Out, conclude},
 };
-use crate::analyses::{learn, provider_schema::sample::REVISION};
+use crate::{
+    analyses::{learn, provider_schema::sample::REVISION},
+    report::{progress, summary::Summary},
+};
 
 /// Unless `--type` names them.
 const MOST_TYPES: usize = 10;
@@ -40,11 +42,11 @@ pub fn run(Args { provider, safety, time, out }: Args) -> Result<Status, Error> 
     let (mut document, options) = safety.base_scenario(&known, &format!("{}-conform", known.name), TIMEOUT);
     document["limits"]["deadline"] = provider_args::spelt(time).into();
     provider.limits.add_to(&mut document);
-    let preview_only = safety.is_preview_only(&provider)?;
+    let preview_only = safety.is_preview_only(&provider);
     let (chosen, all) = (known.chosen(MOST_TYPES), known.types.len());
     if chosen.len() < all {
         let (count, all) = (chosen.len(), units::counted(all as u64, "type"));
-        print(&printable(&format!("Testing {count} of {all}; --type chooses others:\n  {}\n", chosen.join("\n  "))))?;
+        progress::say(&format!("Testing {count} of {all}; --type chooses others:\n  {}", chosen.join("\n  ")));
     }
 
     let request = known.learning(&provider, chosen, examples, &options, time / 3);
@@ -55,9 +57,16 @@ pub fn run(Args { provider, safety, time, out }: Args) -> Result<Status, Error> 
     document["steps"] = json!([{"conform": step}]);
     let scenario = provider_args::parse(&document)?;
     let file = provider_args::save(runner.path(), "scenario", &yaml::to_string(&known.publishable(&document)))?;
-    let cell = Cell { scenario: &scenario, variables: Default::default() };
-    run_all(&mut runner, &[cell], provider.seed, 1, &mut Default::default())?;
+    if !runner.interrupts.happened() {
+        let run = runner.run(&scenario, &Default::default(), provider.seed)?;
+        runner.folder.store(&run)?;
+        let mut summary = Summary::of(&run, runner.path());
+        summary.remarks.push(provider_args::preview_only_note(preview_only));
+        summary
+            .next_steps
+            .push(format!("To repeat this, or to edit its inputs:\npulumi-stress run {}", file.display()));
+        print(&format!("{summary}\n"))?;
+    }
     provider_args::keep_if_telling(&mut runner, &trials)?;
-    print(&format!("To repeat this, or to give it better inputs: pulumi-stress run {}\n", file.display()))?;
     conclude(&mut runner)
 }

@@ -13,7 +13,7 @@ pub struct Args {
     /// Scenario files, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Give a variable a value, as for `run`
+    /// Override a variable of the scenario; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = scenario::parse_assignment)]
     set: Vec<(String, serde_json::Value)>,
 }

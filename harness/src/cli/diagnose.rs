@@ -15,8 +15,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  PULUMI_DEBUG_GRPC=grpc.log pulumi up\n  pulumi-stress diagnose grpc.log")]
 pub struct Args {
-    /// What Pulumi wrote to the file that PULUMI_DEBUG_GRPC names: JSON lines or an array, plain or gzipped.
-    /// Or what `pulumi --event-log` wrote
+    /// A PULUMI_DEBUG_GRPC log, as JSON lines or an array, or the file of `pulumi --event-log`; either may be gzipped
     log: PathBuf,
     /// Report a message larger than this [default: 400MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
@@ -38,6 +37,6 @@ pub fn run(args: Args) -> Result<Status, Error> {
         grpc_log::diagnose(&args.log, limits, || args.out.folder())?
     };
     let results = folder.path().join(RESULT_FILE);
-    print(&format!("{}Results: {}\n", summary::render(&result, folder.path()), results.display()))?;
+    print(&format!("{}\nResults: {}\n", summary::render(&result, folder.path()), results.display()))?;
     Ok(result.verdict.into())
 }

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use console::style;
 use model::{
     Error,
     result::Leftover,
     spec::ProviderSource,
-    text::printable,
     timeline::{EventKind, FuzzSummary, RunInfo, UnrepeatedFault, WorkloadEvent},
     units,
 };
@@ -24,7 +22,10 @@ use crate::{
         fuzz::{self, Fault, Request, Totals},
         learn,
     },
-    report::summary,
+    report::{
+        progress,
+        summary::{self, Block, Shown, Summary},
+    },
     sources::run::{Runner, run_info},
 };
 
@@ -41,13 +42,13 @@ pub struct Args {
     provider: ProviderArgs,
     #[command(flatten)]
     safety: SafetyArgs,
-    /// How long to search; shrinking a fault comes on top
+    /// How long to search, not counting the time to shrink a fault
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = provider_args::positive_time)]
     time: Duration,
     /// Stop after this many generated resources
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     cases: Option<u64>,
-    /// Go on after a fault that stops the provider, such as a crash
+    /// Continue after a fault that stops the provider, such as a crash
     #[arg(long)]
     keep_going: bool,
     /// Run each fault's Pulumi YAML project under the real Pulumi CLI, and say whether that shows it too
@@ -66,7 +67,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
     let name = format!("{}-fuzz", known.name);
     let (mut base_scenario, options) = safety.base_scenario(&known, &name, TIMEOUT);
     provider.limits.add_to(&mut base_scenario);
-    let preview_only = safety.is_preview_only(&provider)?;
+    let preview_only = safety.is_preview_only(&provider);
     // A component's inputs tend to be files to read and addresses to fetch.
     let mut types = known.types.clone();
     let is_custom = |token: &String| !known.package.resources[token].is_component;
@@ -91,18 +92,19 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
         keep_going,
     };
     let title = format!("Fuzzing {} for {}, with seed {}", known.name, provider_args::spelt(time), provider.seed);
-    print(&format!("{}\n", style(printable(&title)).bold()))?;
+    progress::say(&title);
 
     // The search is a run of its own, so that even a kill leaves a result.
     let recording = runner.folder.begin(RunInfo { seed: provider.seed, ..run_info(&name) })?;
     let recorder = &recording.recorder;
     recorder.record(EventKind::StepStarted { name: "fuzz".into() });
-    let mut totals = fuzz::fuzz(&runner, &request, &|line| _ = print(&format!("{}\n", printable(line))))?;
-    let (faults, mut unrepeated) = (totals.faults.len() as u64, Vec::new());
+    let mut totals = fuzz::fuzz(&runner, &request, &progress::say)?;
+    let (faults, mut unrepeated, mut shown) = (totals.faults.len() as u64, Vec::new(), Vec::new());
     for (number, fault) in std::mem::take(&mut totals.faults).into_iter().enumerate() {
         let (finding, document) = (fault.finding.clone(), fault.document.clone());
         let name = format!("{}-{}", finding.rule.map_or(finding.kind.to_string(), |rule| rule.to_string()), number + 1);
-        unrepeated.extend(show(&mut runner, &known, &request, fault, &name, number == 0)?);
+        let mut lines = Block::new();
+        unrepeated.extend(repeat(&mut runner, &known, &request, fault, &name, number == 0, &mut lines)?);
         let plan =
             provider_args::parse(&document)?.plan(&Bindings { tmp: runner.path().into(), ..Bindings::default() })?;
         let project = fuzz::project::write(
@@ -112,7 +114,9 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
             &provider_args::free_path(runner.path(), &format!("{name}-project"), ""),
         )?;
         let commands = project.folder.join(fuzz::project::COMMANDS).display().to_string();
-        print(&format!("    to show it with the Pulumi CLI alone: sh {commands}\n"))?;
+        let subject = if lines.is_empty() { format!("  to show {name}") } else { "    to show it".into() };
+        lines.push(format!("{subject} with the Pulumi CLI alone: sh {commands}"));
+        shown.push(lines);
         if confirm && !runner.interrupts.happened() {
             let is_shown = fuzz::confirm::confirm(&runner, &project, &document, &finding, &plan.limits)?;
             recorder.record(EventKind::Workload(WorkloadEvent::Confirmation { commands, is_shown }));
@@ -126,15 +130,17 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
     // It is listed after the runs of its faults.
     runner.folder.discard(&search)?;
     runner.folder.store(&search)?;
-    let verdict = if faults == 0 {
-        summary::verdict(&search)
-    } else {
+    let mut summary = Summary::of(&search, runner.path());
+    summary.findings.extend(shown);
+    summary.remarks.push(provider_args::preview_only_note(preview_only));
+    if faults > 0 {
         // The search's own verdict says nothing of the faults, which are runs of their own.
         let (faults, cases) = (units::counted(faults, "fault"), units::counted(search.resources, "case"));
-        format!("{} {}: {faults} in {cases}", style("FAIL").red().bold(), summary::title(&search))
-    };
-    let text = summary::ending_with(&search, runner.path(), verdict);
-    print(&format!("\n{text}\n"))?;
+        summary.headline = format!("{} {}: {faults} in {cases}", Shown::Fail.styled(), summary::title(&search));
+        let steps = runner.folder.results().runs.iter().flat_map(checks::next_steps);
+        summary.next_steps = indexmap::IndexSet::<String>::from_iter(steps).into_iter().collect();
+    }
+    print(&format!("{summary}\n"))?;
     provider_args::keep_if_telling(&mut runner, &trials)?;
     conclude(&mut runner)
 }
@@ -149,14 +155,15 @@ fn plugin_command(plan: &Plan) -> anyhow::Result<Vec<String>> {
     })
 }
 
-/// Saves a fault's scenario and runs it. Gives the fault back if that run does not show it.
-fn show(
+/// Saves a fault's scenario and runs it. Adds the finding to `lines`, or gives the fault back if that run lacks it.
+fn repeat(
     runner: &mut Runner,
     known: &provider_args::KnownProvider,
     request: &Request,
     fault: Fault,
     name: &str,
     is_first: bool,
+    lines: &mut Block,
 ) -> Result<Option<UnrepeatedFault>, Error> {
     let Fault { finding, mut document, times } = fault;
     document["name"] = format!("{}-{name}", request.base_scenario["name"].as_str().unwrap_or_default()).into();
@@ -166,13 +173,17 @@ fn show(
     if !runner.interrupts.happened() {
         let run = runner.run(&provider_args::parse(&document)?, &Variables::new(), request.seed)?;
         runner.folder.store(&run)?;
-        shown = run.findings.iter().find(|found| fuzz::is_same(&finding, found)).map(|found| {
-            summary::finding(found, &runner.path().join(run.folder.as_deref().unwrap_or_default())).join("\n")
-        });
+        shown = run
+            .findings
+            .iter()
+            .find(|found| fuzz::is_same(&finding, found))
+            .map(|found| summary::finding(found, &summary::folder_of(&run, runner.path())));
     }
     let scenario = file.display().to_string();
     let Some(shown) = shown else { return Ok(Some(UnrepeatedFault { finding, times, scenario })) };
-    print(&format!("\n{shown}\n    {}\n", checks::how_to_repeat(times, &scenario, request.seed))).map(|()| None)
+    lines.extend(shown);
+    lines.push(format!("    {}", checks::how_to_repeat(times, &scenario, request.seed)));
+    Ok(None)
 }
 
 /// What the search did, for its run.

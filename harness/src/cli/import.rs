@@ -10,10 +10,13 @@ use super::{
 };
 use crate::{analyses::import, report::summary, sources::run::Runner};
 
+pub const CHANGES_REAL_RESOURCES: &str =
+    "The scenario's state has the IDs of real resources. With real credentials, its steps change those resources.";
+
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pulumi-stress import grpc.log --anonymize --out report")]
 pub struct Args {
-    /// What Pulumi wrote to the file that PULUMI_DEBUG_GRPC names, or a `pulumi stack export`
+    /// A PULUMI_DEBUG_GRPC log, or a `pulumi stack export`
     file: PathBuf,
     /// Also replace names and all other free text, keeping shape and length
     #[arg(long)]
@@ -40,7 +43,7 @@ pub fn run(Args { file, anonymize, keep_config, apply, out }: Args) -> Result<St
     let (resources, steps) = (units::counted(imported.resources as u64, "resource"), imported.steps.join(", "));
     let mut text = format!("Wrote {path}: {resources}; steps: {steps}\n{notes}\n");
     if imported.changes_state {
-        text += "Its state has the IDs of real resources. With real credentials, these steps change those.\n";
+        text.extend([CHANGES_REAL_RESOURCES, "\n"]);
     }
     text += &format!("Run it:                           pulumi-stress run {word}{flag}\n");
     if imported.can_be_replayed {
@@ -56,7 +59,7 @@ pub struct ReplayArgs {
     /// A scenario that `import` wrote, with its recorded.jsonl beside it
     #[arg(value_name = "FILE")]
     scenario: PathBuf,
-    /// A property path that may differ, in which * stands for anything; repeatable
+    /// A property path that may differ, with * as a wildcard; repeatable
     #[arg(long, value_name = "PATH")]
     ignore: Vec<String>,
     #[command(flatten)]
@@ -72,6 +75,6 @@ pub fn replay(args: ReplayArgs) -> Result<Status, Error> {
     let mut runner = Runner { allows_changes: args.settings.allow_changes, ..args.out.runner()? };
     let result = import::replay(&mut runner, &scenario, &variables, args.settings.seed, &args.ignore)?;
     runner.folder.store(&result)?;
-    print(&summary::render(&result, runner.path()))?;
+    print(&(summary::render(&result, runner.path()) + "\n"))?;
     conclude(&mut runner)
 }

@@ -9,7 +9,7 @@ use super::{
     shared::{Out, positive_duration},
 };
 use crate::{
-    report::inspection,
+    report::{inspection, summary},
     sources::{
         inspect::{Inspect, Target},
         run::Interrupts,
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<Status, Error> {
         let history = history_of(&run, folder.path())?.unwrap_or_default();
         print(&format!("{}\n", inspection::render(&run, &history, folder.path())))?;
         let plain = inspection::render(&run, &history, "".as_ref());
-        let summary = folder.path().join(run.folder.as_deref().unwrap_or_default()).join("summary.txt");
+        let summary = summary::folder_of(&run, folder.path()).join("summary.txt");
         replace_file(&summary, console::strip_ansi_codes(&plain).as_bytes())?;
         worst = worst.max(run.verdict.into());
     }

@@ -8,6 +8,7 @@ mod demo;
 mod describe;
 mod diagnose;
 mod fuzz;
+mod help;
 mod import;
 mod init;
 mod inputs;
@@ -23,36 +24,52 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 use model::{Error, text};
 
-/// Plays Pulumi's engine for real providers and programs, and says which process is stuck, where and why.
+/// Finds hangs, leaks and slowdowns in Pulumi providers and programs, and names the process, the call and the line.
 #[derive(Parser)]
-#[command(name = "pulumi-stress", version, after_help = EXIT_CODES)]
+#[command(name = "pulumi-stress", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
-const EXIT_CODES: &str = "\
-Exit codes:
-  0    every run went as its scenario expects
-  1    an unexpected finding, an expected one that did not appear, or a regression
-  2    bad usage or bad input; nothing was started
-  3    inconclusive: something needed is missing, or the harness itself failed
-  130  interrupted; results so far are saved";
-
 #[derive(Subcommand)]
 enum Command {
-    /// Run embedded scenarios: a healthy provider, one that spins, and one that will not exit
+    /// Show what pulumi-stress finds, on a built-in provider
     Demo(demo::Args),
-    /// Run scenarios, or a Pulumi project as it is
+    /// Run scenarios, or a Pulumi project without a cloud
     Run(run::Args),
-    /// Judge one results folder against another
+    /// Say why a `pulumi` command that is already running is stuck
+    Inspect(inspect::Args),
+    /// Run a `pulumi` command, and explain its stalls and its time
+    Watch(watch::Args),
+    /// Explain a PULUMI_DEBUG_GRPC log or an engine event log
+    Diagnose(diagnose::Args),
+    /// Turn a gRPC log or a stack export into a redacted scenario
+    Import(import::Args),
+    /// Compare a provider's responses with those in an imported log
+    Replay(import::ReplayArgs),
+    /// Check that a provider follows the protocol, from its schema alone
+    Conform(conform::Args),
+    /// Look for a provider's faults with generated inputs
+    Fuzz(fuzz::Args),
+    /// Write a first scenario for a provider, from its schema
+    Init(init::Args),
+    /// Delete the resources that earlier runs left behind
+    Cleanup(cleanup::Args),
+    /// Compare saved results with a baseline, and fail on a regression
     Compare(compare::Args),
-    /// Print one report of saved results, merged
+    /// Print saved results as Markdown, HTML, JUnit XML or a trace
     Report(report::Args),
-    /// Check scenarios and report every mistake, without starting anything
+    /// Find the smallest scenario that has the same finding
+    Shrink(narrow::ShrinkArgs),
+    /// Find the first version, or other value, that has a finding
+    Bisect(narrow::BisectArgs),
+    /// Measure how CPU time grows with one of a scenario's variables
+    Sweep(narrow::SweepArgs),
+    /// Report every mistake in scenarios, without running them
     #[command(after_help = "Example:\n  pulumi-stress validate scenarios/")]
     Validate(describe::Args),
     /// Describe scenarios and the runs that each makes
@@ -61,42 +78,21 @@ enum Command {
     /// Print the JSON Schema of scenario files, for editors
     #[command(after_help = "Example:\n  pulumi-stress schema > scenario.schema.json")]
     Schema,
-    /// Run a scenario at rising values of a variable, and name how its cost grows
-    Sweep(narrow::SweepArgs),
-    /// Write the smallest scenario that has the same finding
-    Shrink(narrow::ShrinkArgs),
-    /// Find the first value of a variable, usually a version, that has a finding
-    Bisect(narrow::BisectArgs),
-    /// Observe a real `pulumi` command, and say which process spins or waits when it stalls
-    Watch(watch::Args),
-    /// Look at a `pulumi` that is already running, and say which process spins or is waited for
-    Inspect(inspect::Args),
-    /// Explain a PULUMI_DEBUG_GRPC log, or an engine event log
-    Diagnose(diagnose::Args),
-    /// Turn a PULUMI_DEBUG_GRPC log or a stack export into a redacted scenario
-    Import(import::Args),
-    /// Run an imported scenario, and compare the provider's responses with the recorded ones
-    Replay(import::ReplayArgs),
-    /// Write a scenario for a provider, from its schema
-    Init(init::Args),
-    /// Take a provider's resource types through their life, and check the protocol's promises
-    Conform(conform::Args),
-    /// Look for a provider's faults with generated inputs, and shrink each to a scenario
-    Fuzz(fuzz::Args),
-    /// Delete what runs that were killed, or that could not clean up, have left behind
-    Cleanup(cleanup::Args),
-    /// Serve the reference provider as an ordinary Pulumi plugin
+    /// Serve a built-in provider as an ordinary Pulumi plugin
     Provider(provider::Args),
     #[command(hide = true)]
     LanguageHost { run: String },
-    /// Print a script that completes commands and flags in a shell
+    /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  pulumi-stress completions bash > ~/.local/share/bash-completion/completions/pulumi-stress"
     )]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
 }
 
-/// How a command ended, from best to worst. A failure outranks a run that could not tell.
+/// How a command ended, from best to worst. A failure is worse than an inconclusive run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     Pass,
@@ -130,14 +126,14 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Provider(args) => provider::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "pulumi-stress", &mut script);
+            clap_complete::generate(shell, &mut help::command(), "pulumi-stress", &mut script);
             print(&String::from_utf8_lossy(&script))?;
             Ok(Status::Pass)
         }
     }
 }
 
-/// Writes to standard output. A reader that has seen enough and left is no error.
+/// Writes to standard output. A closed pipe is not an error.
 fn print(text: &str) -> Result<(), Error> {
     use std::io::{ErrorKind, Write};
     match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
@@ -153,7 +149,7 @@ pub fn main() -> ExitCode {
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
         console::set_colors_enabled(false);
     }
-    let matches = Cli::command().get_matches_from(provider::arguments());
+    let matches = help::command().get_matches_from(provider::arguments());
     let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     // The built-in providers need this too: as in Go, a leak of descriptors then shows as growth, not as errors.
     host::open_files::raise();

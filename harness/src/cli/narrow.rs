@@ -1,11 +1,11 @@
 //! `sweep`, `bisect` and `shrink`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{cell::RefCell, path::PathBuf, time::Duration};
 
 use console::style;
 use model::{
-    Error, Growth,
-    result::Sweep,
+    Error, Growth, Verdict,
+    result::{Series, Sweep},
     text::{plain, printable},
     units,
 };
@@ -21,7 +21,11 @@ use crate::{
         bisect::{self, Boundary, Mark},
         shrink, sweep,
     },
-    report::{progress::Preparations, summary, table},
+    report::{
+        progress::{self, Preparations},
+        summary::{self, Block, Shown, Summary},
+        table,
+    },
     sources::run::Runner,
 };
 
@@ -65,7 +69,7 @@ pub struct BisectArgs {
 pub struct ShrinkArgs {
     #[command(flatten)]
     common: ScenarioArgs,
-    /// Stop after this long, with the best so far
+    /// Stop after this long, and keep the smallest scenario so far
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = scenario::parse_duration)]
     budget: Duration,
 }
@@ -145,49 +149,42 @@ pub fn sweep(SweepArgs { common, var }: SweepArgs) -> Result<Status, Error> {
     let mut runner = common.runner()?;
     let request =
         sweep::Request { scenario: &scenario, variables, variable: var.name, values, seed: common.settings.seed };
-    sweep::sweep(&mut runner, &request, |run| print(&format!("{}\n", summary::verdict(run))))?;
+    sweep::sweep(&mut runner, &request, |run| {
+        progress::say(&format!("  {}", summary::verdict(run)));
+        Ok(())
+    })?;
 
     let results = runner.folder.results();
-    let mut lines: Vec<_> = results.sweep.iter().flat_map(plot).collect();
-    for run in results.runs.iter().filter(|run| !run.findings.is_empty() || run.reason.is_some()).rev().take(1) {
-        let folder = runner.path().join(run.folder.as_deref().unwrap_or_default());
-        lines.extend(
-            run.findings
-                .iter()
-                .flat_map(|finding| summary::finding(finding, &folder))
-                .chain(run.reason.as_deref().map(printable)),
-        );
-    }
-    lines.push(format!(
-        "Growth in {}: {}",
-        printable(&request.variable),
-        style(results.growth.unwrap_or(Growth::Unclear)).bold()
-    ));
-    print(&format!("\n{}\n", lines.join("\n")))?;
+    let worst = results.runs.iter().map(Shown::of).fold(Shown::Pass, Shown::max);
+    let growth = style(results.growth.unwrap_or(Growth::Unclear)).bold();
+    let (name, variable) = (printable(scenario.name()), printable(&request.variable));
+    let mut headline = format!("{} {name}: the growth of CPU time with {variable} is {growth}", worst.styled());
+    let stopped_at = results.sweep.iter().flat_map(|sweep| &sweep.stopped_at);
+    headline.extend(stopped_at.map(|value| printable(&format!("; the sweep stopped at {variable}={}", plain(value)))));
+    let last = results.runs.iter().rfind(|run| !run.findings.is_empty() || run.verdict != Verdict::Pass);
+    let summary = last.map(|run| Summary::of(run, runner.path())).unwrap_or_default();
+    let tables = results.sweep.iter().flat_map(plots).collect();
+    print(&format!("{}\n", Summary { headline, remarks: Vec::new(), tables, ..summary }))?;
     conclude(&mut runner)
 }
 
-fn plot(sweep: &Sweep) -> Vec<String> {
+/// One for each process.
+fn plots(sweep: &Sweep) -> Vec<Block> {
     let variable = printable(&sweep.variable);
     let longest =
         sweep.series.iter().flat_map(|series| &series.points).map(|point| point.1).fold(f64::MIN_POSITIVE, f64::max);
-    let mut lines = Vec::new();
-    for series in &sweep.series {
-        let row = |(value, seconds): &(Value, f64)| {
-            let bar = "█".repeat((seconds / longest * PLOT_WIDTH).round() as usize);
-            vec![plain(value), format!("{bar}▏{}", units::time((seconds * 1e6) as u64))]
-        };
-        lines.push(printable(&format!("{}: {} ({})", series.process, series.growth, series.evidence)));
-        lines.extend(table::lines(
-            &[&variable, "CPU after start-up"],
-            &series.points.iter().map(row).collect::<Vec<_>>(),
-            2,
-        ));
-        lines.extend(series.functions.iter().map(|function| printable(&format!("  grows: {function}"))));
-        lines.push(String::new());
-    }
-    lines.extend(sweep.stopped_at.iter().map(|value| format!("Stopped at {variable}={}:", plain(value))));
-    lines
+    let row = |(value, seconds): &(Value, f64)| {
+        let bar = "█".repeat((seconds / longest * PLOT_WIDTH).round() as usize);
+        vec![plain(value), format!("{bar}▏{}", units::time((seconds * 1e6) as u64))]
+    };
+    let plot = |series: &Series| {
+        let mut lines = vec![printable(&format!("  {}: {} ({})", series.process, series.growth, series.evidence))];
+        lines.extend(series.functions.iter().map(|function| printable(&format!("  growing function: {function}"))));
+        let rows = Vec::from_iter(series.points.iter().map(row));
+        lines.extend(table::lines(&[&variable, "CPU time after start-up"], &rows, 2));
+        lines
+    };
+    sweep.series.iter().map(plot).collect()
 }
 
 pub fn bisect(BisectArgs { common, var, repeat }: BisectArgs) -> Result<Status, Error> {
@@ -202,6 +199,7 @@ pub fn bisect(BisectArgs { common, var, repeat }: BisectArgs) -> Result<Status, 
         seed: common.settings.seed,
         repeat,
     };
+    let tested = RefCell::new(Vec::new());
     let boundary = bisect::bisect(&mut runner, &request, |value, mark, run| {
         let why = run
             .findings
@@ -218,12 +216,10 @@ pub fn bisect(BisectArgs { common, var, repeat }: BisectArgs) -> Result<Status, 
             format!(" ({})", model::text::clipped(&Vec::from_iter(whole).join(" "), 300))
         };
         let why = why.filter(|_| mark != Mark::Good).map(headline);
-        print(&format!(
-            "{}: {}{}\n",
-            named(value),
-            format!("{mark:?}").to_lowercase(),
-            printable(&why.unwrap_or_default())
-        ))
+        let line = format!("  {}: {}", named(value), format!("{mark:?}").to_lowercase());
+        progress::say(&line);
+        tested.borrow_mut().push(format!("{line}{}\n", printable(&why.unwrap_or_default())));
+        Ok(())
     })?;
     let labels = scenario.labels(&var.name, &var.values);
     let at = |index: usize| named(&labels[index]);
@@ -248,7 +244,7 @@ pub fn bisect(BisectArgs { common, var, repeat }: BisectArgs) -> Result<Status, 
         }
         Boundary::AllSkipped => (Status::Inconclusive, "No value could be tested.".into()),
     };
-    print(&format!("\n{}\n", style(verdict).bold()))?;
+    print(&format!("{}\n\n{}\n", style(verdict).bold(), tested.into_inner().concat()))?;
     conclude(&mut runner).map(|_| status)
 }
 
@@ -257,12 +253,10 @@ pub fn shrink(ShrinkArgs { common, budget }: ShrinkArgs) -> Result<Status, Error
     let cells = scenario.check_cells(&overrides)?.into_iter().map(|(variables, _)| variables).collect();
     let mut runner = common.runner()?;
     let request = shrink::Request { scenario: &scenario, cells, seed: common.settings.seed, budget };
-    let Some(best) =
-        shrink::shrink(&mut runner, &request, &|line| crate::sources::run::Observer::preparing(&Preparations, line))?
-    else {
+    let Some(best) = shrink::shrink(&mut runner, &request, &|line| progress::say(&format!("  {line}")))? else {
         let last =
             runner.folder.results().runs.last().map(|run| summary::render(run, runner.path())).unwrap_or_default();
-        print(&format!("{last}There is no finding to shrink.\n"))?;
+        print(&format!("There is no finding to shrink.\n\n{last}\n"))?;
         return conclude(&mut runner).map(|status| if status == Status::Pass { Status::Fail } else { status });
     };
     let (before, after, runs) =
@@ -271,7 +265,7 @@ pub fn shrink(ShrinkArgs { common, budget }: ShrinkArgs) -> Result<Status, Error
     let [scenario, page] =
         [shrink::SCENARIO_FILE, shrink::SUMMARY_FILE].map(|name| runner.path().join(name).display().to_string());
     print(&format!(
-        "\n{}\nShrunk from {before} to {after} in {runs}{ending}.\nScenario: {scenario}\nFor a bug report: {page}\n",
+        "Shrunk from {before} to {after} in {runs}{ending}.\nScenario: {scenario}\nFor a bug report: {page}\n\n{}\n",
         summary::render(&best.run, runner.path())
     ))?;
     conclude(&mut runner).map(|status| if status == Status::Interrupted { status } else { Status::Pass })

@@ -15,19 +15,19 @@ pub struct Args {
     /// The stack whose Pulumi.NAME.yaml is read [default: dev, or else the first that has a file]
     #[arg(long, value_name = "NAME")]
     stack: Option<String>,
-    /// Give a configuration value; repeatable
+    /// Set a configuration value; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_config)]
     config: Vec<(String, String)>,
-    /// Start from what `pulumi stack export` wrote
+    /// Start from this `pulumi stack export`
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
-    /// Have echo repeat the responses in this PULUMI_DEBUG_GRPC log
+    /// Have the stand-in provider, echo, repeat the responses in this PULUMI_DEBUG_GRPC log
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// Start each installed provider to ask for its schema, from which echo makes outputs up
+    /// Ask each installed provider for its schema, so that echo can generate outputs of the right types
     #[arg(long)]
     schemas: bool,
-    /// Run the real provider of this package, or `dynamic` ones, or `all`; repeatable. They make real changes
+    /// Use the real provider for this package, for `dynamic` resources, or for `all`; repeatable. Real providers make real changes
     #[arg(long, value_name = "PACKAGE")]
     real: Vec<String>,
 }

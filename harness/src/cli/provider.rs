@@ -18,7 +18,7 @@ As a plugin for the Pulumi CLI:
 pub struct Args {
     /// The engine's HOST:PORT, which Pulumi passes to every plugin
     engine: Option<String>,
-    /// Serve the echo provider instead, which answers any type with its inputs
+    /// Serve the echo provider, which accepts any type and returns its inputs [default: the reference provider]
     #[arg(long)]
     echo: bool,
     /// JSON for the echo provider: {"invokes": {TOKEN: RESULT}, "components": {TYPE: OUTPUTS}, "outputs": {TYPE: OUTPUTS}, "schema": FILE, "log": FILE}

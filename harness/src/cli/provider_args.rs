@@ -33,10 +33,10 @@ pub struct ProviderArgs {
     /// The provider's package name, such as kubernetes; or reference, which is built in
     #[arg(long, value_name = "NAME", value_parser = package_name)]
     provider: String,
-    /// Its version [default: the one on PATH, or else the newest that is installed]
+    /// The provider's version [default: the one on PATH, or else the newest that is installed]
     #[arg(long, value_name = "VERSION")]
     provider_version: Option<String>,
-    /// An argument that makes the package out of a parameterized provider; repeatable
+    /// An argument for a parameterized provider, such as terraform-provider; repeatable
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     parameter: Vec<String>,
     /// Configure the provider; repeatable. ${tmp} stands for a throwaway folder
@@ -45,21 +45,21 @@ pub struct ProviderArgs {
     /// Set an environment variable for the provider; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
-    /// Pass on a variable of your environment, in which * stands for anything; repeatable
+    /// Pass one of your environment variables to the provider, with * as a wildcard; repeatable
     #[arg(long, value_name = "NAME")]
     inherit_env: Vec<String>,
-    /// A resource type, by token or by name, in which * stands for anything; repeatable [default: common ones]
+    /// A resource type to test, by token or by name, with * as a wildcard; repeatable [default: common ones]
     #[arg(long = "type", value_name = "TYPE")]
     types: Vec<String>,
     /// Give every resource this input, merged into the generated ones; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = scenario::parse_assignment)]
     input: Vec<(String, Value)>,
-    /// Decides the generated inputs
+    /// The seed for the generated inputs
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
     #[command(flatten)]
     pub limits: LimitArgs,
-    /// Starts the provider [default: found as Pulumi finds it]
+    /// The command that starts the provider [default: found as Pulumi finds it]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
@@ -67,7 +67,7 @@ pub struct ProviderArgs {
 /// The flags of the commands that go on to call the provider with generated inputs.
 #[derive(clap::Args)]
 pub struct SafetyArgs {
-    /// With --inherit-env, go beyond previews: create, update and delete real resources
+    /// With --inherit-env, also create, update and delete real resources; otherwise only previews are sent
     #[arg(long)]
     allow_changes: bool,
     #[command(flatten)]
@@ -75,7 +75,7 @@ pub struct SafetyArgs {
     /// Start from the inputs in a scenario, a Pulumi YAML program or a gRPC log, or in a folder of them; repeatable
     #[arg(long, value_name = "PATH")]
     examples: Vec<PathBuf>,
-    /// What each Create, Update and Delete is told that it may take [default: 3m for conform, 5s for fuzz]
+    /// The timeout of each Create, Update and Delete [default: 3m for conform, 5s for fuzz]
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     timeout: Option<Duration>,
 }
@@ -216,15 +216,8 @@ impl ProviderArgs {
 }
 
 impl SafetyArgs {
-    /// Whether only previews are allowed, which it then says.
-    pub fn is_preview_only(&self, provider: &ProviderArgs) -> Result<bool, Error> {
-        let is_preview_only = provider.inherits() && !self.allow_changes;
-        if is_preview_only {
-            print(
-                "The provider gets some of your environment, so it gets only previews. --allow-changes lifts that.\n",
-            )?;
-        }
-        Ok(is_preview_only)
+    pub fn is_preview_only(&self, provider: &ProviderArgs) -> bool {
+        provider.inherits() && !self.allow_changes
     }
 
     pub fn examples(&self) -> Result<Examples, Error> {
@@ -290,6 +283,13 @@ impl KnownProvider {
     }
 }
 
+/// For the summary, if only previews were sent.
+pub fn preview_only_note(is_preview_only: bool) -> summary::Block {
+    let note = "  note: only previews were sent, because --inherit-env may give the provider real credentials. To create, \
+                update and delete as well, pass --allow-changes";
+    Vec::from_iter(is_preview_only.then(|| note.into()))
+}
+
 /// Stores and prints the run that sought inputs, if it shows something that the runs after it have not.
 pub fn keep_if_telling(runner: &mut Runner, run: &RunResult) -> Result<(), Error> {
     let known = Vec::from_iter(runner.folder.results().runs.iter().flat_map(|run| &run.findings));
@@ -297,7 +297,7 @@ pub fn keep_if_telling(runner: &mut Runner, run: &RunResult) -> Result<(), Error
     if !run.left_behind.is_empty() || errors.any(|finding| !known.iter().any(|other| is_same(finding, other))) {
         runner.folder.store(run)?;
         print(&format!(
-            "While it sought inputs that the provider accepts:\n\n{}\n",
+            "This happened earlier, during the search for inputs that the provider accepts:\n\n{}\n",
             summary::render(run, runner.path())
         ))?;
     }

@@ -17,9 +17,10 @@ Example:
 
 Exits with 0 whatever the runs found, and with 3 if a shard is missing.")]
 pub struct Args {
-    /// Results folders, or folders of them: shards, targets, nights
+    /// Results folders, or folders of them, such as shards or several nights
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// The kind of report
     #[arg(long, value_enum, default_value_t = Format::Markdown)]
     format: Format,
 }

@@ -1,11 +1,11 @@
 //! `run`.
 
-use std::path::PathBuf;
+use std::{cmp::Reverse, path::PathBuf};
 
 use checks::identity::{self, Across};
 use console::style;
 use model::{
-    Error, Verdict,
+    Error,
     result::{Comparison, RunResult},
     shard::Shard,
     text::{plain, printable},
@@ -19,26 +19,36 @@ use super::{
     print,
     shared::{Out, Settings, conclude},
 };
-use crate::{report::summary, sources::run::Runner, store::Conclusion};
+use crate::{
+    report::{
+        progress,
+        summary::{self, Shown, Summary},
+    },
+    sources::run::Runner,
+    store::Conclusion,
+};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  pulumi-stress run scenarios/kubernetes/cert-manager-crds.yaml --out results/today")]
+#[command(after_help = "Examples:
+  pulumi-stress run scenario.yaml
+  pulumi-stress run my-project --stack dev --profile
+  pulumi-stress run stress/ --repeat 5 --baseline last-night --out tonight")]
 pub struct Args {
     /// Scenario files, folders of them, or Pulumi projects
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
     settings: Settings,
-    /// Run each this many times, with the seed one higher each time
+    /// Repeat each run this many times, adding 1 to the seed each time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     repeat: u32,
-    /// Run only what has this text in its name, its path, or a NAME=VALUE of its matrix
+    /// Run only scenarios whose name, path or matrix NAME=VALUE contains this text
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
     /// Run only the Ith of N parts, so that N machines can share the work; `report` merges them
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Take CPU profiles of every provider, program and child, and name the hottest functions
+    /// Profile every provider, program and child process, and name the functions that use the most CPU
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
@@ -79,7 +89,7 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
     }
     if let (Some(filter), true) = (&args.filter, cells.is_empty()) {
         return Err(Error::BadInput(format!(
-            "--filter {filter:?} matches nothing; `pulumi-stress list` shows what there is"
+            "--filter {filter:?} matches no run; `pulumi-stress list` shows the runs"
         )));
     }
     all_or_every_error(cells.iter().map(|cell| cell.scenario.check(&cell.variables)))?;
@@ -89,7 +99,7 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
         // Cells with the same label keep this order, which does not depend on that of the arguments.
         cells.sort_by_key(|cell| cell.scenario.file().map(|file| &file.path));
         shard.take(&mut cells, Cell::label, args.repeat);
-        print(&format!("Shard {}/{}: {} of {total}\n", shard.index, shard.count, cells.len()))?;
+        progress::say(&format!("Shard {}/{} has {} of {total}", shard.index, shard.count, cells.len()));
     }
 
     let mut runner = Runner { allows_changes: args.settings.allow_changes, ..args.out.runner()? };
@@ -107,7 +117,7 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
     Ok(conclude(&mut runner)?.max(compared))
 }
 
-/// So that one go shows the mistakes of all files.
+/// Reports the mistakes of all files together.
 fn all_or_every_error<T>(outcomes: impl Iterator<Item = Result<T, Error>>) -> Result<Vec<T>, Error> {
     let (mut values, mut errors) = (Vec::new(), indexmap::IndexSet::new());
     for outcome in outcomes {
@@ -120,14 +130,8 @@ fn all_or_every_error<T>(outcomes: impl Iterator<Item = Result<T, Error>>) -> Re
     if errors.is_empty() { Ok(values) } else { Err(Error::BadInput(Vec::from_iter(errors).join("\n\nerror: "))) }
 }
 
-/// Runs and prints each cell, and then a tally if there were several runs.
-pub fn run_all(
-    runner: &mut Runner,
-    cells: &[Cell],
-    seed: u64,
-    repeat: u32,
-    baseline: &mut Baseline,
-) -> Result<(), Error> {
+/// Runs and prints each cell, and then a tally if there were several runs and no comparison follows.
+fn run_all(runner: &mut Runner, cells: &[Cell], seed: u64, repeat: u32, baseline: &mut Baseline) -> Result<(), Error> {
     let mut tally = Vec::new();
     for cell in cells {
         let mut runs: Vec<RunResult> = Vec::new();
@@ -136,31 +140,32 @@ pub fn run_all(
                 break;
             }
             if runs.is_empty() {
-                print(&format!("{}\n", style(printable(&cell.label())).bold()))?;
+                progress::say(&format!("Running {}", cell.label()));
             }
             let run = baseline.run(runner, cell, seed)?;
             runner.folder.store(&run)?;
             // A repeat is shown in full only if it says something new.
-            let is_new = !runs.iter().any(|earlier| says_the_same(earlier, &run));
-            print(&if is_new {
-                format!("\n{}\n", summary::render(&run, runner.path()))
+            if runs.iter().any(|earlier| says_the_same(earlier, &run)) {
+                print(&(summary::verdict(&run) + "\n"))?;
             } else {
-                summary::verdict(&run) + "\n"
-            })?;
+                let mut summary = Summary::of(&run, runner.path());
+                // The comparison has the figures that matter.
+                summary.tables.retain(|_| !baseline.is_given());
+                print(&format!("{summary}\n"))?;
+            }
             runs.push(run);
         }
-        let is_namesake = |other: &Cell| {
+        let has_same_name = |other: &Cell| {
             other.scenario.name() == cell.scenario.name() && !std::ptr::eq(other.scenario, cell.scenario)
         };
-        let origin = if cells.iter().any(is_namesake) {
-            format!(" [{}]", printable(cell.scenario.origin()))
-        } else {
-            String::new()
-        };
-        tally.extend(tally_line(cell, &runs).map(|line| line + &origin));
+        let origin = cells.iter().any(has_same_name).then(|| format!(" [{}]", printable(cell.scenario.origin())));
+        tally.extend(tally_lines(cell, &runs, &origin.unwrap_or_default()));
     }
-    if runner.folder.results().runs.len() > 1 {
-        print(&format!("{}\n{}\n", style("Summary").bold(), tally.join("\n")))?;
+    let runs = &runner.folder.results().runs;
+    if runs.len() > 1 && !baseline.is_given() {
+        tally.sort_by_key(|(worst, _)| Reverse(*worst));
+        let lines: String = tally.into_iter().map(|(_, lines)| lines).collect();
+        print(&format!("\n{} {}\n{lines}\n", style("Summary of").bold(), summary::tally(runs)))?;
     }
     Ok(())
 }
@@ -170,23 +175,24 @@ fn says_the_same(a: &RunResult, b: &RunResult) -> bool {
     a.verdict == b.verdict && b.findings.iter().all(is_in_a)
 }
 
-fn tally_line(cell: &Cell, runs: &[RunResult]) -> Option<String> {
-    let [first, rest @ ..] = runs else { return None };
-    if rest.is_empty() {
-        return Some(format!("  {}", summary::verdict(first)));
-    }
-    let with = |verdict| runs.iter().filter(move |run| run.verdict == verdict);
-    let (total, inconclusive) = (runs.len(), with(Verdict::Inconclusive).count() as u64);
-    let outcome = match with(Verdict::Fail).next() {
-        Some(failed) => {
-            format!("failed {} of {total}; rerun one with --seed {}", with(Verdict::Fail).count(), failed.seed)
+/// The worst verdict of a cell's runs, and what the tally says of them.
+fn tally_lines(cell: &Cell, runs: &[RunResult], origin: &str) -> Option<(Shown, String)> {
+    let worst = runs.iter().rev().max_by_key(|run| Shown::of(run))?;
+    let count = |shown| runs.iter().filter(|run| Shown::of(run) == shown).count();
+    let (shown, total) = (Shown::of(worst), runs.len());
+    let outcome = match shown {
+        Shown::Fail => format!("failed {} of {total}; rerun one with --seed {}", count(shown), worst.seed),
+        _ if count(Shown::Reproduced) > 0 => format!("reproduced in {} of {total}", count(Shown::Reproduced)),
+        _ => format!("passed {} of {total}", count(Shown::Pass)),
+    };
+    let line = match count(Shown::Inconclusive) as u64 {
+        _ if total == 1 => summary::verdict(worst),
+        0 => format!("{} {}: {outcome}", shown.styled(), printable(&cell.label())),
+        unsure => {
+            let unsure = units::counted(unsure, "run");
+            format!("{} {}: {outcome} ({unsure} inconclusive)", shown.styled(), printable(&cell.label()))
         }
-        None => format!("passed {} of {total}", with(Verdict::Pass).count()),
     };
-    let doubt = if inconclusive > 0 {
-        format!(" ({} inconclusive)", units::counted(inconclusive, "run"))
-    } else {
-        String::new()
-    };
-    Some(format!("  {}: {outcome}{doubt}", printable(&cell.label())))
+    let cause = summary::cause(worst).map(|cause| format!("    {cause}\n")).unwrap_or_default();
+    Some((shown, format!("  {line}{origin}\n{cause}")))
 }

@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Out {
-    /// Where result.json and the other files go [default: a new folder in pulumi-stress-results]
+    /// The folder for the results [default: a new folder in pulumi-stress-results]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -60,7 +60,7 @@ impl Out {
 
 #[derive(clap::Args)]
 pub struct LimitArgs {
-    /// Set one of a scenario's `limits`, such as stall=2m or memory=1GiB; repeatable
+    /// Override a limit, such as stall=2m or memory=1GiB; repeatable
     #[arg(long = "limit", value_name = "KEY=VALUE")]
     pub given: Vec<Limit>,
 }
@@ -74,7 +74,7 @@ impl LimitArgs {
 
 #[derive(clap::Args)]
 pub struct SeverityArgs {
-    /// Make the findings of a rule or of a kind warnings, as in orphan=REASON; repeatable
+    /// Treat the findings of a rule or of a kind as warnings, as in orphan=REASON; repeatable
     #[arg(long, value_name = "NAME=REASON", value_parser = waiver)]
     waive: Vec<Value>,
     /// Fail on warnings too, unless they are waived
@@ -116,10 +116,10 @@ impl SeverityArgs {
 
 #[derive(clap::Args)]
 pub struct Settings {
-    /// Give a variable of the scenario another value; repeatable
+    /// Override a variable of the scenario; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = scenario::parse_assignment)]
     set: Vec<(String, Value)>,
-    /// Decides generated values, random seeds and jitter
+    /// The seed for generated values, providers' random seeds and jitter
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
     /// Let steps change and delete the real resources of the scenario's `state`

@@ -12,7 +12,7 @@ use anyhow::Context;
 use console::Term;
 use model::{
     Error, Finding, Kind, Limits,
-    text::{one_line, printable},
+    text::one_line,
     timeline::{ENGINE, PROGRAM},
 };
 
@@ -22,14 +22,19 @@ use super::{
 };
 use crate::{
     analyses::import::{self, Imported},
-    report::{alert, summary},
+    report::{
+        alert,
+        summary::{self, Summary},
+    },
     rpc,
     sources::watch::{Alert, Watch, Watched},
     store::RESULT_FILE,
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  pulumi-stress watch --stall 30s -- pulumi up")]
+#[command(
+    after_help = "Examples:\n  pulumi-stress watch -- pulumi up\n  pulumi-stress watch --profile -- pulumi preview"
+)]
 pub struct Args {
     /// Report a stall when nothing has completed for this long
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = positive_duration)]
@@ -37,10 +42,10 @@ pub struct Args {
     /// End the command at its first stall. Without this or --signal-node, no signal is ever sent
     #[arg(long)]
     kill: bool,
-    /// Put a probe into Python and Node programs, to name their wait cycles and the exceptions that they hold
+    /// Load a probe into Python and Node programs, which shows their wait cycles and unreported exceptions
     #[arg(long)]
     probe: bool,
-    /// Take CPU profiles of the CLI, the program and the providers, and name the hottest functions
+    /// Profile the CLI, the program and the providers, and name the functions that use the most CPU
     #[arg(long)]
     profile: bool,
     /// Send SIGUSR1 to a Node process that spins, to read its stack through its inspector. --kill allows that too
@@ -49,14 +54,14 @@ pub struct Args {
     /// Keep the providers' settings, except secrets and credentials, in the scenario that is saved after a stall
     #[arg(long)]
     keep_config: bool,
-    /// Keep the raw log, which holds secrets in clear, as grpc.log among the results
+    /// Keep the raw gRPC log as grpc.log in the results. It has secrets in plain text
     #[arg(long)]
     keep_log: bool,
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
     out: Out,
-    /// `pulumi` and its arguments, or anything that runs it
+    /// `pulumi` and its arguments, or a script that runs it
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -84,13 +89,14 @@ pub fn run(args: Args) -> Result<Status, Error> {
     let result = &watched.result;
     folder.store(result)?;
 
-    say(&format!("\n{}", summary::render(result, folder.path())));
+    let mut summary = Summary::of(result, folder.path());
     if watched.has_stalled {
-        let run_folder = folder.path().join(result.folder.as_deref().unwrap_or_default());
-        say(&printable(&next_steps(&watch, &watched, &run_folder, args.keep_config)));
+        let run_folder = summary::folder_of(result, folder.path());
+        summary.next_steps.extend(next_steps(&watch, &watched, &run_folder, args.keep_config));
     }
+    say(&format!("\n{summary}\n"));
     if let Some(log) = &watch.keep_log {
-        say(&format!("Log, with secrets in clear: {}\n", log.display()));
+        say(&format!("Log, with secrets in plain text: {}\n", log.display()));
     }
     say(&format!("Results: {}\n", folder.path().join(RESULT_FILE).display()));
     Ok(if watched.interrupted { Status::Interrupted } else { result.verdict.into() })
@@ -110,7 +116,7 @@ fn show(Alert { finding, pid, folder }: &Alert, kill: bool) {
 }
 
 /// Saves the log as scenarios in `folder`, since it is about to be deleted, and says how to run them.
-fn save_scenarios(log: &Path, folder: &Path, keep_config: bool) -> Result<String, Error> {
+fn save_scenarios(log: &Path, folder: &Path, keep_config: bool) -> Result<Vec<String>, Error> {
     let save = |apply, folder: PathBuf| {
         let made = || fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()));
         import::import(log, import::Options { anonymize: false, keep_config, apply }, || {
@@ -121,39 +127,41 @@ fn save_scenarios(log: &Path, folder: &Path, keep_config: bool) -> Result<String
         let path = imported.scenario.to_string_lossy();
         let word = shlex::try_quote(&path).unwrap_or_default();
         let flag = if imported.changes_state { " --allow-changes" } else { "" };
-        format!("  pulumi-stress run {word}{flag}\n")
+        format!("pulumi-stress run {word}{flag}")
     };
     let (previews, recorded) = (save(false, folder.to_owned())?, save(true, folder.join("apply"))?);
-    let mut text = format!(
+    let mut steps = vec![format!(
         "The calls to providers are saved as a scenario, without secrets. To preview it:\n{}",
         command(&previews)
-    );
+    )];
     if recorded.steps != previews.steps {
-        text += &format!("To take the recorded steps, which may create and delete resources:\n{}", command(&recorded));
+        steps
+            .push(format!("To run the recorded steps, which may create and delete resources:\n{}", command(&recorded)));
     }
-    if recorded.changes_state {
-        text += "  Its state has the IDs of real resources. With real credentials, these steps change those.\n";
+    let caveats = recorded.changes_state.then(|| super::import::CHANGES_REAL_RESOURCES.to_owned()).into_iter();
+    for caveat in caveats.chain(recorded.notes.iter().map(|note| format!("note: {note}"))) {
+        steps.last_mut().expect("there is a first step").extend(["\n", &caveat]);
     }
-    Ok(recorded.notes.iter().fold(text, |text, note| format!("{text}  note: {note}\n")))
+    Ok(steps)
 }
 
 /// What to run after a stall. `folder` is the run's.
-fn next_steps(watch: &Watch, watched: &Watched, folder: &Path, keep_config: bool) -> String {
-    let mut text = match save_scenarios(watched.log(), folder, keep_config) {
-        Ok(text) => format!("\n{text}"),
-        // No provider was called, so there is nothing to send again.
-        Err(Error::BadInput(_)) if watched.result.resources == 0 => "\n".into(),
-        Err(error) => format!("\nThe log could not be saved as a scenario: {error}\n"),
-    };
+fn next_steps(watch: &Watch, watched: &Watched, folder: &Path, keep_config: bool) -> Vec<String> {
     let is_in_the_program =
         |found: &Finding| matches!(found.kind, Kind::Spin | Kind::Blocked) && found.process.as_deref() == Some(PROGRAM);
-    if !watch.probe && watched.result.findings.iter().any(is_in_the_program) {
-        text += &format!(
-            "To see what a Python or Node program waits for, and what it has raised:\n  pulumi-stress watch --probe -- {} ...\n",
+    let probe = (!watch.probe && watched.result.findings.iter().any(is_in_the_program)).then(|| {
+        format!(
+            "To see what a Python or Node program waits for, and what it has raised:\npulumi-stress watch --probe -- {} ...",
             watch.name()
-        );
-    }
-    text + "\n"
+        )
+    });
+    let scenarios = match save_scenarios(watched.log(), folder, keep_config) {
+        Ok(steps) => steps,
+        // No provider was called, so there is nothing to send again.
+        Err(Error::BadInput(_)) if watched.result.resources == 0 => Vec::new(),
+        Err(error) => vec![format!("The log could not be saved as a scenario: {error}")],
+    };
+    probe.into_iter().chain(scenarios).collect()
 }
 
 /// Pulumi's display puts the terminal in raw mode, where a line feed alone does not go back to the margin.

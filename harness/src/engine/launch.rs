@@ -225,10 +225,10 @@ impl Launcher<'_> {
             .await
             .is_some()
         {
-            return control.fail(format!("{} exited before it served", self.package));
+            return control.fail(format!("{} exited before it was ready for calls", self.package));
         }
         process.kill();
         control.record(fact);
-        control.fail(format!("{} did not start to serve", self.package))
+        control.fail(format!("{} did not become ready for calls", self.package))
     }
 }

@@ -1,4 +1,4 @@
-//! What `inspect` saw, in the terminal: the tree of processes, then the findings, then the verdict.
+//! What `inspect` saw, in the terminal: a summary whose only table is the tree of processes.
 
 use std::path::Path;
 
@@ -10,19 +10,17 @@ use model::{
     units,
 };
 
-use super::{summary, table::Table};
+use super::{
+    summary::{self, Shown, Summary},
+    table::Table,
+};
 
 const MOST_ROWS: usize = 40;
 const DEEPEST_INDENT: usize = 8;
 
 /// `results` is the folder that the run was saved in.
 pub fn render(run: &RunResult, history: &History, results: &Path) -> String {
-    let folder = results.join(run.folder.as_deref().unwrap_or_default());
-    let mut blocks = vec![tree(history)];
-    blocks.extend(run.findings.iter().map(|finding| summary::finding(finding, &folder)));
-    blocks.extend([summary::remarks(run), vec![verdict(run)]]);
-    let blocks: Vec<_> = blocks.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").collect();
-    blocks.join("\n")
+    Summary { headline: verdict(run), tables: vec![tree(history)], ..Summary::of(run, results) }.to_string()
 }
 
 fn tree(history: &History) -> Vec<String> {
@@ -35,7 +33,7 @@ fn tree(history: &History) -> Vec<String> {
         pending.extend(all.iter().rev().filter(|it| it.parent == process.pid).map(|child| (child, depth + 1)));
     }
     let hidden = rows.len().saturating_sub(MOST_ROWS);
-    let header = ["process", "role", "version", "state", "pid", "CPU", "CPU time", "memory"];
+    let header = ["process", "role", "version", "state", "pid", "CPU now", "CPU time", "memory"];
     let mut lines = Table::new(&header, rows.into_iter().take(MOST_ROWS), 4).lines();
     lines.extend((hidden > 0).then(|| format!("  and {hidden} more, in result.json")));
     lines
@@ -80,10 +78,10 @@ fn row(process: &Inspected, record: &ProcessRecord, depth: usize) -> Vec<String>
 }
 
 fn verdict(run: &RunResult) -> String {
-    let (word, kinds) = (summary::verdict_word(run.verdict), summary::kinds(run));
+    let (word, kinds) = (Shown::of(run).styled(), summary::kinds(run));
     let found = match run.verdict {
         Verdict::Inconclusive => String::new(),
-        _ if kinds.is_empty() => ": no spin and no block".into(),
+        _ if kinds.is_empty() => ": no process spins or is blocked".into(),
         _ => format!(": {}", kinds.join(", ")),
     };
     format!("{} {}{found}", word, one_line(&run.scenario))

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use model::{Severity, Verdict, result::RunResult, text::one_line};
+use model::{Verdict, result::RunResult, text::one_line};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{
-    comparison, load,
+    comparison, figures, load,
     overview::{Batch, Overview},
     summary,
 };
@@ -47,7 +47,7 @@ fn case(name: String, run: &RunResult, batch: &Batch) -> TestCase {
         status.set_type(name).set_message(message).set_description(&findings);
         status
     };
-    let unexpected = run.findings.iter().find(|finding| !finding.expected && finding.severity == Severity::Error);
+    let unexpected = run.findings.iter().find(|finding| summary::fails_the_run(finding));
     let status = match (run.verdict, unexpected) {
         (Verdict::Pass, _) => TestCaseStatus::success(),
         (Verdict::Fail, Some(first)) => {
@@ -63,10 +63,14 @@ fn case(name: String, run: &RunResult, batch: &Batch) -> TestCase {
             one_line(run.reason.as_deref().unwrap_or("inconclusive")),
         ),
     };
-    let mut output: Vec<_> = summary::tables(run).iter().map(|table| table.lines().join("\n")).collect();
-    output.extend(run.loads.iter().map(|one| load::lines(one).join("\n")));
-    output.extend((run.verdict == Verdict::Pass && !findings.is_empty()).then_some(findings));
+    let mut output = vec![summary::verdict(run)];
+    output.extend((run.verdict == Verdict::Pass).then_some(findings));
     output.extend(batch.comparison.map(comparison::render));
+    output.push(summary::next_steps(&checks::next_steps(run)).join("\n"));
+    output.extend(batch.comparison.map(|one| comparison::table(one).lines().join("\n")));
+    output.extend(run.loads.iter().map(|one| load::lines(one).join("\n")));
+    output.extend(figures::tables(run).iter().map(|table| table.lines().join("\n")));
+    output.retain(|part| !part.is_empty());
     let mut case = TestCase::new(name, status);
     case.set_time(Duration::try_from_secs_f64(run.seconds).unwrap_or_default()).set_system_out(output.join("\n\n"));
     case

@@ -1,4 +1,4 @@
-//! A load: a row for each stage and method, what grew, and what to bear in mind.
+//! A load: a row for each stage and method, what grew, and what limits the figures.
 
 use model::{
     Method,
@@ -7,7 +7,7 @@ use model::{
     units,
 };
 
-use super::{summary::milliseconds, table::Table};
+use super::{figures::milliseconds, table::Table};
 
 /// For a terminal.
 pub fn lines(load: &LoadResult) -> Vec<String> {
@@ -16,9 +16,10 @@ pub fn lines(load: &LoadResult) -> Vec<String> {
 
 pub fn table(load: &LoadResult) -> Table {
     let is_open = load.stages.iter().any(|stage| stage.rate.is_some());
-    let mut header = vec![if is_open { "rate" } else { "concurrency" }, "method", "calls", "errors", "a second"];
-    header.extend(["p50", "p99", "slowest"]);
-    header.extend(is_open.then_some(["service p50", "p99"]).into_iter().flatten());
+    let mut header =
+        vec![if is_open { "target calls/s" } else { "concurrency" }, "method", "calls", "errors", "calls/s"];
+    header.extend(["p50 time", "p99 time", "slowest"]);
+    header.extend(is_open.then_some(["p50 once sent", "p99 once sent"]).into_iter().flatten());
     header.push("harness busy");
     Table::new(&header, load.stages.iter().flat_map(rows), 2)
 }
@@ -74,7 +75,7 @@ fn caveats(load: &LoadResult) -> Vec<String> {
     }
     caveats.extend(measured().filter(|stage| stage.unsent > 0).map(|stage| {
         let (unsent, most) = (units::counted(stage.unsent, "call"), stage.concurrency[1]);
-        format!("at {}, {unsent} fell due but went unsent, with {most} in flight until the end", level(stage))
+        format!("at {}, {unsent} went unsent, because the limit of {most} in flight was reached", level(stage))
     }));
     let plans_at_once = |stage: &StageResult| {
         let [from, to] = stage.concurrency;

@@ -1,14 +1,11 @@
 //! A report in GitHub's Markdown, for a job summary or a comment.
 
-use model::{
-    Verdict,
-    result::{Outcome, RunResult},
-};
+use model::result::{Outcome, RunResult};
 
 use super::{
-    comparison, load,
+    comparison, figures, load,
     overview::{Cell, FIGURES, Overview},
-    summary,
+    summary::{self, Shown},
     table::Table,
 };
 
@@ -18,12 +15,17 @@ const MOST_ROWS: usize = 1_000;
 
 pub fn render(overview: &Overview) -> String {
     let verdict = overview.verdict();
-    let mut text = format!("## {} pulumi-stress: {verdict}\n\n{}.\n\n", mark(verdict), overview.tally());
+    let mut text = format!("## {} pulumi-stress: {}\n\n{}.\n\n", mark(verdict), verdict.word(), overview.tally());
     text.extend(overview.warnings().iter().map(|warning| format!("> **Incomplete:** {}\n\n", escaped(warning))));
     text.extend(overview.conclusions.iter().map(|conclusion| format!("{}\n\n", escaped(conclusion))));
+    text += &list(&overview.causes());
+    text.extend(
+        Some(list(&overview.next_steps()))
+            .filter(|steps| !steps.is_empty())
+            .map(|steps| format!("**Next steps**\n\n{steps}")),
+    );
 
-    let mut cells = Vec::from_iter(&overview.cells);
-    cells.sort_by_key(|cell| cell.latest().verdict() == Verdict::Pass);
+    let cells = Vec::from_iter(overview.worst_first().into_iter().map(|(_, cell)| cell));
     text += &table(&matrix(&cells[..cells.len().min(MOST_ROWS)]));
     let vanished = overview.vanished.iter().map(|one| list(&comparison::remarks(one)));
     let mut is_cut = cells.len() > MOST_ROWS;
@@ -40,11 +42,12 @@ pub fn render(overview: &Overview) -> String {
     text.trim_end().to_owned() + "\n"
 }
 
-fn mark(verdict: Verdict) -> &'static str {
+fn mark(verdict: Shown) -> &'static str {
     match verdict {
-        Verdict::Pass => "✅",
-        Verdict::Fail => "❌",
-        Verdict::Inconclusive => "⚠️",
+        Shown::Pass => "✅",
+        Shown::Reproduced => "🔁",
+        Shown::Fail => "❌",
+        Shown::Inconclusive => "⚠️",
     }
 }
 
@@ -67,7 +70,7 @@ fn details(cell: &Cell) -> String {
     let batch = cell.latest();
     let mut text: String = batch.distinct_runs().into_iter().map(findings).collect();
     let first = batch.runs[0];
-    text += &table(&summary::hottest(&first.processes));
+    text += &table(&figures::hottest(&first.processes));
     for one in &first.loads {
         text += &format!("**Load**, seed {}\n\n{}{}", first.seed, table(&load::table(one)), list(&load::remarks(one)));
     }
@@ -75,7 +78,7 @@ fn details(cell: &Cell) -> String {
         let remarks = comparison::remarks(one);
         if one.outcome != Outcome::Unchanged || !remarks.is_empty() {
             text += &format!("**Against the baseline: {}.** {}.\n\n", one.outcome.word(), comparison::basis(one));
-            text += &(table(&comparison::table(one)) + &list(&remarks));
+            text += &(list(&remarks) + &table(&comparison::table(one)));
         }
     }
     if let Some(trend) = cell.trend() {
@@ -91,7 +94,8 @@ fn findings(run: &RunResult) -> String {
     }
     let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("Seed {}:\n\n{fence}text\n{body}\n{fence}\n\n", run.seed)
+    let seed = if run.observed.is_none() { format!("Seed {}:\n\n", run.seed) } else { String::new() };
+    format!("{seed}{fence}text\n{body}\n{fence}\n\n")
 }
 
 fn list(items: &[String]) -> String {

@@ -2,6 +2,8 @@
 
 pub mod alert;
 pub mod comparison;
+mod figures;
+pub mod flame;
 pub mod html;
 pub mod inspection;
 pub mod junit;
@@ -9,6 +11,8 @@ mod load;
 pub mod markdown;
 pub mod overview;
 pub mod progress;
+#[cfg(test)]
+mod snapshots;
 pub mod summary;
 pub mod table;
 mod time;

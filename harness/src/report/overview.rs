@@ -2,18 +2,22 @@
 
 use indexmap::{IndexMap, IndexSet};
 use model::{
-    Role, Target, Verdict,
+    Role, Target,
     result::{Comparison, Outcome, ProcessResult, RunResult, Unit},
     text::{one_line, plain},
-    units,
 };
 use serde_json::Value;
 
-use super::{summary, table::Table};
+use super::{
+    summary::{self, Shown},
+    table::Table,
+};
 use crate::{
     analyses::compare::{self, median},
     store::saved::{self, Saved},
 };
+
+const MOST_CAUSES: usize = 10;
 
 pub struct Overview<'a> {
     pub cells: Vec<Cell<'a>>,
@@ -86,14 +90,14 @@ impl<'a> Overview<'a> {
         for saved in all {
             for run in &saved.results.runs {
                 // Results that name no file belong with the others of their name, if those are all of one file.
-                let namesakes = &files[&*run.scenario];
-                let file = run.file.as_ref().filter(|_| namesakes.len() > 1).map(|file| &*file.path);
+                let same_named = &files[&*run.scenario];
+                let file = run.file.as_ref().filter(|_| same_named.len() > 1).map(|file| &*file.path);
                 let variables = Vec::from_iter(run.variables.iter().map(|(name, value)| (name, plain(value))));
                 let key = (&run.scenario, file, variables, run.platform());
                 let cell = cells.entry(key).or_insert_with(|| {
                     let mut shown = run.variables.clone();
                     shown.retain(|name, value| values[&(&*run.scenario, &**name)].len() > 1 && !is_target(value, run));
-                    let place = file.map(|path| format!(" in {}", distinctive_part(path, namesakes)));
+                    let place = file.map(|path| format!(" in {}", distinctive_part(path, same_named)));
                     let row = summary::cell_title(&(run.scenario.clone() + &place.unwrap_or_default()), &shown);
                     Cell { row, platform: one_line(&run.platform()), batches: Vec::new() }
                 });
@@ -105,7 +109,7 @@ impl<'a> Overview<'a> {
         }
         let mut cells = Vec::from_iter(cells.into_values());
         cells.iter_mut().for_each(|cell| cell.batches.sort_by_key(|batch| &batch.runs[0].started));
-        separate_namesakes(&mut cells);
+        number_equal_rows(&mut cells);
 
         let is_current = |saved: &&Saved| cells.iter().any(|cell| std::ptr::eq(cell.latest().saved, *saved));
         let comparisons = all.iter().filter(is_current).flat_map(|saved| &saved.results.comparisons);
@@ -118,21 +122,43 @@ impl<'a> Overview<'a> {
         Self { vanished: vanished.into_values().collect(), cells, gaps: saved::gaps(all), conclusions }
     }
 
-    /// Of the newest results of each cell.
-    pub fn verdict(&self) -> Verdict {
+    /// Of the newest results of each cell. As for the exit code, a reproduced finding counts as a pass.
+    pub fn verdict(&self) -> Shown {
         let is_incomplete = self.cells.is_empty() || !self.gaps.is_empty() || !self.vanished.is_empty();
-        worst(
-            self.cells.iter().map(|cell| cell.latest().verdict()).chain(is_incomplete.then_some(Verdict::Inconclusive)),
-        )
+        let least = if is_incomplete { Shown::Inconclusive } else { Shown::Pass };
+        let runs = self.cells.iter().flat_map(|cell| &cell.latest().runs);
+        runs.map(|run| run.verdict.into()).fold(least, Shown::max)
+    }
+
+    /// Each cell with its position, the worst first.
+    pub fn worst_first(&self) -> Vec<(usize, &Cell<'a>)> {
+        let mut cells = Vec::from_iter(self.cells.iter().enumerate());
+        cells.sort_by_key(|(_, cell)| std::cmp::Reverse(cell.latest().verdict()));
+        cells
+    }
+
+    /// A line for each of the first cells that are not healthy.
+    pub fn causes(&self) -> Vec<String> {
+        let cause = |(_, cell): (_, &Cell)| {
+            Some(format!("{} on {}: {}", cell.row, cell.platform, summary::cause(cell.latest().distinct_runs()[0])?))
+        };
+        self.worst_first().into_iter().filter_map(cause).take(MOST_CAUSES).collect()
+    }
+
+    /// What to do about those.
+    pub fn next_steps(&self) -> Vec<String> {
+        let failed = self.worst_first().into_iter().filter(|(_, cell)| cell.latest().verdict() == Shown::Fail);
+        let steps = failed.take(MOST_CAUSES).flat_map(|(_, cell)| checks::next_steps(cell.latest().distinct_runs()[0]));
+        IndexSet::<String>::from_iter(steps).iter().take(MOST_CAUSES).map(|step| one_line(step)).collect()
     }
 
     /// "12 runs: 11 passed, 1 failed".
     pub fn tally(&self) -> String {
-        let latest = tally(&Vec::from_iter(self.cells.iter().flat_map(|cell| cell.latest().runs.clone())));
+        let latest = summary::tally(self.cells.iter().flat_map(|cell| cell.latest().runs.clone()));
         let earlier = self.cells.iter().flat_map(|cell| cell.batches.iter().rev().skip(1));
         match &Vec::from_iter(earlier.flat_map(|batch| batch.runs.clone()))[..] {
             [] => latest,
-            earlier => format!("{latest}. Earlier, {}", tally(earlier)),
+            earlier => format!("{latest}. Earlier, {}", summary::tally(earlier.iter().copied())),
         }
     }
 
@@ -178,7 +204,7 @@ fn is_about(comparison: &Comparison, run: &RunResult) -> bool {
 }
 
 /// Rows leave variables out and cut values short, so two cells could otherwise claim one place in the matrix.
-fn separate_namesakes(cells: &mut [Cell]) {
+fn number_equal_rows(cells: &mut [Cell]) {
     let mut seen = IndexMap::new();
     for cell in cells {
         let count = seen.entry((cell.row.clone(), cell.platform.clone())).and_modify(|count| *count += 1).or_insert(1);
@@ -186,19 +212,6 @@ fn separate_namesakes(cells: &mut [Cell]) {
             cell.row += &format!(" #{count}");
         }
     }
-}
-
-fn worst(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
-    let rank = |verdict: &Verdict| [Verdict::Inconclusive, Verdict::Fail].iter().position(|bad| bad == verdict);
-    verdicts.max_by_key(rank).unwrap_or(Verdict::Pass)
-}
-
-fn tally(runs: &[&RunResult]) -> String {
-    let words = [(Verdict::Pass, "passed"), (Verdict::Fail, "failed"), (Verdict::Inconclusive, "inconclusive")];
-    let counts = words.map(|(verdict, word)| (runs.iter().filter(|run| run.verdict == verdict).count(), word));
-    let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
-    let text = format!("{}: {}", units::counted(runs.len() as u64, "run"), Vec::from_iter(counts).join(", "));
-    text.trim_end_matches([':', ' ']).to_owned()
 }
 
 impl<'a> Cell<'a> {
@@ -228,20 +241,20 @@ impl<'a> Batch<'a> {
         Self { saved, runs: vec![run], comparison: saved.results.comparisons.iter().find(|one| is_about(one, run)) }
     }
 
-    pub fn verdict(&self) -> Verdict {
-        worst(self.runs.iter().map(|run| run.verdict))
+    pub fn verdict(&self) -> Shown {
+        self.runs.iter().map(|run| Shown::of(run)).fold(Shown::Pass, Shown::max)
     }
 
     /// "fail in 2 of 5 runs: spin".
     pub fn outcome(&self) -> String {
         let (verdict, total) = (self.verdict(), self.runs.len());
-        let share = match self.runs.iter().filter(|run| run.verdict == verdict).count() {
+        let share = match self.runs.iter().filter(|run| Shown::of(run) == verdict).count() {
             _ if total == 1 => String::new(),
             count if count == total => format!(" in all {total} runs"),
             count => format!(" in {count} of {total} runs"),
         };
         let kinds = Vec::from_iter(IndexSet::<String>::from_iter(self.runs.iter().flat_map(|run| summary::kinds(run))));
-        format!("{verdict}{share}{}{}", if kinds.is_empty() { "" } else { ": " }, kinds.join(", "))
+        format!("{}{share}{}{}", verdict.word(), if kinds.is_empty() { "" } else { ": " }, kinds.join(", "))
     }
 
     /// The median over the runs.
@@ -264,7 +277,7 @@ impl<'a> Batch<'a> {
         let mut seen = IndexSet::new();
         let mut runs = self.runs.clone();
         runs.retain(|run| seen.insert((run.verdict.to_string(), summary::kinds(run))));
-        runs.sort_by_key(|run| run.verdict != self.verdict());
+        runs.sort_by_key(|run| Shown::of(run) != self.verdict());
         runs
     }
 }

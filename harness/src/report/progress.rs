@@ -1,4 +1,4 @@
-//! How a run is getting on, on standard error: a bar on a terminal, and plain lines elsewhere.
+//! The progress of a run, on standard error: a bar on a terminal, and plain lines elsewhere.
 
 use std::io::Write;
 
@@ -11,13 +11,13 @@ use model::{
 };
 use parking_lot::Mutex;
 
-use super::summary;
+use super::figures;
 use crate::sources::run::Observer;
 
 /// A call or a silence is worth mentioning once it has lasted this long.
 const LONG: Micros = 2_000_000;
-/// Without a terminal, a long step says this often that it is alive.
-const HEARTBEAT: Micros = 15_000_000;
+/// Without a terminal, a long step prints a line this often.
+const LINE_INTERVAL: Micros = 15_000_000;
 
 #[derive(Default)]
 pub struct Progress(Mutex<Shown>);
@@ -33,7 +33,7 @@ struct Shown {
 }
 
 /// A closed or full standard error must not end a run.
-fn say(line: &str) {
+pub fn say(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(line));
 }
 
@@ -67,7 +67,7 @@ impl Observer for Progress {
         let is_terminal = console::Term::stderr().is_term();
         if let Some(ended) = step.ended {
             if !is_terminal {
-                let outcome = if step.failed { "stopped".into() } else { summary::changes(&step.changes) };
+                let outcome = if step.failed { "stopped".into() } else { figures::changes(&step.changes) };
                 say(format!("  {} ended after {}: {outcome}", step.name, units::time(ended - step.started))
                     .trim_end_matches([':', ' ']));
             }
@@ -82,7 +82,7 @@ impl Observer for Progress {
             let bar = shown.bar.get_or_insert_with(|| bar(&step.name, expected));
             bar.set_position(done.min(expected.unwrap_or(u64::MAX)));
             bar.set_message(printable(&status));
-        } else if history.now.saturating_sub(shown.last_line) >= HEARTBEAT {
+        } else if history.now.saturating_sub(shown.last_line) >= LINE_INTERVAL {
             shown.last_line = history.now;
             say(&format!("  {}, {} so far: {status}", step.name, units::time(history.now - step.started)));
         }
@@ -112,6 +112,6 @@ fn waiting(history: &History) -> String {
             let name = call.urn.as_deref().and_then(|urn| urn.rsplit("::").next()).unwrap_or_default();
             format!(", waiting {} for {} {}", units::time(span), call.method, clipped(name, 60))
         }
-        None => format!(", none for {}", units::time(span)),
+        None => format!(", no call for {}", units::time(span)),
     }
 }

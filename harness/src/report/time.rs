@@ -92,7 +92,7 @@ fn causes(run: &RunResult, time: &StepTime, length: f64) -> Vec<String> {
         lines.push(format!("parallelism: {achieved} on average{}", allowed.unwrap_or_default()));
     }
     if time.program_seconds >= length / 2.0 && run.processes.iter().all(|process| process.hottest.is_empty()) {
-        lines.push("--profile names the functions that use the program's CPU time".into());
+        lines.push("to see which functions use the program's CPU time, pass --profile".into());
     }
     lines
 }

@@ -123,7 +123,7 @@ impl Traffic {
             _ => exchange.await,
         };
         if changes.withheld {
-            let text = format!("the scenario's `answers` withheld an answer to {method}");
+            let text = format!("the scenario's `answers` withheld the response to {method}");
             self.recorder.record(EventKind::Note { text });
         }
         changes.hold().await;

@@ -20,7 +20,7 @@ use model::{
 use recorder::Recorder;
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::{sources::run::run_info, store::ResultsFolder};
+use crate::{sources::run::observed_info, store::ResultsFolder};
 
 /// One line. It has one of the events, or one that says nothing of operations.
 #[derive(Deserialize)]
@@ -82,7 +82,8 @@ pub fn is_entry(line: &str) -> bool {
 pub fn diagnose(path: &Path, mut folder: ResultsFolder) -> Result<(RunResult, ResultsFolder), Error> {
     let unreadable = |error: std::io::Error| Error::BadInput(format!("cannot read {}: {error}", path.display()));
     let source = open(path).map_err(unreadable)?;
-    let recording = folder.begin(run_info(&path.file_name().unwrap_or_default().to_string_lossy()))?;
+    let recording = folder
+        .begin(observed_info(model::Observation::EventLog, &path.file_name().unwrap_or_default().to_string_lossy()))?;
     let mut transcriber = Transcriber::new(recording.recorder.clone());
     let mut damaged = Vec::new();
     for (index, line) in BufReader::new(source).split(b'\n').enumerate() {

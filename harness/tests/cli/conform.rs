@@ -56,7 +56,7 @@ fn a_perpetual_diff_names_its_property() {
 fn a_planted_secret_is_found_in_every_outlet_and_never_shown() {
     for outlet in ["answer", "error", "log", "output"] {
         let found = broken(json!({"fault": "leak-secret", "into": outlet}), "secret-leak", 1);
-        assert_has(&found["message"], outlet);
+        assert_has(&found["message"], &outlet.replace("answer", "responded to"));
         assert!(!found.to_string().contains("canary"), "{found}");
     }
 }

@@ -40,6 +40,12 @@ fn markdown_puts_failures_first_and_explains_them() {
 
 2 runs: 1 passed, 1 failed.
 
+- bad on x86_64-unknown-linux-gnu: crash: mine died
+
+**Next steps**
+
+- To find the smallest scenario that still shows this, use \\`pulumi-stress shrink\\`.
+
 | scenario | target | result | time | CPU | peak memory | largest message |
 |---|---|---|--:|--:|--:|--:|
 | bad | x86_64-unknown-linux-gnu | ❌ fail: crash | - | 1 s | 153 MiB | 9.8 KiB |
@@ -119,7 +125,7 @@ limits: {stall: 1s, exit: 200ms}
 ",
     );
     let html = report(&bench, "out", "html");
-    for part in ["blocked: no progress for", "stuck unanswered", "<code>value.blob</code>", "Check latency"] {
+    for part in ["blocked: no progress for", "stuck got no response", "<code>value.blob</code>", "Check latency"] {
         assert_has(&html, part);
     }
     std::fs::remove_dir_all(ran.folder()).unwrap();

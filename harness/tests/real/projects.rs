@@ -92,7 +92,7 @@ pulumi.Output.concat(subnet, ' ', service.status.load_balancer.ingress[0].ip).ap
 }
 
 #[test]
-fn an_es_module_in_a_workspace_gets_a_hollow_component_and_its_dynamic_provider_does_not_run() {
+fn an_es_module_in_a_workspace_gets_an_empty_component_and_its_dynamic_provider_does_not_run() {
     let bench = Bench::new();
     bench.write("yarn.lock", "");
     bench.write("infra/Pulumi.yaml", "name: shop\nruntime: nodejs");
@@ -112,7 +112,7 @@ export const done = cluster.eksCluster.certificateAuthority.data.apply(data => f
     symlink(installed("nodejs", NODE, ""), bench.path("node_modules")).unwrap();
     assert_has(
         &run(&bench, &["infra"]).quiet().stdout,
-        "hollow, with none of their real children: main (eks:index:Cluster)",
+        "empty ones, without their real children: main (eks:index:Cluster)",
     );
     assert_has(&fs::read_to_string(bench.path("infra/seen")).unwrap(), "BEGIN CERTIFICATE");
     assert_has(&run(&bench, &["infra", "--real", "dynamic"]).exits(1).stdout, "it ran");

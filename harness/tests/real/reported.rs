@@ -44,7 +44,7 @@ fn finding(run: &Value) -> &Value {
 fn cert_manager_spins_in_the_pure_protobuf_encoder() {
     let runs = reproduce("cert-manager-spin", &[("reported", &["spin"]), ("native", &[]), ("today", &["spin"])]);
     let spin = finding(&runs["reported"][0]);
-    assert_has(&spin["message"], "protobuf is the pure one");
+    assert_has(&spin["message"], "protobuf is the pure Python one");
     assert_has(&spin["message"], "deepest message: depth 40");
     assert_eq!(spin["site"], "__main__.py:7");
     assert_eq!([&runs["native"][0]["resources"], &runs["today"][0]["resources"]], [6, 6]);
@@ -117,7 +117,7 @@ fn a_failed_apply_leads_the_hang_that_it_causes() {
     let runs = reproduce("failed-apply-chain", &[("reported", &["blocked"]), ("fixed", &["error"])]);
     let blocked = finding(&runs["reported"][0]);
     assert_eq!(blocked["site"], "__main__.py:9");
-    assert_has(&blocked["message"], r#""retries" (__main__.py:11) waits for an output that an exception has ended"#);
+    assert_has(&blocked["message"], r#""retries" (__main__.py:11) waits for an output that failed with an exception"#);
 }
 
 #[test]

@@ -38,14 +38,20 @@ fn thread_cpu_time() -> Duration {
 
 /// Uses this much CPU time, so that the cost is the same on a busy machine.
 pub async fn burn(cost: Duration) {
-    let work = move || {
-        let began = thread_cpu_time();
-        while thread_cpu_time() - began < cost {
+    if !cost.is_zero() {
+        let _ = tokio::task::spawn_blocking(move || burn_cpu(cost)).await;
+    }
+}
+
+/// A function of its own, so that a release build's profile names it. Reading the clock is a system call, which would
+/// fill that profile, so it is done seldom until the end is near.
+#[inline(never)]
+fn burn_cpu(cost: Duration) {
+    let end = thread_cpu_time() + cost;
+    while let Some(left) = end.checked_sub(thread_cpu_time()) {
+        for _ in 0..if left > Duration::from_millis(5) { 100 } else { 1 } {
             compute();
         }
-    };
-    if !cost.is_zero() {
-        let _ = tokio::task::spawn_blocking(work).await;
     }
 }
 

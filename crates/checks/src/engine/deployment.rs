@@ -54,7 +54,7 @@ pub fn finding(history: &History, fact: &EngineEvent) -> Option<Finding> {
                 .with_path(Some(input.clone()))
         }
         EngineEvent::CancelUnanswered { process, waited_us } => {
-            let problem = format!("did not answer Cancel within the {} s that Pulumi waits", seconds(*waited_us));
+            let problem = format!("did not respond to Cancel within the {} s that Pulumi waits", seconds(*waited_us));
             of(*process, Kind::CancelIgnored, problem).with_severity(Severity::Warning).with_method(Method::Cancel)
         }
         EngineEvent::UncaughtException { process, lines, site, file } => {

@@ -22,17 +22,21 @@ pub fn finding(history: &History, broken: &RuleBreak) -> Finding {
 fn problem(RuleBreak { method, path, violation, .. }: &RuleBreak) -> String {
     let method = method.map(|method| method.to_string()).unwrap_or_default();
     match violation {
-        Violation::MissingId => "answered Create without an ID".into(),
-        Violation::UnknownOutput => format!("answered {method} with an unknown value, which only a preview may hold"),
-        Violation::UndefinedValue => format!("answered {method} with a special value that Pulumi does not define"),
+        Violation::MissingId => "responded to Create without an ID".into(),
+        Violation::UnknownOutput => {
+            format!("responded to {method} with an unknown value, which only a preview may hold")
+        }
+        Violation::UndefinedValue => format!("responded to {method} with a special value that Pulumi does not define"),
         Violation::ImportWithoutInputs => "gave no inputs for an import".into(),
         Violation::ChangedVersion { sent, returned } => {
             format!("changed its version from {sent} to {returned} in CheckConfig")
         }
-        Violation::WrongPackage { wanted, returned } => format!("answered as package {returned:?}, not {wanted:?}"),
+        Violation::WrongPackage { wanted, returned } => {
+            format!("responded to Parameterize as package {returned:?}, not {wanted:?}")
+        }
         Violation::ComponentWithoutSecrets => "does not accept secrets, so Pulumi refuses its components".into(),
         Violation::UnregisteredComponent { returned } => {
-            format!("answered Construct with {returned:?}, which it never registered")
+            format!("responded to Construct with {returned:?}, which it never registered")
         }
         Violation::UnaskedChange { occasion, replaces, changed } => {
             let verb = if *replaces { "replace" } else { "update" };
@@ -43,10 +47,13 @@ fn problem(RuleBreak { method, path, violation, .. }: &RuleBreak) -> String {
             problem
         }
         Violation::OldConfigRefused => {
-            format!("wants to replace a resource {}: it objects to the old configuration", when(Occasion::Upgrade))
+            format!(
+                "wants to replace a resource {}: its DiffConfig rejects the old configuration",
+                when(Occasion::Upgrade)
+            )
         }
         Violation::SecretInResponse { input } => {
-            format!("answered {method} with the secret input `{input}` in plain text")
+            format!("responded to {method} with the secret input `{input}` in plain text")
         }
         Violation::SecretInText { outlet, text } => {
             let outlet = match outlet {
@@ -61,7 +68,7 @@ fn problem(RuleBreak { method, path, violation, .. }: &RuleBreak) -> String {
             format!("was given {value} for `{}`, and should have refused it", path.as_deref().unwrap_or_default())
         }
         Violation::WrongPreview => format!("previewed {method} with a value that the result does not have"),
-        Violation::UnstableCheck => "gave two answers to the same Check with the same random seed".into(),
+        Violation::UnstableCheck => "gave two different responses to the same Check with the same random seed".into(),
         Violation::UnknownRefused { reason } => {
             format!("failed {method} in a preview, because an input is unknown: {reason}")
         }

@@ -63,7 +63,7 @@ fn after_an_interrupt_facts_give_notes_but_no_findings() {
     let cancel = EventKind::Engine(EngineEvent::CancelUnanswered { process: PROCESS, waited_us: 5_000_000 });
     let before = history([cancel.clone(), EventKind::Interrupted]);
     let messages: Vec<_> = findings(&before).map(|finding| finding.message).collect();
-    assert_eq!(messages, ["zoo did not answer Cancel within the 5 s that Pulumi waits"]);
+    assert_eq!(messages, ["zoo did not respond to Cancel within the 5 s that Pulumi waits"]);
 
     let kept = EventKind::Engine(EngineEvent::JournalKept);
     let after = history([EventKind::Interrupted, cancel, perpetual_diff("rex"), kept]);

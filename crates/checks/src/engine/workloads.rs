@@ -28,7 +28,7 @@ pub fn finding(history: &History, fact: &WorkloadEvent) -> Option<Finding> {
                 .with_severity(Severity::Warning)
         }
         WorkloadEvent::ReconnectFailed { process, error } => {
-            of(*process, Kind::Error, format!("takes no new connection after one was closed: {error}"))
+            of(*process, Kind::Error, format!("does not accept a new connection after one was closed: {error}"))
         }
         WorkloadEvent::OutlivedEngine { process, waited_us } => {
             of(*process, Kind::KeepAlive, format!("is still alive {} after its engine died", units::time(*waited_us)))

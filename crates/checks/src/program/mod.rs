@@ -24,8 +24,8 @@ const LINE_CHARS: usize = 400;
 /// What Go's SDK puts before a program's own error.
 const GO_PREFIXES: [&str; 3] = ["an unhandled error occurred:", "program failed:", "1 error occurred:\n\t*"];
 
-const PURE_PROTOBUF: &str = "Python's protobuf is the pure one, whose time to encode a message doubles with each level \
-    of nesting. Install a protobuf that has a native wheel for this platform, and leave \
+const PURE_PROTOBUF: &str = "The program uses the pure Python protobuf, whose time to encode a message doubles with each \
+    level of nesting. Install a protobuf that has a native wheel for this platform, and leave \
     PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION unset.";
 
 const HEAP_LIMIT: &str = "Node's --max-old-space-size sets the limit. Under `pulumi`, the SDK's debugger session may \
@@ -88,34 +88,34 @@ pub fn findings(history: &History, process: ProcessId) -> Vec<Finding> {
     let report = process.program.ending.as_deref().unwrap_or(&nothing);
     let bare = |kind| Finding::new(kind, format!("the program {}", ending(exit)));
     // The program's output would only repeat these, so it stays in its file.
-    let told =
+    let with_files =
         |finding: Finding| finding.with_files(process.evidence.iter().filter_map(|it| it.file.clone()).collect());
     // A panic, which Go's runtime ends with this code.
     let has_panicked =
         exit.code == Some(2) && process.evidence.iter().flat_map(|e| e.lines.first()).any(|line| is_go_death(line));
 
     let mut finding = if let Some(fatal) = &report.fatal_line {
-        told(aborted(report, fatal).into_finding(Kind::Crash))
+        with_files(aborted(report, fatal).into_finding(Kind::Crash))
     } else if exit.signal.is_some() || has_panicked {
         let mut finding = bare(Kind::Crash);
         died_at(report).titled("stack").add_to(&mut finding);
         finding.with_evidence(process)
     } else if let Some((kind, worded)) = &process.program.worded_ending {
-        told(Finding::new(*kind, worded.lines.join("\n")).with_site(worded.site.clone()))
+        with_files(Finding::new(*kind, worded.lines.join("\n")).with_site(worded.site.clone()))
     } else if report.has_leaked {
         let raised: Vec<_> = report.failure.iter().chain(&report.raised).cloned().collect();
-        exceptions::lead(told(leak::explain(report).into_finding(Kind::PromiseLeak)), &raised)
+        exceptions::lead(with_files(leak::explain(report).into_finding(Kind::PromiseLeak)), &raised)
     } else if let Some(failure) = &report.failure {
-        told(
+        with_files(
             Explanation::joined([exceptions::failed(failure), exceptions::others(&report.raised)])
                 .into_finding(Kind::Error),
         )
     } else if let Some(logged) = process.logged_errors.first() {
-        Finding::new(Kind::Error, format!("the program failed: {}", own_words(logged)))
+        Finding::new(Kind::Error, format!("the program failed: {}", own_text(logged)))
     } else if report.raised.is_empty() {
         bare(Kind::Error).with_evidence(process)
     } else {
-        exceptions::lead(told(bare(Kind::Error)), &report.raised)
+        exceptions::lead(with_files(bare(Kind::Error)), &report.raised)
     };
     finding.evidence.splice(..0, report.file.clone());
     vec![finding.of(process)]
@@ -131,12 +131,12 @@ pub fn explain_stuck(mut finding: Finding, process: &ProcessRecord, at: Micros) 
     let explanation = match finding.kind {
         Kind::Spin => spin::explain(report, has_pure_protobuf(process)),
         Kind::Memory => spin::running(report),
-        Kind::KeepAlive => waits::holders(report).titled("held by"),
+        Kind::KeepAlive => waits::holders(report).titled("kept alive by"),
         _ => waits::explain(report).titled("waiting"),
     };
     explanation.add_to(&mut finding);
     if let (Some(logged), []) = (process.logged_errors.first(), &report.raised[..]) {
-        finding.add_line(format!("it had logged an error: {}", own_words(logged)));
+        finding.add_line(format!("it had logged an error: {}", own_text(logged)));
     }
     finding.evidence.extend(report.file.clone());
     exceptions::lead(finding, &report.raised)
@@ -145,7 +145,7 @@ pub fn explain_stuck(mut finding: Finding, process: &ProcessRecord, at: Micros) 
 /// What the reader should know of the programs, which is no fault.
 pub fn notes(history: &History) -> Option<String> {
     // Older logs have the note itself.
-    let is_noted = history.notes.iter().any(|note| note == PURE_PROTOBUF);
+    let is_noted = history.is_from_first_release();
     (history.processes.values().any(has_pure_protobuf) && !is_noted).then(|| PURE_PROTOBUF.into())
 }
 
@@ -176,7 +176,7 @@ fn died_at(report: &ProbeReport) -> Explanation {
     Explanation { lines: frames.iter().map(ToString::to_string).collect(), site: stack.site() }
 }
 
-fn own_words(logged: &str) -> String {
+fn own_text(logged: &str) -> String {
     let logged = printable(logged);
     let own = GO_PREFIXES.iter().fold(logged.trim(), |text, prefix| text.trim_start_matches(prefix).trim_start());
     Vec::from_iter(own.lines().take(LINES_OF_AN_ERROR).map(|line| clipped(line, LINE_CHARS))).join("\n")

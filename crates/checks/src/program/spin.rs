@@ -22,7 +22,7 @@ pub fn explain(report: &ProbeReport, has_pure_protobuf: bool) -> Explanation {
     let mut hottest = hottest_frames(&samples, report);
     let is_in_protobuf = |stack: &&&Stack| stack.0.iter().any(|frame| frame.file.starts_with("google/protobuf/"));
     if has_pure_protobuf && samples.iter().filter(is_in_protobuf).count() * 2 > samples.len() {
-        hottest.lines.push("protobuf is the pure one, which each level of nesting makes twice as slow".into());
+        hottest.lines.push("protobuf is the pure Python one, whose time doubles with each level of nesting".into());
     }
     // Some SDKs keep the event loop turning while they wait, and then it is the wait that matters.
     let pollers = pollers(&samples, report);
@@ -56,7 +56,7 @@ fn hottest_frames(samples: &[&Stack], report: &ProbeReport) -> Explanation {
     lines.push(if files.iter().all(|(file, _)| **file == hottest[0].0.file) {
         format!("of {of_samples}")
     } else {
-        format!("of {of_samples}, under: {}", under.join(", "))
+        format!("of {of_samples}; files on their stacks: {}", under.join(", "))
     });
 
     // A sample keeps only the innermost frames of a deep stack; the snapshot of its thread has the rest.

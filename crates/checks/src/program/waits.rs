@@ -159,7 +159,7 @@ fn awaited(wait: &Wait, all: &[Unregistered], name: impl Fn(&Unregistered) -> St
             format!("{output}{}", all.get(*index).map_or("another resource".into(), name))
         }
         Awaited::Response => "the engine's response".into(),
-        Awaited::Failed => "an output that an exception has ended".into(),
+        Awaited::Failed => "an output that failed with an exception".into(),
         Awaited::Output => "an output that has not resolved".into(),
         Awaited::Apply => "an `apply` whose callback has not finished".into(),
         Awaited::Promise => "a promise that has not resolved".into(),

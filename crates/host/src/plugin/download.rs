@@ -38,7 +38,7 @@ impl<'a> Archive<'a> {
     fn of(package: &'a str, spec: &'a ProviderSpec) -> anyhow::Result<Self> {
         // Both become part of a path and of a URL.
         let is_plain = package.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        ensure!(is_plain, "cannot download the provider {package:?}: that is no package's name");
+        ensure!(is_plain, "cannot download the provider {package:?}: that is not a valid package name");
         let version = spec.version.as_deref().unwrap_or_default();
         Version::parse(version).ok().with_context(|| {
             format!("cannot download the provider {package} {version}: its `version` must be exact, such as 4.25.0")

@@ -59,8 +59,9 @@ impl Supervisor {
         self.0.profiling.get().inspect(|profiling| profiling.add_to(&mut env));
         let mut command = emulation::command(&program)?;
         if command.len() > 1 && !recorder.with_history(|history| history.info.emulated) {
-            let text =
-                format!("{name} ran under an emulator. List it under `providers`, so that the run allows for that");
+            let text = format!(
+                "{name} ran under an emulator. List it under `providers`, so that the run's time limits allow for that"
+            );
             recorder.record(EventKind::Note { text });
         }
         command.extend(args);

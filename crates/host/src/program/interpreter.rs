@@ -79,7 +79,7 @@ pub struct Interpreter {
 impl Family {
     pub fn at(&self, path: &Path, dir: &Path) -> anyhow::Result<Interpreter> {
         let described = install::output(Command::new(path).args(self.describe).current_dir(dir));
-        let described = described.with_context(|| format!("{} is no working {}", path.display(), self.name))?;
+        let described = described.with_context(|| format!("{} is not a working {}", path.display(), self.name))?;
         let parts = described.split_once('\n').with_context(|| format!("{} is no {}", path.display(), self.name))?;
         Ok(Interpreter { version: parts.0.into(), path: parts.1.into() })
     }
@@ -110,7 +110,7 @@ impl Family {
                 return format!("the program needs {name}, which is not on PATH: install it");
             };
             format!(
-                "the program needs {name} {version}, which is neither on PATH nor kept by {managers}: install it, as \
+                "the program needs {name} {version}, which is neither on PATH nor installed by {managers}: install it, as \
                  with `{one} {version}` or `{other} {version}`"
             )
         })

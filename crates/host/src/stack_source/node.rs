@@ -125,9 +125,9 @@ impl Options {
         } else if !self.is_on_loopback {
             Err("its inspector would listen beyond loopback, so no signal was sent")
         } else if !self.is_published && subject.started.is_none() {
-            Err("its inspector would tell its address only on stderr, so no signal was sent")
+            Err("its inspector would print its address only on stderr, so no signal was sent")
         } else if !system::shares_our_network(pid) {
-            Err("it has another network than ours, or belongs to another user, so no signal was sent")
+            Err("it is in another network namespace, or belongs to another user, so no signal was sent")
         } else {
             Ok(())
         }

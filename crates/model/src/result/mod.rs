@@ -36,6 +36,9 @@ pub struct RunResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub file: Option<ScenarioFile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub observed: Option<crate::Observation>,
     pub variables: IndexMap<String, Value>,
     pub seed: u64,
     pub target: String,
@@ -247,6 +250,7 @@ impl RunResult {
         Self {
             scenario: info.scenario.clone(),
             file: info.file.clone(),
+            observed: info.observed,
             variables: info.variables.clone(),
             seed: info.seed,
             target: info.target.clone(),

@@ -154,6 +154,8 @@ pub struct RunInfo {
     pub scenario: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<ScenarioFile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<crate::Observation>,
     pub variables: IndexMap<String, Value>,
     pub seed: u64,
     pub target: String,

@@ -35,7 +35,10 @@ fn try_complete(stack: &mut Stack, at: Span, manifests: &mut Manifests, reader: 
         stack.program.as_ref().is_some_and(|program| program.runtime.is_some() || program.language_host);
     let Some(project) = project.filter(|project| project.is_plain_yaml() && !has_own_runtime) else { return Ok(0) };
     if !stack.declarations.is_empty() {
-        reader.report(Mistake::new(at, "a Pulumi YAML program cannot stand beside `resources` or an `fn::invoke`"));
+        reader.report(Mistake::new(
+            at,
+            "a Pulumi YAML program cannot be used together with `resources` or an `fn::invoke`",
+        ));
     }
     let name = stack.name.as_deref().unwrap_or(DEFAULT_STACK);
     let program = template::read(&project, name, &mut stack.config, manifests, reader)?;

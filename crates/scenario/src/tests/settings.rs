@@ -95,7 +95,7 @@ fn settings_that_cannot_work_are_refused() {
         ("variables: {x: {fn::readFile: absent}}", "cannot read absent"),
         ("variables: {x: {fn::select: [2, [a]]}}", "beyond the list's 1 item"),
         ("variables: {tmp: 1}", "`tmp` is built in"),
-        ("providers: {a: {builtin: echo, attach: 1}}", "`attach` cannot stand beside `builtin`"),
+        ("providers: {a: {builtin: echo, attach: 1}}", "`attach` cannot be used together with `builtin`"),
         ("providers: {a: {attach: 70000}}", "expected 65535 at most"),
         ("providers: {a: {invokes: {}}}", "only `builtin: echo` takes `invokes`"),
         ("program: {dir: absent, runtime: go}", "there is no folder"),
@@ -104,7 +104,7 @@ fn settings_that_cannot_work_are_refused() {
         ("steps: [{up: , set: {}}]", "indent a step's options"),
         ("limits: {stall: 0}", "longer than zero"),
         ("answers: [{method: create, delay: 1s}]", "did you mean `Create`?"),
-        ("answers: [{urn: a}]", "this rule does nothing"),
+        ("answers: [{urn: a}]", "this rule has no effect"),
         ("expect: [{kind: spin, when: {x: 1}}]", "unknown variable `x`"),
     ];
     cases.iter().for_each(|(line, part)| assert_refused(&format!("{ONE}\n{line}"), part));

@@ -103,7 +103,7 @@ fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, comparison: &mu
     let notes = &mut comparison.notes;
     sides.iter_mut().for_each(|runs| runs.retain(|run| did_all_its_work(run)));
     if let Some(side) = sides.iter().position(Vec::is_empty) {
-        notes.push(format!("only findings are compared: no {} got to its end", ["baseline run", "new run"][side]));
+        notes.push(format!("only findings are compared: no {} ran to its end", ["baseline run", "new run"][side]));
         return Vec::new();
     }
     let unlike = pairing::unlike(sides.iter().flatten().copied());
@@ -122,7 +122,10 @@ fn try_metrics(mut sides: [Vec<&RunResult>; 2], policy: &Policy, comparison: &mu
         .filter_map(|(metric, after)| Some(judge::trial(metric, base.get(metric)?, after, waiting, policy)))
         .collect();
     if trials.iter().any(|trial| trial.may_be_contention && trial.p_value.is_some()) {
-        notes.push("waiting for a CPU could explain a change in latency; --against evens out a busy machine".into());
+        notes.push(
+            "waiting for a CPU could explain a change in latency; --against cancels out the effect of a busy machine"
+                .into(),
+        );
     }
     if unlike.is_none() {
         let [base, new] = &sides;

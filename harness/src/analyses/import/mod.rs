@@ -60,7 +60,7 @@ pub fn import(
 ) -> Result<Imported, Error> {
     let bad = |problem: &str| Error::BadInput(format!("{} {problem}", file.display()));
     if file.exists() && !file.is_file() {
-        return Err(bad("is no regular file, and a log is read twice"));
+        return Err(bad("is not a regular file, and `import` has to read it twice"));
     }
     if grpc_log::is_stack_export(file) {
         if options.apply {

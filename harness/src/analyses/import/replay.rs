@@ -50,7 +50,7 @@ pub fn replay(
     if !path.metadata().is_ok_and(|file| file.len() > 0) {
         let path = path.display();
         return Err(Error::BadInput(format!(
-            "there are no recorded answers in {path}; `pulumi-stress import` writes them"
+            "there are no recorded responses in {path}; `pulumi-stress import` writes them"
         )));
     }
     let recorded = exchanges(&path, &mut Masker::default())?;

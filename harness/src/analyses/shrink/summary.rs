@@ -35,7 +35,7 @@ pub fn render(best: &Shrunk, sought: &Finding, bundle: &Bundle, folder: &Path, i
         fenced("sh", &format!("pulumi-stress run {SCENARIO_FILE} --seed {}{repeat}", run.seed)),
     ]);
     let (before, after) = (units::bytes(best.bytes_before), units::bytes(best.bytes));
-    let ending = if best.finished { "Nothing more could be taken away" } else { "There was no time to try everything" };
+    let ending = if best.finished { "Nothing more could be removed" } else { "There was no time to try everything" };
     parts.push(format!(
         "The original showed this in {hits} of {runs} runs. Its scenario and manifests went from {before} to {after} in {} runs. {ending}.\n",
         best.runs

@@ -86,7 +86,7 @@ fn fits(points: &[Point], name: &str) -> [Fit; 5] {
 /// `points` ascend in `x`, which `name` names.
 pub fn judge(points: &[Point], name: &str) -> Fitted {
     if points.len() < FEWEST_POINTS {
-        return unclear(None, "it takes three values that run to their end".into());
+        return unclear(None, "at least three values must run to their end".into());
     }
     // With more noise more shapes fit, but one must still be clearly the best.
     let noisier: Vec<_> = points.iter().map(|point| Point { noise: 2.0 * point.noise, ..*point }).collect();
@@ -117,7 +117,7 @@ fn shape(points: &[Point], name: &str) -> Option<Fitted> {
     let (first, last) = (points[0], points[points.len() - 1]);
     if miss(constant) <= FITS {
         if last.x < 2.0 * first.x {
-            return Some(unclear(None, format!("the cost does not move, but {name} does not even double")));
+            return Some(unclear(None, format!("the cost is constant, but {name} does not even double")));
         }
         let evidence = format!("the cost stays within its noise while {name} goes from {} to {}", first.x, last.x);
         return Some(Fitted { growth: Growth::Constant, at_most: Some(Growth::Constant), evidence });

@@ -1,6 +1,6 @@
 version: 1
 name: demo-crds
-description: Six generated CRDs, as large and as deep as cert-manager's, on a healthy provider.
+description: Six generated CRDs, as large and as deep as cert-manager's, go through preview, up, a second up and destroy.
 providers:
   kubernetes:
     builtin: reference

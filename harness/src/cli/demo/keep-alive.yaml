@@ -1,6 +1,6 @@
 version: 1
 name: demo-keep-alive
-description: A provider that does its work, and then will not exit.
+description: The provider does its work, and then ignores the signal to exit.
 providers:
   reference:
     builtin: reference

@@ -1,6 +1,6 @@
 version: 1
 name: demo-spin
-description: A provider that uses a whole core in one Create, and never responds to it.
+description: One Create uses a whole core and never returns. The finding names the call, the resource and the function.
 providers:
   reference:
     builtin: reference

@@ -168,7 +168,7 @@ pub fn from_request(deployment: &Deployment, mut request: RegisterResourceReques
 fn timeout(text: &str) -> Result<Option<Duration>, Failed> {
     let parse = || {
         humantime::parse_duration(text)
-            .map_err(|error| Failed::Invalid(format!("{text:?} in customTimeouts is no duration: {error}")))
+            .map_err(|error| Failed::Invalid(format!("{text:?} in customTimeouts is not a duration: {error}")))
     };
     (!text.is_empty()).then(parse).transpose()
 }

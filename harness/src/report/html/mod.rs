@@ -9,7 +9,6 @@ mod timeline;
 use indexmap::IndexSet;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use model::{
-    Verdict,
     result::{Comparison, RunResult},
     text::one_line,
 };
@@ -36,17 +35,18 @@ pub fn render(overview: &Overview) -> anyhow::Result<String> {
     for (name, source) in TEMPLATES {
         templates.add_template(name, source)?;
     }
-    let mut cells = Vec::from_iter(overview.cells.iter().enumerate());
-    cells.sort_by_key(|(_, cell)| cell.latest().verdict() == Verdict::Pass);
+    let cells = overview.worst_first();
     let mut charts_left = MOST_CHARTED;
     let has_profile = |run: &&RunResult| run.processes.iter().any(|process| !process.profiles.is_empty());
     let has_flames = overview.cells.iter().any(|cell| cell.latest().runs.iter().any(has_profile));
     let page = context! {
         script => has_flames.then(|| context! { code => flame::SCRIPT, source => flame::script_source() }),
         version => env!("CARGO_PKG_VERSION"),
-        verdict => overview.verdict(),
+        verdict => overview.verdict().word(),
         tally => overview.tally(),
         warnings => overview.warnings(),
+        causes => overview.causes(),
+        next_steps => overview.next_steps(),
         conclusions => overview.conclusions,
         vanished => Vec::from_iter(overview.vanished.iter().flat_map(|one| comparison::remarks(one))),
         grid => grid(&overview.cells),
@@ -67,7 +67,7 @@ fn grid(cells: &[Cell]) -> Value {
         if let Some((row, column)) = names.get_index_of(&cell.row).zip(platforms.get_index_of(&cell.platform)) {
             rows[row][column] = context! {
                 id,
-                verdict => batch.verdict(),
+                verdict => batch.verdict().word(),
                 outcome => batch.outcome(),
                 compared => batch.comparison.map(|one| one.outcome),
                 figures => Vec::from_iter(figures.map(|figure| format!("{} {}", figure.name, batch.shown(figure)))),
@@ -95,7 +95,7 @@ fn section(id: usize, cell: &Cell, charts_left: &mut usize) -> Value {
         id,
         row => cell.row,
         platform => cell.platform,
-        verdict => latest.verdict(),
+        verdict => latest.verdict().word(),
         machine => latest.runs[0].machine.as_ref().map(|machine| one_line(&machine.to_string())),
         comparison => latest.comparison.map(compared),
         trend => cell.trend().map(|table| context! { table, caveat => cell.trend_caveat(), lines => lines(&cell.batches) }),

@@ -14,7 +14,7 @@ use model::{
 use super::{charts, flame, timeline::Timeline};
 use crate::{
     analyses,
-    report::{load, summary, time},
+    report::{figures, load, summary, time},
     store::saved::{self, Saved},
 };
 
@@ -32,14 +32,14 @@ pub fn view(run: &RunResult, saved: &Saved, is_charted: bool, has_flames: bool) 
     let flames = run.processes.iter().filter(|_| has_flames).filter_map(|one| analyses::flame::of_run(run, &one.name));
     context! {
         title => summary::title(run),
-        verdict => run.verdict,
+        verdict => summary::Shown::of(run).word(),
         kinds => summary::kinds(run),
         resources => summary::resources(run),
         findings => Vec::from_iter(run.findings.iter().map(|one| finding(one, folder.as_deref()))),
         remarks => Vec::from_iter(summary::remarks(run).iter().map(|line| line.trim().to_owned())),
-        tables => summary::tables(run),
+        tables => figures::tables(run),
         time => time::explanations(run),
-        hottest => summary::hottest(&run.processes),
+        hottest => figures::hottest(&run.processes),
         flames => Vec::from_iter(flames.filter_map(|one| flame::view(&one))),
         loads => Vec::from_iter(run.loads.iter().map(|one| context! { table => load::table(one), remarks => load::remarks(one) })),
         timeline => timeline.as_ref().ok().map(|timeline| timeline.view(&run.time.critical_path)),
@@ -50,7 +50,7 @@ pub fn view(run: &RunResult, saved: &Saved, is_charted: bool, has_flames: bool) 
 }
 
 fn finding(finding: &Finding, folder: Option<&Path>) -> Value {
-    let places = [("resource", &finding.urn), ("property", &finding.path), ("code", &finding.site)];
+    let places = [("at", &finding.site), ("resource", &finding.urn), ("property", &finding.path)];
     let places =
         places.into_iter().filter_map(|(name, place)| Some((name, one_line(&clipped(place.as_ref()?, 2_000)))));
     let file = |name: &String| Some((one_line(name), evidence(&saved::within(folder?, name)?)?));
@@ -81,7 +81,7 @@ fn latencies(history: &History) -> Option<Value> {
     })
 }
 
-/// Where the bytes of the largest request and of the largest answer are.
+/// Where the bytes of the largest request and of the largest response are.
 fn messages(history: &History) -> Vec<Value> {
     let largest = |noun: &str| {
         let records = history.methods.iter().filter_map(|(method, stats)| {
@@ -97,7 +97,7 @@ fn messages(history: &History) -> Vec<Value> {
             parts,
         })
     };
-    ["request", "answer"].into_iter().filter_map(largest).collect()
+    ["request", "response"].into_iter().filter_map(largest).collect()
 }
 
 /// The path that all the parts are under, and the parts without it.

@@ -15,7 +15,7 @@ use model::{
 use super::charts;
 
 const COLUMNS: usize = 400;
-/// Of unanswered and of failed calls.
+/// Of unfinished and of failed calls.
 const MOST_MARKS: usize = 20;
 const MOST_LANES: usize = 24;
 /// As many as the style sheet has.
@@ -47,7 +47,7 @@ impl Timeline {
         match &event.what {
             EventKind::CallStarted(start) => _ = self.lane(start.method),
             EventKind::CallEnded(end) => {
-                // A call that we gave up on is drawn as unanswered.
+                // A call that we gave up on is drawn as unfinished.
                 let is_answered = end.error.as_ref().is_none_or(|error| error.cause != Cause::Abandoned);
                 let is_owed = |halt: &timeline::Halt| halt.open.iter().any(|(_, call)| call.call == end.call);
                 if let Some((started, start)) = self.history.open.get(&end.call)
@@ -143,7 +143,8 @@ impl Timeline {
             Some(halt) => (halt.at, Vec::from_iter(&halt.open)),
             None => (history.now, Vec::from_iter(history.open.values())),
         };
-        let unanswered = open.into_iter().take(MOST_MARKS).map(|(started, call)| (*started, until, call, "unanswered"));
+        let unfinished =
+            open.into_iter().take(MOST_MARKS).map(|(started, call)| (*started, until, call, "got no response"));
         let failed = history
             .failed()
             .iter()
@@ -151,7 +152,7 @@ impl Timeline {
             .map(|failed| &failed.first)
             .map(|call| (call.started, call.ended, &call.start, "failed"));
         let mut marks = Vec::new();
-        for (from, to, call, what) in unanswered.chain(failed) {
+        for (from, to, call, what) in unfinished.chain(failed) {
             let name = call.urn.as_deref().and_then(|urn| urn.rsplit("::").next()).unwrap_or(call.method.name());
             marks.push((&call.method, self.stretch(from, to, &format!("{name} {what}"))));
         }

@@ -203,7 +203,7 @@ fn declared_length(body: &[u8]) -> Result<Option<usize>, CallFailure> {
     let Some([compressed, length @ ..]) = body.first_chunk::<PREFIX>() else { return Ok(None) };
     let length = u32::from_be_bytes(*length) as usize;
     if *compressed != 0 {
-        return Err(CallFailure::garbled("the response is compressed, which nobody asked for"));
+        return Err(CallFailure::garbled("the response is compressed, which the engine did not ask for"));
     }
     if length > MAX_MESSAGE_BYTES {
         let (size, most) = (units::bytes(length as u64), units::bytes(MAX_MESSAGE_BYTES as u64));

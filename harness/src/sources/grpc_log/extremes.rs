@@ -1,4 +1,4 @@
-//! The slowest calls of a log, and its largest and deepest messages.
+//! The slowest calls of a log, and its largest and deepest messages if they are large or deep enough to matter.
 
 use checks::call_name;
 use model::{
@@ -48,9 +48,14 @@ impl Extremes {
             let place = path.map(|path| format!(", at {}", clipped(&path, PATH_CHARS))).unwrap_or_default();
             format!("{amount}: the {part} of {}{place}", call_name(call))
         };
-        self.largest.consider(size.bytes, call, || describe(units::bytes(size.bytes), |shape| shape.heaviest_path));
-        let depth = size.depth;
-        self.deepest.consider(depth.into(), call, || describe(format!("depth {depth}"), |shape| shape.deepest_path));
+        let Size { bytes, depth, .. } = *size;
+        if bytes >= checks::NOTABLE_BYTES {
+            self.largest.consider(bytes, call, || describe(units::bytes(bytes), |shape| shape.heaviest_path));
+        }
+        if depth >= checks::NOTABLE_DEPTH {
+            self.deepest
+                .consider(depth.into(), call, || describe(format!("depth {depth}"), |shape| shape.deepest_path));
+        }
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {

@@ -25,7 +25,7 @@ use model::{
     timeline::{EventKind, RunInfo},
 };
 
-use crate::{sources::run::run_info, store::ResultsFolder};
+use crate::{sources::run::observed_info, store::ResultsFolder};
 
 /// Judges a saved log as a run. `folder` is opened only once the file has proved to be a log.
 pub fn diagnose(
@@ -40,7 +40,7 @@ pub fn diagnose(
     }
     let mut folder = folder()?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let recording = folder.begin(RunInfo { limits, ..run_info(&name) })?;
+    let recording = folder.begin(RunInfo { limits, ..observed_info(model::Observation::GrpcLog, &name) })?;
     let recorder = recording.recorder.clone();
     secrets.iter().for_each(|secret| recorder.add_secret(secret));
 

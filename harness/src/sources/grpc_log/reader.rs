@@ -64,7 +64,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Entry)) -> Result<Damage, Error> 
         None => "it has no entries".into(),
     };
     let (path, variable) = (path.display(), rpc::log::VARIABLE);
-    Err(Error::BadInput(format!("{path} is no gRPC log: {cause}\nMake one with `{variable}=grpc.log pulumi up`")))
+    Err(Error::BadInput(format!("{path} is not a gRPC log: {cause}\nMake one with `{variable}=grpc.log pulumi up`")))
 }
 
 /// The start of a file, which may be gzipped, without spaces or what UTF-16 adds to ASCII.
@@ -187,7 +187,7 @@ fn parse(text: &str, visit: &mut dyn FnMut(Entry)) -> Result<(), (usize, serde_j
 
 /// The parser's own message may quote a secret.
 fn cause(error: &serde_json::Error) -> &'static str {
-    if error.is_data() { "it is JSON, but no call with a `method`" } else { "it is not JSON" }
+    if error.is_data() { "it is JSON, but not a call with a `method`" } else { "it is not JSON" }
 }
 
 /// Reads entries that span lines, in an array or one after another.

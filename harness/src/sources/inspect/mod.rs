@@ -94,8 +94,10 @@ impl Inspect {
         let name = first.iter().find(|process| process.member.pid == target.pid).map(command::title);
         // A process's history keeps its samples for as long as this limit.
         let limits = Limits { spin: self.span.saturating_mul(2), ..Limits::default() };
-        let recording =
-            folder.begin(RunInfo { limits, ..run::run_info(&name.unwrap_or_else(|| target.pid.to_string())) })?;
+        let recording = folder.begin(RunInfo {
+            limits,
+            ..run::observed_info(model::Observation::Inspect, &name.unwrap_or_else(|| target.pid.to_string()))
+        })?;
         let recorder = &recording.recorder;
         match self.observe(&mut target, first, recorder, interrupts) {
             Some(inspection) => recorder.record(EventKind::Inspection(Box::new(inspection))),

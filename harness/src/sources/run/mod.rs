@@ -157,6 +157,11 @@ pub fn run_info(scenario: &str) -> RunInfo {
     }
 }
 
+/// For a run that begins now, and only observes.
+pub fn observed_info(observed: model::Observation, name: &str) -> RunInfo {
+    RunInfo { observed: Some(observed), ..run_info(name) }
+}
+
 /// Runs a future on a thread of its own, which has a deep stack and is the only one of its runtime: with all calls on
 /// one thread, none of them pays for waking another.
 pub fn block_on<Work: Future<Output: Send>>(work: impl FnOnce() -> Work + Send) -> anyhow::Result<Work::Output> {

@@ -98,7 +98,8 @@ impl Watch {
         let mut log = RawLog::open(self.keep_log.as_deref())?;
         let probes = self.probe.then(InjectedProbes::install).transpose()?;
         let limits = Limits { deadline: NEVER, start: NEVER, ..self.limits.clone() };
-        let recording = folder.begin(RunInfo { limits, ..run::run_info(&self.name()) })?;
+        let recording =
+            folder.begin(RunInfo { limits, ..run::observed_info(model::Observation::Watch, &self.name()) })?;
         let (recorder, path) = (recording.recorder.clone(), folder.path().join(recording.folder()));
 
         let mut command = Command::new(&self.command[0]);
@@ -351,9 +352,8 @@ impl<'a> Watcher<'a> {
                 recorder.record(EventKind::Cli(CliEvent::CommandFailed { code: status.code(), signal }));
             }
             Some(_) => {}
-            None => {
-                recorder.record(EventKind::Note { text: format!("the command still runs, as pid {}", self.child.id()) })
-            }
+            None => recorder
+                .record(EventKind::Note { text: format!("the command is still running, as pid {}", self.child.id()) }),
         }
         self.log.is_still_written = !self.processes.members().is_empty();
         self.interrupted

@@ -178,7 +178,9 @@ pub fn nothing_for(operation: Operation) -> Failed {
         Operation::Invoke => "a function that the scenario invokes, as with `fn::invoke`",
         Operation::Call => "a method that the program calls",
         Operation::Construct => "a component of a provider",
-        Operation::Create | Operation::Update | Operation::Delete | Operation::Cycle => "a resource that is no import",
+        Operation::Create | Operation::Update | Operation::Delete | Operation::Cycle => {
+            "a resource that was not imported"
+        }
         _ => "a resource",
     };
     Failed::Invalid(format!(

@@ -273,7 +273,7 @@ fn replay_ignores_generated_names_and_reports_a_changed_answer_by_path() {
     with_provider(&bench, &["run", "scenario.yaml", "--seed", "77"]).quiet();
     let imported = import(&bench, &fs::read_to_string(bench.path("sent.log")).unwrap(), &[]);
     let replay = ["replay", "imported/scenario.yaml"];
-    assert_has(&with_provider(&bench, &replay).quiet().stdout, "compared 4 answers");
+    assert_has(&with_provider(&bench, &replay).quiet().stdout, "compared 4 responses");
 
     let changed = "  reference:\n    config: {faults: [{fault: wrong-preview}]}\n";
     bench.write("imported/scenario.yaml", imported.replace("  reference:\n", changed));

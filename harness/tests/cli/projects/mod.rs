@@ -65,7 +65,7 @@ fn a_project_runs_on_made_up_values_that_follow_the_seed_and_says_so() {
     assert_eq!(ran.first()["faked"], json!(["cloud:getAvailabilityZones", "cloud:index:Cluster"]));
     assert_has(
         &ran.stdout,
-        "echo stood in for these providers, so nothing of theirs was really created or checked: cloud",
+        "echo replaced these providers, so none of their resources was really created or checked: cloud",
     );
     assert!(!ran.stdout.contains("left behind") && bench.cli(&["cleanup", "--list"]).stdout.starts_with("No run"));
 
@@ -167,7 +167,7 @@ resources:
     let ran = run_with(&bench, &["app", "--schemas"], &[("PATH", &path)]).quiet();
     assert_eq!(fs::read_to_string(bench.path("bin/pulumi-resource-reference.starts")).unwrap(), "started\n");
     assert!(inputs_of(&bench, "user")[1]["revision"].is_number());
-    assert_has(&ran.stdout, "hollow, with none of their real children: group (reference:index:Group)");
+    assert_has(&ran.stdout, "empty ones, without their real children: group (reference:index:Group)");
 }
 
 #[test]

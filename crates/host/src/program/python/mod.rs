@@ -84,7 +84,7 @@ fn build(base: &Interpreter, packages: &Packages, folder: &Path) -> anyhow::Resu
         pip.args(specs).current_dir(folder).env("PATH", &path).env_remove("PYTHONPATH");
         install::output(&mut pip).map_err(|error| match error.to_string() {
             said if said.contains("grpcio") => {
-                anyhow::anyhow!("{said}\nAn old SDK's grpcio has wheels only for the Pythons of its day: set `python`.")
+                anyhow::anyhow!("{said}\nAn old SDK's grpcio has wheels only for the Python versions that were current when it was released: set `python`.")
             }
             _ => error,
         })

@@ -25,7 +25,7 @@ impl Memory {
         match unsafe { task_for_pid(mach_task_self_, pid, &mut task) } {
             0 => Ok(Self(task)),
             _ if nix::unistd::geteuid().is_root() => {
-                Err(Unreadable::Failed("macOS lets nobody read a program with the hardened runtime".into()))
+                Err(Unreadable::Failed("macOS does not allow reading a program that uses the hardened runtime".into()))
             }
             _ => Err(Unreadable::Denied(Restriction::MacOs)),
         }

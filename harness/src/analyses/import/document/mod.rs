@@ -131,7 +131,7 @@ fn fault_left_out(recording: &Recording, names: &HashMap<Identity, String>) -> O
 
 /// The start of a scenario that is made from `source`.
 pub fn header(source: &str, notes: &[String]) -> String {
-    let first = format!("Imported from {source}. Secrets are redacted; read it over before you pass it on.");
+    let first = format!("Imported from {source}. Secrets are redacted; read it before you share it.");
     let comment = notes.iter().fold(first, |text, note| format!("{text}\nNote: {note}."));
     format!("{}version: 1\nname: imported\n", commented(&comment))
 }
@@ -308,7 +308,9 @@ impl<'a> Builder<'a> {
 
     fn finish(mut self) -> impl Iterator<Item = String> {
         if self.formatter.has_unknowns {
-            self.notes.insert("some inputs were only previewed, and stand as Pulumi's ID for an unknown value".into());
+            self.notes.insert(
+                "some inputs were only previewed, so they hold Pulumi's placeholder for an unknown value".into(),
+            );
         }
         self.notes.into_iter().chain(self.redactor.notes())
     }
