@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the nightly matrix. docs/nightly.md describes it and the variables below.
+# Runs the nightly matrix. docs/architecture.md describes it and the variables below.
 #
 #   tools/nightly.sh run [ARGUMENT...]     judge it against the baselines, and write the reports
 #   tools/nightly.sh renew [ARGUMENT...]   replace the baselines in results/, if every run passes

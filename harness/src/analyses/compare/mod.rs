@@ -1,4 +1,4 @@
-//! Judges runs against a baseline. docs/nightly.md says how.
+//! Judges runs against a baseline. docs/comparisons.md says how.
 
 mod causes;
 mod judge;
