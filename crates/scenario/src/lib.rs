@@ -117,7 +117,7 @@ impl Scenario {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         if let Some(project) = project_file(path) {
-            return Self::of_project(&project, &ProjectOptions::default());
+            return Self::of_project(&project, &ProjectOptions::default(), None);
         }
         let source = Source::read(&path.display().to_string(), path).map_err(Error::BadInput)?;
         let file = identify(path, &source.text);

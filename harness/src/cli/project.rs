@@ -57,6 +57,15 @@ impl Args {
     }
 }
 
+/// The scenario for the project in `file`. This runs the project's `compiler`, if it has one.
+pub fn load(file: &Path, options: &ProjectOptions) -> Result<Scenario, Error> {
+    Scenario::of_project(
+        file,
+        options,
+        Some(|command, dir, variables| Ok(host::program::compile(command, dir, variables)?)),
+    )
+}
+
 /// Saves a project's scenario in a results folder, without the secrets that `--config` gave, and over no other file.
 pub fn save(scenario: &Scenario, folder: &Path) -> Result<PathBuf, Error> {
     let mut document = scenario.document();

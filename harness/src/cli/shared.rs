@@ -139,7 +139,7 @@ impl Settings {
 
     /// The same, with the options for the case that `path` is a Pulumi project.
     pub fn load_with(&self, path: &Path, options: &scenario::ProjectOptions) -> Result<Scenario, Error> {
-        let project = scenario::project_file(path).map(|file| Scenario::of_project(&file, options));
+        let project = scenario::project_file(path).map(|file| super::project::load(&file, options));
         let SeverityArgs { waive, strict } = &self.severities;
         Ok(project
             .unwrap_or_else(|| Scenario::load(path))?

@@ -75,6 +75,8 @@ import pulumi
 from pulumi_kubernetes.helm.v3 import Chart, ChartOpts
 subnet = pulumi.StackReference('acme/net/prod').require_output('subnet_ids')[1]
 service = Chart('blog', ChartOpts('wordpress')).get_resource('v1/Service', 'blog-wordpress', 'web')
+pulumi.export('second', service.status.load_balancer.ingress[1].hostname)
+pulumi.export('team', service.spec.selector['team'])
 code = pulumi.AssetArchive({'.': pulumi.FileArchive('dist/app')})
 pulumi.CustomResource('cloud:index:Function', 'api', {'code': code})
 pulumi.Output.concat(subnet, ' ', service.status.load_balancer.ingress[0].ip).apply(lambda text: open('seen', 'w').write(text))
@@ -255,6 +257,7 @@ fn a_jvm_under_a_language_host_shows_the_line_that_it_spins_on() {
         "Pulumi.yaml",
         format!("name: app\nruntime: {{name: yaml, options: {{compiler: '{} App'}}}}", java.display()),
     );
-    let finding = run(&bench, &[".", "--limit", "start=4s", "--limit", "spin=2s"]).exits(1).only("spin");
+    bench.write("hosted.yaml", "version: 1\nsteps: [preview]\nprogram: {language_host: true}");
+    let finding = run(&bench, &["hosted.yaml", "--limit", "start=4s", "--limit", "spin=2s"]).exits(1).only("spin");
     assert_eq!(finding["site"], "App.java:3", "{finding}");
 }

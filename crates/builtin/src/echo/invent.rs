@@ -7,6 +7,7 @@ use pulumi_stress_proto::special;
 use serde_json::{Map, Value};
 
 use super::{
+    lookups::Subscripts,
     names::{self, Owner, Place},
     types::{Declared, Field, Name, Shape, Signature, Types},
 };
@@ -22,6 +23,7 @@ pub const TEXTS_IN_A_LIST: usize = 3;
 
 pub struct Inventor<'a> {
     pub types: &'a mut Types,
+    pub subscripts: &'a Subscripts,
     pub owner: Owner<'a>,
     /// What is made up is unknown, as in the preview of a Create.
     pub hides: bool,
@@ -155,10 +157,14 @@ impl Inventor<'_> {
             Shape::Number => Some(names::number(place)),
             Shape::Bool => Some(names::flag(place)),
             Shape::Constant(value) => Some(value.clone()),
-            Shape::Map => Some(Map::new().into()),
+            Shape::Map => {
+                let text = |key| names::text(&self.owner, Place { seed: place.seed.with(key), ..place });
+                Some(self.subscripts.keys(place.key).map(|key| (key, text(key))).collect())
+            }
             Shape::Any => names::anything(place),
             Shape::List(item) => {
                 let count = if **item == Shape::Text { TEXTS_IN_A_LIST } else { 1 };
+                let count = count.max(self.subscripts.length(place.key));
                 Some((0..count).filter_map(|index| self.value(item, item_of(place, index), walk)).collect())
             }
             Shape::Named(name) => match &*self.types.declared(name)? {

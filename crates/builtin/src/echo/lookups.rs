@@ -1,7 +1,7 @@
-//! What a program looks up by name, where no type says which names exist: another stack's outputs, and the objects of
-//! a Helm chart. The names are read from the program's source, as far as they are written out there.
+//! What a program looks up by name, where no type says which names exist: a map's keys, another stack's outputs, and
+//! the objects of a Helm chart. The names are read from the program's source, as far as they are written out there.
 
-use std::{fs, path::Path};
+use std::{collections::HashMap, fs, path::Path};
 
 use model::Seed;
 use regex_lite::Regex;
@@ -11,13 +11,15 @@ use walkdir::{DirEntry, WalkDir};
 use super::{
     invent::Inventor,
     names::{self, Owner},
-    types::{Token, Types},
+    types::{Token, Types, folded},
 };
 
 const EXTENSIONS: [&str; 9] = ["ts", "mts", "js", "mjs", "cjs", "py", "go", "java", "cs"];
 /// A program may lie at the root of a large repository.
 const MOST_ENTRIES: usize = 20_000;
 const LARGEST_FILE: u64 = 1 << 20;
+/// A longer line is not written by hand.
+const LONGEST_LINE: usize = 1_000;
 /// A string literal, in any of those languages.
 const LITERAL: &str = r#"["'`][\w./-]*["'`]"#;
 
@@ -45,6 +47,41 @@ fn unquoted(literal: &str) -> &str {
     &literal[1..literal.len() - 1]
 }
 
+/// The keys and indices that a program puts after a property's name, as in `uris["GRAPHQL"]` and `subnets[3]`.
+#[derive(Default)]
+pub struct Subscripts(HashMap<String, Vec<Value>>);
+
+impl Subscripts {
+    pub fn of(program: &Path) -> Self {
+        let apply = r"\.apply\(\s*(?:lambda )?\(?\w+\)?\s*(?::|=>)\s*\w+";
+        let opening = r"!?(?:\?\.)?\[|\.MapIndex\(pulumi\.String\(";
+        let subscript = pattern(&format!(r"\.(\w+)(?:\(\)|{apply})?(?:{opening})({LITERAL}|\d\d?\])"));
+        let mut found = HashMap::<_, Vec<_>>::new();
+        for text in sources(program, "pulumi") {
+            let lines = text.lines().filter(|line| line.len() <= LONGEST_LINE);
+            let lines = lines.filter(|line| line.contains('[') || line.contains("MapIndex"));
+            for one in lines.flat_map(|line| subscript.captures_iter(line)) {
+                let index = one[2].trim_end_matches(']').parse::<u8>();
+                found
+                    .entry(folded(&one[1]))
+                    .or_default()
+                    .push(index.map_or_else(|_| unquoted(&one[2]).into(), Value::from));
+            }
+        }
+        Self(found)
+    }
+
+    pub fn keys(&self, property: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.0.get(&folded(property)).into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// How many items a list must have.
+    pub fn length(&self, property: &str) -> usize {
+        let indices = self.0.get(&folded(property)).into_iter().flatten().filter_map(Value::as_u64);
+        indices.max().map_or(0, |last| last as usize + 1)
+    }
+}
+
 /// Made-up outputs of the stack `name`: those that the program in `program` asks any stack for, and those among the
 /// paths that a Pulumi YAML program has `referred` to. An output whose name is a plural is a list.
 pub fn stack_outputs(name: &str, program: Option<&Path>, referred: &Value, seed: u64) -> Map<String, Value> {
@@ -59,7 +96,8 @@ pub fn stack_outputs(name: &str, program: Option<&Path>, referred: &Value, seed:
 
     let (token, seed) = (Token::new("pulumi:pulumi:Stack"), Seed::new(seed));
     let owner = Owner { token, name: name.rsplit('/').next(), account: seed.with("account"), region: None };
-    let (inventor, mut outputs) = (Inventor { types: &mut Types::default(), owner, hides: false }, Map::new());
+    let inventor = Inventor { types: &mut Types::default(), subscripts: &Subscripts::default(), owner, hides: false };
+    let mut outputs = Map::new();
     for mut path in paths {
         if matches!(&path[..], [Value::String(key)] if names::is_plural(key)) {
             path.push((super::invent::TEXTS_IN_A_LIST - 1).into());
@@ -127,6 +165,21 @@ mod tests {
         assert!(outputs["vpcId"].as_str().unwrap().starts_with("vpc-"));
         assert!(outputs["subnetIds"][2].as_str().unwrap().starts_with("subnet-"));
         assert!(outputs["db_address"].is_string() && outputs["status"].is_string());
+    }
+
+    #[test]
+    fn subscripts_are_found_in_each_languages_spelling() {
+        let program = program(&[
+            ("a.go", r#"api.AllUris.MapIndex(pulumi.String("GO"))"#),
+            (
+                "b.py",
+                "pulumi.export(api.all_uris['PY'], api.all_uris.apply(lambda uris: uris['LAMBDA']), vpc.subnets[3])",
+            ),
+            ("c.ts", r#"pulumi; api.allUris.apply(all => all!["TS"]); vpc.subnets[1]; vpc.subnets[i]"#),
+        ]);
+        let subscripts = Subscripts::of(program.path());
+        assert_eq!(Vec::from_iter(subscripts.keys("allUris")), ["GO", "PY", "LAMBDA", "TS"]);
+        assert_eq!((subscripts.length("subnets"), subscripts.length("allUris")), (4, 0));
     }
 
     #[test]

@@ -44,6 +44,7 @@ pub struct Echo {
     settings: Settings,
     recorded: Recorded,
     types: Mutex<Types>,
+    subscripts: OnceLock<lookups::Subscripts>,
     report: Report,
     /// From the provider's configuration.
     region: OnceLock<String>,
@@ -59,7 +60,7 @@ impl Echo {
         let types = Mutex::new(Types::new(schema, settings.sdks.take()));
         let report = Report::open(settings.report.as_deref())
             .map_err(|error| Error::Inconclusive(format!("cannot open the report of what is faked: {error}")))?;
-        Ok(Self { settings, recorded, types, report, region: OnceLock::new() })
+        Ok(Self { settings, recorded, types, report, ..Self::default() })
     }
 
     /// The schema that it was given, or else one that declares the canned components.

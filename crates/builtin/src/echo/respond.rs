@@ -11,6 +11,7 @@ use tonic::Status;
 use super::{
     Echo,
     invent::{Inventor, WantedResource},
+    lookups::Subscripts,
     names::Owner,
     types::{Token, Types},
 };
@@ -118,7 +119,9 @@ impl Echo {
             region: self.region.get().map(String::as_str),
         };
         let types: &mut Types = &mut self.types.lock();
-        work(&mut Inventor { types, owner, hides: request.hides })
+        let subscripts =
+            self.subscripts.get_or_init(|| self.settings.program.as_deref().map(Subscripts::of).unwrap_or_default());
+        work(&mut Inventor { types, subscripts, owner, hides: request.hides })
     }
 }
 

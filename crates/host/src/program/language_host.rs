@@ -5,7 +5,7 @@ use std::{env, path::PathBuf};
 use anyhow::Context;
 use model::spec::LanguageRun;
 
-use super::{Command, Host, Hosting, install, project::Project};
+use super::{Command, Host, Hosting, project::Project};
 use crate::plugin::locate;
 
 /// Where toolchains and their packages are, and where that is below the user's home if the variable is not set.
@@ -22,10 +22,6 @@ const NO_DOWNLOADS: &str = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION";
 pub struct LanguageHost(PathBuf);
 
 pub fn prepare(project: &Project) -> anyhow::Result<LanguageHost> {
-    let compiler = project.raw_options.get("compiler").and_then(|command| command.as_str()?.split_whitespace().next());
-    if let Some(compiler) = compiler.filter(|compiler| !compiler.contains('/')) {
-        install::tool(compiler, "it, since it is the project's `compiler`")?;
-    }
     locate::language_host(&project.language).map(LanguageHost)
 }
 

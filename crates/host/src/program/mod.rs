@@ -5,6 +5,7 @@ macro_rules! embed {
     ($($name:literal,)*) => { [$(($name, include_str!($name))),*] };
 }
 
+mod compiler;
 mod go;
 mod install;
 mod interpreter;
@@ -34,6 +35,7 @@ use model::{
 };
 use recorder::Recorder;
 
+pub use self::compiler::compile;
 pub use self::plugin::{Probed, SourcePlugins};
 pub use self::probe::InjectedProbes;
 use self::{install::Packages, probe::Probe, project::Project};

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use model::{Error, spec::EVERY_PACKAGE};
+use pulumi_stress_proto::special;
 use secrets::find::{FUNCTION, is_unmarked_secret};
 use serde_json::{Map, Value, json};
 use yaml::{Mistake, Mistakes, Node};
@@ -31,12 +32,18 @@ pub struct ProjectOptions {
     pub asks_for_schemas: bool,
 }
 
+/// Runs a command in a folder, with some variables, and gives a file that holds what it printed.
+type Compile = fn(&str, &Path, &[(&str, String)]) -> Result<PathBuf, Error>;
+
 impl Scenario {
-    /// The scenario that runs the project whose `Pulumi.yaml` is `file`.
+    /// The scenario that runs the project whose `Pulumi.yaml` is `file`. Without `compile`, a project's `compiler` is
+    /// left to the language host.
     #[doc(hidden)]
-    pub fn of_project(file: &Path, options: &ProjectOptions) -> Result<Self, Error> {
+    pub fn of_project(file: &Path, options: &ProjectOptions, compile: Option<Compile>) -> Result<Self, Error> {
         let project = Project::read(file)?;
-        let text = model::large_stack::run(|| document(&project, options).map(|document| yaml::to_string(&document)))?;
+        let text = model::large_stack::run(|| {
+            document(&project, options, compile).map(|document| yaml::to_string(&document))
+        })?;
         let scenario = Self::parse(&format!("the scenario for {}", file.display()), &text, &project.dir)?;
         Ok(Self { is_generated: true, file: crate::identify(file, &project.file.source.text), ..scenario })
     }
@@ -48,7 +55,7 @@ impl Scenario {
     }
 }
 
-fn document(project: &Project, options: &ProjectOptions) -> Result<Value, Error> {
+fn document(project: &Project, options: &ProjectOptions, compile: Option<Compile>) -> Result<Value, Error> {
     let root = &project.file.root;
     for (key, value) in [("name", project.name()), ("runtime", project.runtime())] {
         if value.is_none() {
@@ -81,13 +88,17 @@ fn document(project: &Project, options: &ProjectOptions) -> Result<Value, Error>
         "providers": providers(project, options)?,
     });
     let config = given_config(project, stack, options)?;
+    if let Some((compile, command)) = compile.zip(project.compiler()) {
+        let compiled = compile(command, &project.program_dir(), &compiler_variables(project, stack, &config)?)?;
+        document["program"]["main"] = path_text(&compiled)?.into();
+    }
     if !config.is_empty() {
         document["config"] = config.into();
     }
     if let Some(state) = &options.state {
         document["state"] = path_text(state)?.into();
     }
-    if !project.is_plain_yaml() && !matches!(project.runtime(), Some("nodejs" | "python" | "go")) {
+    if !matches!(project.runtime(), Some("nodejs" | "python" | "go" | "yaml")) {
         // Its language host compiles it first, and shows no sign of progress meanwhile.
         document["limits"] = json!({"start": "5m", "deadline": "15m"});
     }
@@ -98,6 +109,25 @@ fn document(project: &Project, options: &ProjectOptions) -> Result<Value, Error>
         (false, Some(_)) => json!(["preview"]),
     };
     Ok(document)
+}
+
+/// What Pulumi tells a compiler. Its output is stored, so it gets no secret.
+fn compiler_variables(
+    project: &Project,
+    stack: &str,
+    given: &Map<String, Value>,
+) -> Result<[(&'static str, String); 4], Error> {
+    let mut config = config::of_stack(project, stack, &mut Vec::new())?;
+    config.extend(given.clone());
+    config
+        .retain(|_, value| special::descendants(value).all(|part| part.get("secure").or(part.get(FUNCTION)).is_none()));
+    config.values_mut().for_each(|value| *value = model::text::plain(value).into());
+    Ok([
+        ("PULUMI_CONFIG", json!(config).to_string()),
+        ("PULUMI_ORGANIZATION", model::urn::ORGANIZATION.into()),
+        ("PULUMI_PROJECT", project.name().unwrap_or_default().into()),
+        ("PULUMI_STACK", stack.into()),
+    ])
 }
 
 fn providers(project: &Project, options: &ProjectOptions) -> Result<Map<String, Value>, Error> {

@@ -33,7 +33,14 @@ fn try_complete(stack: &mut Stack, at: Span, manifests: &mut Manifests, reader: 
 
     let has_own_runtime =
         stack.program.as_ref().is_some_and(|program| program.runtime.is_some() || program.language_host);
-    let Some(project) = project.filter(|project| project.is_plain_yaml() && !has_own_runtime) else { return Ok(0) };
+    let Some(project) = project.filter(|_| !has_own_runtime) else { return Ok(0) };
+    let main = stack.program.as_ref().and_then(|program| Some(project.dir.join(program.main.as_ref()?)));
+    let compiled = main.filter(|_| project.compiler().is_some());
+    if let Some(gone) = compiled.as_ref().filter(|file| !file.is_file()) {
+        return Err(Problem::Unreadable(format!("there is no compiled program {}", gone.display())));
+    } else if compiled.is_none() && !project.is_plain_yaml() {
+        return Ok(0);
+    }
     if !stack.declarations.is_empty() {
         reader.report(Mistake::new(
             at,
@@ -41,7 +48,7 @@ fn try_complete(stack: &mut Stack, at: Span, manifests: &mut Manifests, reader: 
         ));
     }
     let name = stack.name.as_deref().unwrap_or(DEFAULT_STACK);
-    let program = template::read(&project, name, &mut stack.config, manifests, reader)?;
+    let program = template::read(&project, compiled, name, &mut stack.config, manifests, reader)?;
     for spec in stack.providers.values_mut() {
         if let ProviderSource::Echo(settings) = &mut spec.source {
             settings["referred"] = program.referred.clone();

@@ -106,8 +106,29 @@ impl Project {
 
     /// Whether it is a Pulumi YAML program that can be read without running anything.
     pub fn is_plain_yaml(&self) -> bool {
-        let compiler = || self.file.root.get("runtime")?.get("options")?.get("compiler");
-        self.runtime() == Some("yaml") && compiler().is_none()
+        self.runtime() == Some("yaml") && self.compiler().is_none()
+    }
+
+    /// The command that prints a Pulumi YAML program.
+    fn compiler(&self) -> Option<&str> {
+        self.file
+            .root
+            .get("runtime")?
+            .get("options")?
+            .get("compiler")?
+            .text()
+            .filter(|_| self.runtime() == Some("yaml"))
+    }
+
+    /// The file or folder of the program.
+    fn main(&self) -> PathBuf {
+        self.dir.join(self.file.root.get("main").and_then(Node::text).unwrap_or_default())
+    }
+
+    /// The folder in which the program runs.
+    fn program_dir(&self) -> PathBuf {
+        let main = self.main();
+        if main.is_file() { main.parent().unwrap_or(&main).to_owned() } else { main.components().collect() }
     }
 
     /// The stacks that have a configuration file, sorted, each with that file.

@@ -1,7 +1,7 @@
 //! A Pulumi YAML program. It is respelt as a scenario's `variables` and `resources`, each part keeping its place in
 //! the file, and then read like them.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use indexmap::IndexMap;
 use pulumi_stress_proto::special;
@@ -33,17 +33,17 @@ pub struct Program {
     pub referred: Value,
 }
 
-/// Reads the program. `config` is the stack's, to which the project's own values are added.
+/// Reads the program, or the file that it is `compiled` into. `config` is the stack's, to which the project's own values are added.
 pub fn read(
     project: &Project,
+    compiled: Option<PathBuf>,
     stack: &str,
     config: &mut Map<String, Value>,
     manifests: &mut Manifests,
     outer: &mut Reader,
 ) -> Result<Program, Problem> {
-    let main = project.dir.join(project.file.root.get("main").and_then(Node::text).unwrap_or_default());
-    let dir = if main.is_file() { main.parent().unwrap_or(&main).to_owned() } else { main.components().collect() };
-    let candidates = [main.clone(), dir.join("Main.json"), dir.join("Main.yaml"), dir.join("Pulumi.yaml")];
+    let (main, dir) = (compiled.unwrap_or_else(|| project.main()), project.program_dir());
+    let candidates = [main, dir.join("Main.json"), dir.join("Main.yaml"), dir.join("Pulumi.yaml")];
     let separate = candidates.iter().find(|path| path.is_file()).map(|path| Document::read(path)).transpose()?;
     let Document { source, root } = separate.as_ref().unwrap_or(&project.file);
     let root = spelt(root, &["config", "configuration", "variables", "resources", "outputs"]);

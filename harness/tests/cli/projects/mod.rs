@@ -228,10 +228,26 @@ resources:
 }
 
 #[test]
-fn a_compiler_that_is_not_installed_is_no_fault_of_the_program() {
+fn a_compiler_is_run_without_credentials_and_only_by_run() {
     let bench = Bench::new();
+    let cache = bench.path("cache").display().to_string();
+    let run = || {
+        run_with(&bench, &["app", "--config", "size=2"], &[("PULUMI_STRESS_CACHE", &cache), ("AWS_PROFILE", "mine")])
+    };
     bench.write("app/Pulumi.yaml", "name: app\nruntime: {name: yaml, options: {compiler: no-such-compiler export}}");
-    assert_has(&run(&bench, &["app"]).exits(3).first()["reason"], "needs `no-such-compiler`");
+    assert_has(&run().exits(3).stderr, "needs `no-such-compiler`");
+    bench.cli(&["validate", "app"]).exits(0);
+
+    bench.write("app/Pulumi.yaml", "name: app\nruntime: {name: yaml, options: {compiler: ./print.sh 'a b'}}");
+    bench.write("app/Pulumi.dev.yaml", "config: {token: {secure: 'v1:AA:BB'}}");
+    bench.write("app/page.txt", "hello");
+    let inputs = "{told: $1 $PULUMI_STACK$AWS_PROFILE, config: $PULUMI_CONFIG, page: {fn::readFile: page.txt}}";
+    bench.write_executable(
+        "app/print.sh",
+        format!("#!/bin/sh\necho \"resources: {{a: {{type: 'c:d:E', properties: {inputs}}}}}\""),
+    );
+    run().quiet();
+    assert_eq!(inputs_of(&bench, "a")[1], json!({"told": "a b dev", "config": {"app:size": "2"}, "page": "hello"}));
 }
 
 #[test]

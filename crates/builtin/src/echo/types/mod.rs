@@ -148,7 +148,7 @@ impl Signature {
 }
 
 /// Without what differs between the languages' spellings of a name.
-fn folded(name: &str) -> String {
+pub fn folded(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 

@@ -27,7 +27,8 @@ fn assert_describes_the_package(mut types: Types) {
     let mut complete = |token, name: Option<&'static str>, hides| {
         let signature = types.signature(token, name.is_none()).unwrap();
         let owner = Owner { token: Token::new(token), name, account: Seed::new(1), region: None };
-        let (mut inventor, mut outputs) = (Inventor { types: &mut types, owner, hides }, Map::new());
+        let mut inventor = Inventor { types: &mut types, subscripts: &Default::default(), owner, hides };
+        let mut outputs = Map::new();
         inventor.complete(&signature, &mut outputs, Seed::new(1));
         let wanted: Vec<_> =
             inventor.wanted_resources(&signature).into_iter().map(|one| (one.key, one.token)).collect();
