@@ -18,11 +18,13 @@ const LISTED: usize = 8;
 const OFFERED: usize = 4;
 /// How each SDK, and Pulumi's YAML host, starts its complaint. The key follows in quotes.
 const MISSING_KEY: &str = "issing required configuration variable '";
+/// How Python, and Node or TypeScript, say that an import failed.
+const FAILED_IMPORT: [&str; 3] = ["No module named", "Cannot find module", "Cannot find package"];
 
 /// Adds to a result what its stand-ins mean for it.
 pub fn amend(result: &mut RunResult, history: &History) {
     let facts = &history.stand_ins;
-    if let Some(reason) = take_missing_config(result, history) {
+    if let Some(reason) = take_missing_config(result, history).or_else(|| take_missing_package(result, facts)) {
         result.reason.get_or_insert(reason);
     }
     let is_echoed = |urn: &str| entry_of(facts, urn::type_of(urn)).is_some();
@@ -99,6 +101,20 @@ fn take_missing_config(result: &mut RunResult, history: &History) -> Option<Stri
         "the program needs the configuration value {key}: give it with `--config {key}=VALUE`, in the stack's file, \
          or under a scenario's `config`"
     ))
+}
+
+/// Nor has one that failed to import something while the packages that it lists are not all installed.
+fn take_missing_package(result: &mut RunResult, facts: &Facts) -> Option<String> {
+    let (packages, command) = facts.iter().find_map(|fact| {
+        if let StandIn::NotInstalled { packages, command } = fact { Some((listed(packages)?, command)) } else { None }
+    })?;
+    let is_failed_import = |line: &&str| FAILED_IMPORT.iter().any(|words| line.contains(words));
+    let (at, complaint) = result.findings.iter().enumerate().find_map(|(at, finding)| {
+        let complaint = finding.message.lines().find(is_failed_import)?.trim().to_owned();
+        (finding.kind == Kind::Error && !finding.expected).then_some((at, complaint))
+    })?;
+    result.findings.remove(at);
+    Some(format!("the project needs {packages}, which is not installed: run `{command}`\n{complaint}"))
 }
 
 type Sample = Map<String, Value>;

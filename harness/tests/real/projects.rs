@@ -64,6 +64,14 @@ pulumi.export('done', pulumi.Output.all(service.status.load_balancer.ingress[0].
 
     bench.write("pyproject.toml", "dependencies = [\n  \"pulumi-kubernetes>=4\",\n  \"pulumi-nowhere>=1\",\n]");
     assert_has(&run(&bench, &["infra"]).exits(3).stdout, "needs pulumi-nowhere, which is not installed");
+
+    bench.write("pyproject.toml", "name = \"shop\"\ndependencies = [\n  \"nowhere[all]>=1\",\n]");
+    run(&bench, &["infra", "--config", "name=web"]).quiet();
+    bench.write("infra/__main__.py", "import nowhere");
+    assert_has(
+        &run(&bench, &["infra"]).exits(3).first()["reason"],
+        "needs nowhere, which is not installed: run `uv sync`",
+    );
 }
 
 #[test]

@@ -119,9 +119,17 @@ impl Inventor<'_> {
         if let Shape::Named(name) = shape { self.types.declared(name) } else { None }
     }
 
-    /// Adds the texts that a provider computes inside an input, such as `metadata.name`.
+    /// Adds the texts that a provider computes inside an input, such as `metadata.name`. As a bridged provider does, it
+    /// also turns `"true"` or `"80"` into the declared type, since Python's SDK refuses a response of another.
     fn complete_given(&mut self, shape: &Shape, given: &mut Value, place: Place, depth: usize) {
         match (shape, given) {
+            (Shape::Bool | Shape::Number, given @ Value::String(_)) => {
+                let parsed = given.as_str().and_then(|text| text.parse::<Value>().ok());
+                let fits = |value: &Value| if *shape == Shape::Bool { value.is_boolean() } else { value.is_number() };
+                if let Some(parsed) = parsed.filter(fits) {
+                    *given = parsed;
+                }
+            }
             (Shape::List(item), Value::Array(items)) => {
                 for (index, given) in items.iter_mut().enumerate() {
                     self.complete_given(item, given, item_of(place, index), depth);

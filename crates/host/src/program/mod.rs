@@ -31,7 +31,7 @@ use cache::download;
 use model::{
     Role,
     spec::{Download, ProgramSpec, Runtime, SdkFolders, SourceFolder},
-    timeline::{EventKind, ProcessId},
+    timeline::{EventKind, ProcessId, StandIn},
 };
 use recorder::Recorder;
 
@@ -83,6 +83,11 @@ trait Host: Send + Sync {
     /// How to start the project as a provider, and in which folder.
     fn plugin_command(&self, project: &Project, _probed: &Probed) -> anyhow::Result<(Command, PathBuf)> {
         anyhow::bail!("a {} provider cannot be started from source", project.language)
+    }
+
+    /// A [`StandIn::NotInstalled`], if the project lists libraries that it lacks.
+    fn not_installed(&self) -> Option<StandIn> {
+        None
     }
 
     /// Where the SDKs of the program's providers are.
@@ -195,6 +200,9 @@ impl Prepared {
             inspector: command.probe.clone().map(|probe| Arc::new(probe) as _),
         };
         let process = hosting.supervisor.spawn(launch).context("cannot start the program")?;
+        if let Some(fact) = self.host.not_installed() {
+            hosting.recorder.record(EventKind::StandIn(fact));
+        }
         if !command.facts.is_empty() {
             hosting.recorder.record(fingerprint(hosting.id, command.facts));
         }

@@ -24,6 +24,8 @@ pub enum StandIn {
     OtherStack { name: String, outputs: Vec<String> },
     /// An asset or archive whose path does not exist was taken to be empty.
     MissingFile { path: String },
+    /// The project lists packages that are not installed, and which the program may not need. `command` installs them.
+    NotInstalled { packages: Vec<String>, command: String },
     /// A `secure:` configuration value was not decrypted.
     Secure { key: String, cause: Undecrypted },
     /// The stack imports ESC environments, which were not opened.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::bail;
+use model::timeline::StandIn;
 use serde_json::Value;
 
 const SDK: &str = "@pulumi/pulumi";
@@ -20,31 +21,33 @@ const MANAGERS: [(&str, &str); 6] = [
 ];
 
 /// The `node_modules` folders in which a program in `folder` finds packages, nearest first. It fails if they lack one
-/// of Pulumi's packages that the project lists. `manager` is the project's `packagemanager`.
-pub fn installed(folder: &Path, manager: Option<&str>) -> anyhow::Result<Vec<PathBuf>> {
+/// of Pulumi's packages that the project lists; the lack of another is only a fact. `manager` is the project's
+/// `packagemanager`.
+pub fn installed(folder: &Path, manager: Option<&str>) -> anyhow::Result<(Vec<PathBuf>, Option<StandIn>)> {
     let found: Vec<_> = folder.ancestors().map(|one| one.join("node_modules")).filter(|one| one.is_dir()).collect();
     let manifest = |folder: &Path| serde_json::from_slice::<Value>(&fs::read(folder.join("package.json")).ok()?).ok();
     let own = folder.ancestors().find_map(manifest).unwrap_or_default();
     let listed = own["dependencies"].as_object().into_iter().flat_map(|all| all.keys().map(String::as_str));
-    let needed = [SDK].into_iter().chain(listed.filter(|name| name.starts_with("@pulumi/") && *name != SDK));
+    let needed = [SDK].into_iter().chain(listed.filter(|name| *name != SDK));
     let missing: Vec<_> = needed.filter(|name| !found.iter().any(|modules| modules.join(name).is_dir())).collect();
-    if missing.is_empty() {
-        return Ok(found);
-    }
-    if folder.ancestors().any(|one| one.join(".pnp.cjs").exists()) {
-        bail!("Pulumi does not run under Yarn's Plug'n'Play: set `nodeLinker: node-modules`, and run `yarn install`");
-    }
     let used = folder.ancestors().find_map(|one| {
         let by_file = MANAGERS.iter().find(|(_, file)| one.join(file).exists()).map(|(name, _)| *name);
         let is_workspace = || manifest(one).is_some_and(|manifest| manifest.get("workspaces").is_some());
         by_file.or_else(|| is_workspace().then_some("npm")).map(|name| (name, one))
     });
     let (usual, home) = used.unwrap_or(("npm", folder));
+    let command = format!("{} install", manager.unwrap_or(usual));
+    if !missing.iter().any(|name| name.starts_with("@pulumi/")) {
+        let packages: Vec<_> = missing.into_iter().map(Into::into).collect();
+        return Ok((found, (!packages.is_empty()).then_some(StandIn::NotInstalled { packages, command })));
+    }
+    if folder.ancestors().any(|one| one.join(".pnp.cjs").exists()) {
+        bail!("Pulumi does not run under Yarn's Plug'n'Play: set `nodeLinker: node-modules`, and run `yarn install`");
+    }
     bail!(
-        "{} has no {} in node_modules: run `{} install` in {}, or list `packages` in a scenario",
+        "{} has no {} in node_modules: run `{command}` in {}, or list `packages` in a scenario",
         folder.display(),
-        missing.join(", "),
-        manager.unwrap_or(usual),
+        Vec::from_iter(missing.into_iter().filter(|name| name.starts_with("@pulumi/"))).join(", "),
         home.display()
     )
 }
@@ -65,6 +68,11 @@ mod tests {
         let advice = format!("no @pulumi/aws in node_modules: run `pnpm install` in {},", root.path().display());
         assert!(error.contains(&advice), "{error}");
         fs::create_dir(modules.join("@pulumi/aws")).unwrap();
-        assert_eq!(installed(&member, None).unwrap()[0], modules);
+        let (folders, lacking) = installed(&member, None).unwrap();
+        assert_eq!(folders[0], modules);
+        assert_eq!(
+            lacking,
+            Some(StandIn::NotInstalled { packages: vec!["left-pad".into()], command: "pnpm install".into() })
+        );
     }
 }

@@ -12,7 +12,10 @@ use std::{
 };
 
 use anyhow::Context;
-use model::spec::{ProgramSpec, Runtime, SdkFolders};
+use model::{
+    spec::{ProgramSpec, Runtime, SdkFolders},
+    timeline::StandIn,
+};
 use serde_json::json;
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -56,6 +59,7 @@ pub struct Node {
     /// The `node_modules` folders, nearest first.
     folders: Vec<PathBuf>,
     mirror: Option<Mirror>,
+    not_installed: Option<StandIn>,
 }
 
 /// Node and TypeScript look for packages beside the importing file, so a program with `packages` runs from a copy.
@@ -69,11 +73,12 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
     let Interpreter { path: node, version } = NODE.find(spec.node.as_deref(), &project.root)?;
     let args = project.options.nodeargs.as_deref().and_then(shlex::split).unwrap_or_default();
     if spec.packages.is_empty() {
-        let folders = dependencies::installed(project.folder(), project.options.packagemanager.as_deref())?;
+        let (folders, not_installed) =
+            dependencies::installed(project.folder(), project.options.packagemanager.as_deref())?;
         let runner = project.folder().ancestors().map(|folder| folder.join(RUNNER)).find(|runner| runner.exists());
         let runner =
             runner.with_context(|| format!("the @pulumi/pulumi in node_modules is incomplete: it lacks {RUNNER}"))?;
-        return Ok(Node { node, runner, args, folders, mirror: None });
+        return Ok(Node { node, runner, args, folders, mirror: None, not_installed });
     }
 
     let packages = Packages::new(&spec.packages, &project.root)?;
@@ -89,6 +94,7 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
         args,
         folders: vec![mirror.packages.clone()],
         mirror: Some(mirror),
+        not_installed: None,
     })
 }
 
@@ -162,6 +168,10 @@ impl Host for Node {
             Command { program: self.node.clone(), args, env, probe: Some(probe), ..Command::default() },
             sources.clone(),
         ))
+    }
+
+    fn not_installed(&self) -> Option<StandIn> {
+        self.not_installed.clone()
     }
 
     fn sdk_folders(&self) -> Option<SdkFolders> {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use model::timeline::StandIn;
 use regex_lite::Regex;
 
 use crate::program::{install, interpreter::PYTHON, project::Project};
@@ -34,19 +35,25 @@ fn toolchain(project: &Project) -> Toolchain {
     }
 }
 
+/// The command that installs the dependencies. `python` is the one in use, if that has Pulumi's SDK already.
+fn install_command(project: &Project, python: Option<&Path>) -> String {
+    let virtualenv = project.options.virtualenv.as_deref().unwrap_or("venv".as_ref()).display();
+    let is_package = !project.root.join("requirements.txt").exists() && project.root.join("pyproject.toml").exists();
+    let what = if is_package { "." } else { "-r requirements.txt" };
+    match (toolchain(project), python.filter(|python| python.with_file_name("activate").exists())) {
+        (Toolchain::Uv, _) => "uv sync".into(),
+        (Toolchain::Poetry, _) => "poetry install".into(),
+        (Toolchain::Pip, Some(python)) => format!("{} -m pip install {what}", python.display()),
+        (Toolchain::Pip, None) => format!("python3 -m venv {virtualenv} && {virtualenv}/bin/pip install {what}"),
+    }
+}
+
 /// What to tell a user whose dependencies are not installed.
 pub fn how_to_install(project: &Project) -> String {
-    let virtualenv = project.options.virtualenv.as_deref().unwrap_or("venv".as_ref()).display();
-    let command = match toolchain(project) {
-        Toolchain::Uv => "uv sync".into(),
-        Toolchain::Poetry => "poetry install".into(),
-        Toolchain::Pip => {
-            let is_package =
-                !project.root.join("requirements.txt").exists() && project.root.join("pyproject.toml").exists();
-            let what = if is_package { "." } else { "-r requirements.txt" };
-            format!("python3 -m venv {virtualenv} && {virtualenv}/bin/pip install {what}")
-        }
-    };
+    advice(project, &install_command(project, None))
+}
+
+fn advice(project: &Project, command: &str) -> String {
     format!("run `{command}` or `pulumi install` in {}, or list `packages` in a scenario", project.root.display())
 }
 
@@ -98,20 +105,32 @@ fn poetry_environment(project: &Project) -> anyhow::Result<PathBuf> {
     Ok(path.with_context(|| format!("the project has no Poetry environment: {}", how_to_install(project)))?.into())
 }
 
-/// Fails if an SDK that the project requires is in none of the `folders` of `sys.path`.
-pub fn check_requirements(project: &Project, folders: &[PathBuf]) -> anyhow::Result<()> {
+/// Fails if an SDK that the project requires is in none of the `folders` of `sys.path`. Another library may be listed
+/// and never imported, so the lack of one is only a fact.
+pub fn check_requirements(project: &Project, python: &Path, folders: &[PathBuf]) -> anyhow::Result<Option<StandIn>> {
     let file = folder_with(project, "pyproject.toml").filter(|_| toolchain(project) != Toolchain::Pip);
+    let library = if file.is_some() {
+        r#"(?m)^\s*"([A-Za-z][\w-]*)(?:\[.*\])?\s*[<>=~!][^;\n]*$"#
+    } else {
+        r"(?m)^([A-Za-z][\w-]*)(?:\[.*\])?\s*(?:[<>=~!][^;\n]*)?$"
+    };
     let file = file.map_or(project.root.join("requirements.txt"), |folder| folder.join("pyproject.toml"));
     let plain = |name: &str| name.to_lowercase().replace('_', "-");
     let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
     let installed: Vec<_> =
         entries.filter_map(|entry| Some(plain(entry.file_name().to_str()?.split(['-', '.']).next()?))).collect();
     let text = fs::read_to_string(file).unwrap_or_default();
-    let requirement = Regex::new(r#"(?m)^\s*"?(pulumi[-_][\w-]+)\s*(?:[<>=~!"][^;\n]*)?$"#)?;
-    let required = requirement.captures_iter(&text).map(|found| plain(&found[1]));
-    let missing: Vec<_> = required.filter(|name| !installed.contains(name)).collect();
-    if !missing.is_empty() {
-        bail!("the project needs {}, which is not installed: {}", missing.join(", "), how_to_install(project));
+    let missing = |requirement: Regex| -> Vec<_> {
+        requirement
+            .captures_iter(&text)
+            .map(|found| plain(&found[1]))
+            .filter(|name| !installed.contains(name))
+            .collect()
+    };
+    let sdks = missing(Regex::new(r#"(?m)^\s*"?(pulumi[-_][\w-]+)\s*(?:[<>=~!"][^;\n]*)?$"#)?);
+    let (packages, command) = (missing(Regex::new(library)?), install_command(project, Some(python)));
+    if !sdks.is_empty() {
+        bail!("the project needs {}, which is not installed: {}", sdks.join(", "), advice(project, &command));
     }
-    Ok(())
+    Ok((!packages.is_empty()).then_some(StandIn::NotInstalled { packages, command }))
 }

@@ -10,7 +10,10 @@ use std::{
 };
 
 use anyhow::Context;
-use model::spec::{ProgramSpec, Runtime, SdkFolders};
+use model::{
+    spec::{ProgramSpec, Runtime, SdkFolders},
+    timeline::StandIn,
+};
 use serde_json::json;
 
 use super::{
@@ -38,6 +41,7 @@ pub struct Python {
     path: PathBuf,
     /// `sys.path`.
     folders: Vec<PathBuf>,
+    not_installed: Option<StandIn>,
 }
 
 pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -> anyhow::Result<Python> {
@@ -51,8 +55,8 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
                 environment::how_to_install(project)
             )
         })?;
-        environment::check_requirements(project, &folders)?;
-        return Ok(Python { path, folders });
+        let not_installed = environment::check_requirements(project, &path, &folders)?;
+        return Ok(Python { path, folders, not_installed });
     }
     let base = PYTHON.find(spec.python.as_deref(), &project.root)?;
     let packages = Packages::new(&spec.packages, &project.root)?;
@@ -63,7 +67,11 @@ pub fn prepare(spec: &ProgramSpec, project: &Project, progress: &dyn Fn(&str)) -
             .with_context(|| format!("cannot install {packages} for Python {}", base.version))
     })?;
     let pattern = format!("{}/lib/*/site-packages", glob::Pattern::escape(&folder.to_string_lossy()));
-    Ok(Python { path: folder.join("bin/python"), folders: glob::glob(&pattern)?.flatten().collect() })
+    Ok(Python {
+        path: folder.join("bin/python"),
+        folders: glob::glob(&pattern)?.flatten().collect(),
+        not_installed: None,
+    })
 }
 
 fn build(base: &Interpreter, packages: &Packages, folder: &Path) -> anyhow::Result<()> {
@@ -130,6 +138,10 @@ impl Host for Python {
             Command { env, probe: Some(probe), ..self.with_args([project.entry.clone().into()]) },
             project.folder().into(),
         ))
+    }
+
+    fn not_installed(&self) -> Option<StandIn> {
+        self.not_installed.clone()
     }
 
     fn sdk_folders(&self) -> Option<SdkFolders> {
