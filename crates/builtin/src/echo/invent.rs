@@ -130,6 +130,11 @@ impl Inventor<'_> {
                     *given = parsed;
                 }
             }
+            // Azure takes a list of identities, and gives back a map of them.
+            (Shape::Map, given @ Value::Array(_)) => {
+                let keys = given.as_array().into_iter().flatten().filter_map(Value::as_str);
+                *given = keys.map(|key| (key, Map::new())).collect();
+            }
             (Shape::List(item), Value::Array(items)) => {
                 for (index, given) in items.iter_mut().enumerate() {
                     self.complete_given(item, given, item_of(place, index), depth);

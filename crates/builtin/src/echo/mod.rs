@@ -175,8 +175,10 @@ impl ResourceProvider for Echo {
     async fn create(&self, request: Request<CreateRequest>) -> Handled<CreateResponse> {
         let CreateRequest { urn, name, properties, preview, .. } = request.into_inner();
         let properties = self.outputs(&urn, properties.into(), Map::new(), preview)?.field();
+        let owner = self.owner(urn::type_of(&urn), Some(urn::name_of(&urn)));
+        let structured = self.settings.program.as_ref().and_then(|_| owner.structured_id());
         // Older engines send no name.
-        let id = if preview { None } else { [name, urn].into_iter().find(|text| !text.is_empty()) };
+        let id = if preview { None } else { structured.into_iter().chain([name, urn]).find(|text| !text.is_empty()) };
         Ok(Response::new(CreateResponse { id: id.unwrap_or_default(), properties, ..Default::default() }))
     }
 

@@ -148,6 +148,17 @@ pub fn text(owner: &Owner, place: Place) -> String {
 }
 
 impl Owner<'_> {
+    /// The resource's ID, in a cloud whose IDs programs take apart.
+    pub fn structured_id(&self) -> Option<String> {
+        let Token { package: "azure" | "azure-native", module, name: kind, .. } = self.token else { return None };
+        let (subscription, name) = (self.account.with("subscription").uuid(), self.name?);
+        let groups = format!("/subscriptions/{subscription}/resourceGroups");
+        Some(match (kind, module.split('/').next()?) {
+            ("ResourceGroup", _) => format!("{groups}/{name}"),
+            (_, service) => format!("{groups}/default/providers/Microsoft.{service}/{kind}/{name}"),
+        })
+    }
+
     fn account_number(&self) -> String {
         self.account.bytes()[..12].iter().map(|byte| char::from(b'1' + byte % 9)).collect()
     }
@@ -188,6 +199,20 @@ mod tests {
         let decoded = |text| String::from_utf8(BASE64_STANDARD.decode(text).unwrap()).unwrap();
         assert!(decoded(of_bucket("certificateAuthority", "data")).starts_with("-----BEGIN CERTIFICATE"));
         assert!(decoded(of_bucket("kubeconfigs", "value")).contains("current-context"));
+    }
+
+    #[test]
+    fn an_azure_id_starts_with_the_subscription_that_functions_give() {
+        let id = |token| {
+            Owner { token: Token::new(token), name: Some("a"), account: Seed::new(1), region: None }.structured_id()
+        };
+        let subscription = made("azure:core/getClientConfig:getClientConfig", None, "", "subscriptionId", 0);
+        assert_eq!(
+            id("azure-native:resources:ResourceGroup"),
+            Some(format!("/subscriptions/{subscription}/resourceGroups/a"))
+        );
+        assert_eq!(id("azure:network/subnet:Subnet").unwrap().split('/').count(), 9);
+        assert_eq!(id("aws:s3/bucket:Bucket"), None);
     }
 
     #[test]

@@ -111,13 +111,13 @@ impl Echo {
         wanted.into_iter().filter(is_open).collect()
     }
 
+    pub(super) fn owner<'a>(&'a self, token: &'a str, name: Option<&'a str>) -> Owner<'a> {
+        let (account, region) = (Seed::new(self.settings.seed).with("account"), self.region.get().map(String::as_str));
+        Owner { token: Token::new(token), name, account, region }
+    }
+
     fn with_inventor<T>(&self, request: &Request, work: impl FnOnce(&mut Inventor) -> T) -> T {
-        let owner = Owner {
-            token: Token::new(request.token),
-            name: request.resource.map(|(_, name)| name),
-            account: Seed::new(self.settings.seed).with("account"),
-            region: self.region.get().map(String::as_str),
-        };
+        let owner = self.owner(request.token, request.resource.map(|(_, name)| name));
         let types: &mut Types = &mut self.types.lock();
         let subscripts =
             self.subscripts.get_or_init(|| self.settings.program.as_deref().map(Subscripts::of).unwrap_or_default());

@@ -48,14 +48,21 @@ fn assert_describes_the_package(mut types: Types) {
 
 #[test]
 fn an_argument_comes_back_in_its_declared_type() {
-    let fields = [("latest", Shape::Bool), ("port", Shape::Number), ("size", Shape::Number), ("name", Shape::Text)];
+    let fields = [
+        ("latest", Shape::Bool),
+        ("port", Shape::Number),
+        ("size", Shape::Number),
+        ("name", Shape::Text),
+        ("ids", Shape::Map),
+    ];
     let signature = Signature::new(None, fields.map(|(name, shape)| Field::new(name, shape, true)).into());
     let owner = Owner { token: Token::new(ZONES), name: None, account: Seed::new(1), region: None };
     let mut outputs =
-        serde_json::from_value(json!({"latest": "true", "port": "80", "size": "50%", "name": "1"})).unwrap();
+        serde_json::from_value(json!({"latest": "true", "port": "80", "size": "50%", "name": "1", "ids": ["a"]}))
+            .unwrap();
     let mut inventor = Inventor { types: &mut Types::default(), subscripts: &Default::default(), owner, hides: false };
     inventor.complete(&signature, &mut outputs, Seed::new(1));
-    assert_eq!(Value::from(outputs), json!({"latest": true, "port": 80, "size": "50%", "name": "1"}));
+    assert_eq!(Value::from(outputs), json!({"latest": true, "port": 80, "size": "50%", "name": "1", "ids": {"a": {}}}));
 }
 
 #[test]
