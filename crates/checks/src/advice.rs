@@ -23,7 +23,7 @@ fn remedy(run: &RunResult, finding: &Finding) -> Option<String> {
     if let Some(rule) = finding.rule {
         return Some(format!("{} To accept it for now, pass `--waive {rule}=REASON`.", for_rule(rule)));
     }
-    let look = finding.site.as_ref().map(|site| match finding.kind {
+    let look = finding.site.as_deref().map(within_module).map(|site| match finding.kind {
         Kind::Spin => format!("Look for a loop or a slow algorithm at {site}."),
         Kind::Growth => format!("Make the goroutines at {site} end with their call."),
         _ => format!("Start with the code at {site}."),
@@ -62,6 +62,12 @@ fn remedy(run: &RunResult, finding: &Finding) -> Option<String> {
         _ => None,
     };
     look.into_iter().chain(advice.map(Into::into)).reduce(|look, advice| format!("{look} {advice}"))
+}
+
+/// A site in a Go module is named from that module's root: what precedes it is a long path and a version.
+fn within_module(site: &str) -> &str {
+    let rest = site.split_once("@v").and_then(|(_, rest)| rest.split_once('/')).filter(|_| site.contains(".go:"));
+    rest.map_or(site, |(_, path)| path)
 }
 
 /// The command that tells more about the first finding.

@@ -34,7 +34,8 @@ pub fn notes(history: &History) -> Vec<String> {
             units::counted(*well_typed, "well-typed case")
         )
     });
-    let untested = (*created == 0).then(|| "not tested: all that needs a resource, since none was created".into());
+    let untested =
+        (*created == 0).then(|| "not tested: the rules that need a created resource, since none was created".into());
     [format!("tried {types_tried} of {}", units::counted(*types, "type"))]
         .into_iter()
         .chain(share)

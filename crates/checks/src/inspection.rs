@@ -262,10 +262,11 @@ impl<'a> Tree<'a> {
         // A parent that serves a call is waiting for its child, if that serves one too.
         let serving = self.parts_of(process).rev().filter(|part| !part.serving.is_empty());
         let parts = serving.chain(self.parts_of(process).filter(|part| part.serving.is_empty()));
-        let is_telling = |reading: &&StackReading| {
+        let is_informative = |reading: &&StackReading| {
             reading.dump.as_ref().map_or(reading.pid == process.pid, |dump| !dump.groups.is_empty())
         };
-        let mut finding = crate::readings::add(finding, parts.flat_map(|part| self.readings(part)).filter(is_telling));
+        let mut finding =
+            crate::readings::add(finding, parts.flat_map(|part| self.readings(part)).filter(is_informative));
         let children = self.parts_of(process).filter(|part| part.has_lasted && part.parent == process.pid);
         let children: Vec<_> = children.map(|child| format!("{} (pid {})", child.command, child.pid)).collect();
         finding.add_list("its children", children.into_iter());

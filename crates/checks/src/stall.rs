@@ -34,7 +34,7 @@ pub fn is_over(history: &History, Stall { halt, .. }: &Stall) -> bool {
 }
 
 /// Whether `stuck` says more than the stall that is known, as when a wait turns out to be a spin.
-pub fn is_news(history: &History, stuck: &Stuck) -> bool {
+pub fn is_new_stall(history: &History, stuck: &Stuck) -> bool {
     let rank = |kind| [Kind::Spin, Kind::Memory].iter().position(|worse| *worse == kind);
     history.cli.current_stall().is_none_or(|known| rank(stuck.kind) > rank(known.halt.stuck.kind))
 }
@@ -74,14 +74,16 @@ mod tests {
     fn stall(run: &mut Invented, logs_starts: bool) {
         run.wait_until_stuck(&[]);
         let stuck = find(&run.history, run.history.now).unwrap();
-        assert!(is_news(&run.history, &stuck));
+        assert!(is_new_stall(&run.history, &stuck));
         run.record(EventKind::Cli(CliEvent::Stalled {
             stuck: stuck.clone(),
             pids: vec![41, 42],
             logs_starts,
             stacks: Vec::new(),
         }));
-        assert!(!is_news(&run.history, &stuck) && is_news(&run.history, &Stuck { kind: Kind::Spin, ..stuck }));
+        assert!(
+            !is_new_stall(&run.history, &stuck) && is_new_stall(&run.history, &Stuck { kind: Kind::Spin, ..stuck })
+        );
     }
 
     #[test]

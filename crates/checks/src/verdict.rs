@@ -34,7 +34,7 @@ fn notes(history: &History) -> Vec<String> {
         notes.push(format!("the harness was stopped, or the machine asleep, for {span}; that counts against no limit"));
     }
     if history.notes_dropped > 0 {
-        notes.push(format!("there was no room for {}", units::counted(history.notes_dropped, "more note")));
+        notes.push(format!("{} could not be kept", units::counted(history.notes_dropped, "more note")));
     }
     notes
 }
@@ -87,6 +87,6 @@ mod tests {
         (0..203).for_each(|number| _ = run.record(EventKind::Note { text: number.to_string() }));
         let result = run.record(EventKind::Paused { span: 12 * SECOND }).end_step(false).judge();
         assert!(result.notes[200].contains("stopped, or the machine asleep, for 12 s"));
-        assert_eq!((&*result.notes[201], result.verdict), ("there was no room for 3 more notes", Verdict::Pass));
+        assert_eq!((&*result.notes[201], result.verdict), ("3 more notes could not be kept", Verdict::Pass));
     }
 }

@@ -29,7 +29,7 @@ pub struct LatencyLimit {
     pub limit: Duration,
 }
 
-/// When a run counts as stuck, or a message as too much.
+/// When a run counts as stuck, or a message as too large.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// The whole run.
@@ -40,11 +40,11 @@ pub struct Limits {
     #[serde(default = "usual_setup")]
     #[doc(hidden)]
     pub setup: Duration,
-    /// Idle without progress. Waiting on a cloud is normal, so this is long.
+    /// How long a run may be idle without progress. Waiting on a cloud is normal, so this is long.
     pub stall: Duration,
-    /// Busy without progress.
+    /// How long a process may be busy without progress.
     pub spin: Duration,
-    /// Between being finished and being gone. The real engine waits 5 s before it kills.
+    /// How long a process may take to exit once its work is done. The real engine waits 5 s before it kills.
     pub exit: Duration,
     pub message_bytes: u64,
     pub depth: Option<u32>,

@@ -66,9 +66,9 @@ pub struct Waiver {
     pub rule: Option<Rule>,
     pub kind: Option<Kind>,
     pub reason: String,
-    /// A whole URN or a resource's name, in which `*` stands for anything.
+    /// A whole URN or a resource's name, with `*` as a wildcard.
     pub urn: Option<String>,
-    /// The finding's property, in which `*` stands for anything.
+    /// The finding's property, with `*` as a wildcard.
     pub path: Option<String>,
 }
 

@@ -50,7 +50,7 @@ pub enum ProviderSource {
     /// Runs in the scenario's folder.
     Command(Vec<String>),
     Reference,
-    /// With its canned answers, as the `echo` provider reads them.
+    /// With its canned responses, as the `echo` provider reads them.
     Echo(Value),
     Attach(u16),
     Folder(SourceFolder),
@@ -69,7 +69,7 @@ pub struct SourceFolder {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
     pub set: BTreeMap<String, String>,
-    /// Names, in which `*` stands for anything.
+    /// Names, with `*` as a wildcard.
     pub inherit: Vec<String>,
     /// Those values of `set` that are secret.
     pub secrets: Vec<String>,
@@ -145,7 +145,7 @@ pub enum Runtime {
 pub struct ResponseRule {
     /// Left out, every call about a resource or function.
     pub method: Option<Method>,
-    /// A whole URN, resource name or function token, in which `*` stands for anything.
+    /// A whole URN, resource name or function token, with `*` as a wildcard.
     pub urn: Option<String>,
     pub delay: Duration,
     /// Up to this much more delay, drawn from the seed, the method and the URN.

@@ -30,7 +30,7 @@ pub fn clipped(text: &str, most: usize) -> String {
     }
 }
 
-/// Whether `text` matches `pattern`, in which `*` stands for anything and all else for itself.
+/// Whether `text` matches `pattern`, with `*` as a wildcard and all else for itself.
 pub fn matches_wildcard(pattern: &str, text: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));

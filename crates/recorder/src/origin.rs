@@ -28,7 +28,9 @@ impl Recorder {
     }
 
     pub fn origin(&self, Declaration { positions, needs, provider, arguments }: Declaration) -> Box<Origin> {
-        let frames = positions.into_iter().filter_map(|(uri, line)| {
+        // The YAML language host sends lines of its own Go source, which are not the user's.
+        let positions = positions.into_iter().filter(|(uri, _)| !uri.contains("/pkg/pulumiyaml/"));
+        let frames = positions.filter_map(|(uri, line)| {
             let path = percent_encoding::percent_decode_str(uri.split_once("://")?.1).decode_utf8_lossy();
             Some(Frame::script("", &path, line.try_into().ok()?))
         });

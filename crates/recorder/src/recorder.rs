@@ -150,7 +150,7 @@ impl Recorder {
         call
     }
 
-    /// Records the end of a call, measuring its answer. An answer with a corrupt bag ends nothing: the caller decides.
+    /// Records the end of a call, measuring its response. A response with a corrupt bag ends nothing: the caller decides.
     pub fn end_call(&self, call: CallId, method: Method, response: &impl Carrier) -> Result<(), Malformed> {
         let at = self.now();
         let (mut size, malformed) = self.measure(response);

@@ -25,7 +25,7 @@ use super::{
 const DEFAULT_PARALLEL: usize = 8;
 /// The most that Pulumi's protocol can say.
 const MAX_PARALLEL: usize = i32::MAX as usize;
-/// The calls whose answers a rule can name.
+/// The calls whose responses a rule can name.
 pub(super) const METHODS: [Method; 22] = [
     Method::Check,
     Method::Diff,

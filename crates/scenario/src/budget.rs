@@ -23,7 +23,7 @@ section! {
         step: Duration,
         /// The size of a provider's schema.
         schema: Bytes,
-        /// By method, or `cycle`. Under load, each step must keep to it.
+        /// By method, or `cycle`. Under load, each stage must stay within it.
         latency: IndexMap<String, Percentiles>,
         /// The share of a load's calls that may fail, such as 0.01 or 1%. Default: none.
         error_rate: Share,
@@ -36,15 +36,15 @@ section! {
     pub struct Percentiles {
         /// Half of the calls are at least this fast.
         p50: Duration,
-        /// 90% are.
+        /// 90% of the calls are at least this fast.
         p90: Duration,
-        /// 95% are.
+        /// 95% of the calls are at least this fast.
         p95: Duration,
-        /// 99% are.
+        /// 99% of the calls are at least this fast.
         p99: Duration,
-        /// 99.9% are.
+        /// 99.9% of the calls are at least this fast.
         p999 as "p99.9": Duration,
-        /// All are.
+        /// All calls are at least this fast.
         max: Duration,
     }
 }

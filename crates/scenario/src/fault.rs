@@ -25,7 +25,7 @@ section! {
         kind: Word<Fault>,
         /// The calls that it is injected into: Check, Diff, Create, Read, Update or Delete. Default: Create.
         method: Operation,
-        /// Names of resources, in which `*` stands for anything. Default: the first `parallel`.
+        /// Names of resources, with `*` as a wildcard. Default: the first `parallel`.
         resources: Vec<String>,
         /// For `cancel`, `drop`, `disconnect` and `engine-dies`: how long after the calls are sent. Default: 250ms.
         after: Duration,

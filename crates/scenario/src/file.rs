@@ -31,7 +31,7 @@ section! {
         description: Node,
         /// Values for `${name}`. `--set`, `matrix` and a step's `set` change them.
         variables: IndexMap<String, Node>,
-        /// By package name. One that is not listed is found as Pulumi finds it, unless there is a `"*"` for all such.
+        /// By package name. One that is not listed is found as Pulumi finds it, unless there is an entry `"*"`.
         providers: IndexMap<String, Provider>,
         /// Stack configuration, by `NAMESPACE:KEY` or, for the project's own, by bare key.
         config: IndexMap<String, Value>,
@@ -49,7 +49,7 @@ section! {
         parallel: usize,
         /// One run for each combination of these variables' values. `exclude` and `include` list cells to drop and add.
         matrix: IndexMap<String, Node>,
-        /// When a run counts as stuck, or a message as too much.
+        /// When a run counts as stuck, or a message as too large.
         limits: Limits,
         /// For `sweep`: the steepest growth of CPU time that is allowed, such as `linear`.
         scaling: Word<model::Growth>,
@@ -90,7 +90,7 @@ section! {
         config: IndexMap<String, Value>,
         /// Environment variables.
         env: IndexMap<String, EnvValue>,
-        /// Environment variables to pass on, in which `*` stands for anything.
+        /// Environment variables to pass on, with `*` as a wildcard.
         inherit_env: Vec<String>,
         /// Arguments that make this package out of a parameterized provider.
         parameters: Vec<String>,
@@ -161,7 +161,7 @@ section! {
         runtime: Word<Runtime>,
         /// The program's folder. Default: the scenario's.
         dir: String,
-        /// The stack's name. Its `Pulumi.STACK.yaml` is read, and `config` comes over that.
+        /// The stack's name. Its `Pulumi.STACK.yaml` is read, and `config` overrides that.
         stack: String,
         /// Runs it under its language's own `pulumi-language-NAME`, as is done for Java and .NET.
         language_host: bool,
@@ -177,7 +177,7 @@ section! {
         downloads: IndexMap<String, Download>,
         /// Environment variables.
         env: IndexMap<String, EnvValue>,
-        /// Environment variables to pass on, in which `*` stands for anything.
+        /// Environment variables to pass on, with `*` as a wildcard.
         inherit_env: Vec<String>,
     }
 
@@ -234,9 +234,9 @@ section! {
         kind: Word<Kind>,
         /// Why it may be broken. Results show this.
         reason: String,
-        /// Only for this URN or resource name, in which `*` stands for anything.
+        /// Only for this URN or resource name, with `*` as a wildcard.
         urn: String,
-        /// Only for this property, in which `*` stands for anything.
+        /// Only for this property, with `*` as a wildcard.
         path: String,
     }
 
@@ -246,11 +246,11 @@ section! {
         /// Until a provider's port, or a program's first call. Default: 30s. If given, it also bounds each call of a
         /// provider's start-up, such as GetSchema, which otherwise has 4m.
         start: Duration,
-        /// Idle without progress. Default: 60s.
+        /// How long a run may be idle without progress. Default: 60s.
         stall: Duration,
-        /// Busy without progress. Default: 10s, or `stall` if that is shorter.
+        /// How long a process may be busy without progress. Default: 10s, or `stall` if that is shorter.
         spin: Duration,
-        /// Between being finished and being gone. Default: 5s.
+        /// How long a process may take to exit once its work is done. Default: 5s.
         exit: Duration,
         /// The largest message. Default: 400MiB, as in Pulumi.
         message_bytes: Bytes,
@@ -272,7 +272,7 @@ section! {
     pub struct Answer {
         /// Such as `Create` or `Invoke`. Default: every call about a resource or function.
         method: String,
-        /// A URN, resource name or function token, in which `*` stands for anything.
+        /// A URN, resource name or function token, with `*` as a wildcard.
         urn: String,
         /// Delays the response by this long.
         delay: Duration,

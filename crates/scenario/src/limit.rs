@@ -32,7 +32,7 @@ impl Limit {
         &self.key
     }
 
-    /// As a scenario spells it.
+    /// As it is written in a scenario.
     pub fn value(&self) -> Value {
         self.value.parse::<u64>().map_or_else(|_| self.value.clone().into(), Value::from)
     }

@@ -19,7 +19,7 @@ const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 const DEFAULT_IN_FLIGHT: f64 = 256.0;
 const MAX_CONCURRENCY: f64 = 100_000.0;
 const MAX_RATE: f64 = 10_000_000.0;
-/// The engine sends each of these once to a process, so no provider need bear them twice.
+/// The engine sends each of these once to a process, so a provider need not handle them twice.
 const ONCE_ONLY: [Method; 5] =
     [Method::Handshake, Method::Attach, Method::Parameterize, Method::Configure, Method::Cancel];
 
@@ -29,7 +29,7 @@ section! {
         method: Operation,
         /// Several methods, each with its weight.
         mix: IndexMap<String, u32>,
-        /// Names of resources or tokens of functions, in which `*` stands for anything. Default: all.
+        /// Names of resources or tokens of functions, with `*` as a wildcard. Default: all.
         resources: Vec<String>,
         /// Calls in flight: a number, a list of steps, or a ramp `{from, to}`. With `rate`, the most. Default: 8.
         concurrency: Levels,

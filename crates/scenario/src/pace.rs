@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use crate::{Level, Stage};
 
-/// How often a closed loop looks at the clock while it waits for answers.
+/// How often a closed loop looks at the clock while it waits for responses.
 const GLANCE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
     /// At once. In an open loop it was due at this time.
     Start(Option<Duration>),
-    /// Not before this time, unless an answer comes.
+    /// Not before this time, unless a response comes.
     Wait(Duration),
-    /// It is due, but too many are in flight. Ask again when an answer comes, or at this time.
+    /// It is due, but too many are in flight. Ask again when a response comes, or at this time.
     Full(Option<Duration>),
     Done,
 }

@@ -103,14 +103,14 @@ pub enum Action {
     /// An `up` in which a resource whose inputs are the same must not change.
     Upgrade,
     Conform(Conform),
-    /// Only reads the first provider's schema. No scenario spells this.
+    /// Only reads the first provider's schema. No scenario can ask for this.
     Schema(Arc<std::sync::OnceLock<String>>),
     /// Registers what `trials` proposes, and then deletes it. Nor this.
     Trials {
         trials: Arc<dyn Trials>,
         preview_only: bool,
     },
-    /// Deletes what the journal at this path lists. No scenario spells this either.
+    /// Deletes what the journal at this path lists. No scenario can ask for this either.
     Resume(PathBuf),
 }
 
@@ -131,7 +131,7 @@ pub trait Trials: std::fmt::Debug + Send + Sync {
 }
 
 impl Action {
-    /// As a scenario spells it.
+    /// As it is written in a scenario.
     pub fn name(&self) -> &'static str {
         match self {
             Action::Preview => "preview",
@@ -197,7 +197,7 @@ pub trait Members: std::fmt::Debug + Send + Sync {
     fn member(&self, index: usize, done: &dyn Fn(usize) -> Arc<[Outcome]>) -> Result<Member, String>;
 }
 
-/// What the engine answered for one member.
+/// What the engine returned for one member.
 #[derive(Clone, Debug)]
 pub struct Outcome {
     /// Empty for an invoke.

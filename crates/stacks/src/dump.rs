@@ -33,7 +33,7 @@ pub struct Call {
     /// Of the thread or goroutine. Go starts a goroutine for each call that it serves.
     pub id: u64,
     pub method: String,
-    /// The process owes the response, rather than waits for it.
+    /// The process is serving the call, not waiting for it.
     pub is_served: bool,
 }
 

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Dialect, Numbers, Source, documents};
 
-/// What `kubernetes:yaml:decode` answers: each document that has an `apiVersion` and a `kind`, with lists unexpanded.
+/// What `kubernetes:yaml:decode` returns: each document that has an `apiVersion` and a `kind`, with lists unexpanded.
 ///
-/// As in the provider's answer, keys whose value is null are left out.
+/// As in the provider's response, keys whose value is null are left out.
 pub fn manifest_objects(text: &str) -> Result<Vec<Value>, String> {
     let mut mistakes = Vec::new();
     let read = documents(&Source::new("", text).text, Dialect::Kubernetes, &mut mistakes);

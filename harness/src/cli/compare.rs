@@ -79,6 +79,10 @@ pub fn run(args: Args) -> Result<Status, Error> {
 
 /// Reads a baseline, which the command must not then overwrite.
 pub fn load_baseline(path: &Path, out: &Out) -> Result<Vec<Saved>, Error> {
+    if !path.exists() {
+        let advice = "The results folder of any run can be a baseline: run once without one, and with --out";
+        return Err(Error::BadInput(format!("the baseline {0} does not exist. {advice} {0}", path.display())));
+    }
     let base = Saved::load(&[path])?;
     if out.given().is_some_and(|out| base.iter().any(|saved| saved.is_at(out))) {
         return Err(Error::BadInput(format!("--out would overwrite the baseline {}: choose another", path.display())));

@@ -67,6 +67,6 @@ pub fn run(Args { provider, safety, time, out }: Args) -> Result<Status, Error> 
             .push(format!("To repeat this, or to edit its inputs:\npulumi-stress run {}", file.display()));
         print(&format!("{summary}\n"))?;
     }
-    provider_args::keep_if_telling(&mut runner, &trials)?;
+    provider_args::keep_if_new(&mut runner, &trials)?;
     conclude(&mut runner)
 }

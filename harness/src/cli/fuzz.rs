@@ -141,7 +141,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
         summary.next_steps = indexmap::IndexSet::<String>::from_iter(steps).into_iter().collect();
     }
     print(&format!("{summary}\n"))?;
-    provider_args::keep_if_telling(&mut runner, &trials)?;
+    provider_args::keep_if_new(&mut runner, &trials)?;
     conclude(&mut runner)
 }
 

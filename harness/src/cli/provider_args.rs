@@ -92,7 +92,7 @@ pub struct KnownProvider {
     pub keys: Value,
     /// For every resource.
     pub inputs: Value,
-    /// The secrets among the values of the flags, as a scenario spells them.
+    /// The secrets among the values of the flags, as they are written in a scenario.
     secrets: Vec<String>,
 }
 
@@ -114,7 +114,7 @@ pub fn positive_time(text: &str) -> Result<Duration, String> {
     if time.is_zero() { Err("it must be longer than zero".into()) } else { Ok(time) }
 }
 
-/// A time as a scenario spells it.
+/// A time as it is written in a scenario.
 pub fn spelt(time: Duration) -> String {
     if time.subsec_millis() == 0 && time.as_secs() > 0 {
         format!("{}s", time.as_secs())
@@ -164,7 +164,13 @@ impl ProviderArgs {
         let run = runner.run_adjusted(&parse(&document)?, &Variables::new(), self.seed, &adjust)?;
         let Some(text) = text.get() else {
             runner.folder.store(&run)?;
-            print(&format!("{}\n", summary::render(&run, runner.path())))?;
+            let mut summary = summary::Summary::of(&run, runner.path());
+            summary.next_steps.extend((run.findings.is_empty() && self.command.is_empty()).then(|| {
+                "To download a release, pass --provider-version VERSION. To start a build of your own, add its command \
+                 after `--`."
+                    .into()
+            }));
+            print(&format!("{summary}\n"))?;
             return Ok(None);
         };
         // Whatever else went wrong will do so again in the run that counts.
@@ -291,7 +297,7 @@ pub fn preview_only_note(is_preview_only: bool) -> summary::Block {
 }
 
 /// Stores and prints the run that sought inputs, if it shows something that the runs after it have not.
-pub fn keep_if_telling(runner: &mut Runner, run: &RunResult) -> Result<(), Error> {
+pub fn keep_if_new(runner: &mut Runner, run: &RunResult) -> Result<(), Error> {
     let known = Vec::from_iter(runner.folder.results().runs.iter().flat_map(|run| &run.findings));
     let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error);
     if !run.left_behind.is_empty() || errors.any(|finding| !known.iter().any(|other| is_same(finding, other))) {

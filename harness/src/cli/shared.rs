@@ -44,7 +44,7 @@ impl Out {
         ResultsFolder::open(&self.out.clone().or_else(fresh).unwrap_or_default())
     }
 
-    /// A runner that shows its progress and heeds Ctrl-C.
+    /// A runner that shows its progress and stops on Ctrl-C.
     pub fn runner(&self) -> Result<Runner, Error> {
         let (interrupts, observer) = (Interrupts::from_signals()?, Box::new(Progress::default()));
         Ok(Runner {

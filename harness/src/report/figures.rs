@@ -2,7 +2,7 @@
 
 use model::{
     Method, Role,
-    result::{MethodResult, ProcessResult, RunResult, StepResult},
+    result::{HotFunction, MethodResult, ProcessResult, RunResult, StepResult},
     text::{clipped, one_line, printable},
     units,
 };
@@ -22,6 +22,8 @@ const LIFE_CYCLE: [Method; 9] = [
     Method::Delete,
 ];
 const HOTTEST_SHOWN: usize = 5;
+/// A function that took less is not why anything was slow, whatever its share of an idle process.
+const LEAST_HOT_SECONDS: f64 = 0.05;
 /// A log that was appended to for months has thousands of steps. The table has this many from each end.
 const STEPS_AT_AN_END: usize = 20;
 
@@ -119,8 +121,9 @@ fn processes(processes: &[ProcessResult]) -> Table {
 
 /// With `--profile`, the functions that took most of each process's CPU time.
 pub fn hottest(processes: &[ProcessResult]) -> Table {
+    let matters = |function: &&HotFunction| function.share >= 0.02 && function.cpu_seconds >= LEAST_HOT_SECONDS;
     let rows = processes.iter().flat_map(|process| {
-        process.hottest.iter().take(HOTTEST_SHOWN).filter(|function| function.share >= 0.02).map(|function| {
+        process.hottest.iter().take(HOTTEST_SHOWN).filter(matters).map(|function| {
             let (name, share) = (clipped(&function.name(), 120), format!("{:.0}%", function.share * 100.0));
             vec![one_line(&process.name), one_line(&name), milliseconds(function.cpu_seconds * 1e3), share]
         })

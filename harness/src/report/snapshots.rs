@@ -91,7 +91,9 @@ fn showing(kind: Kind) -> Option<RunResult> {
         Kind::KeepAlive => _ = run.record(EventKind::ProcessFinished { process: aws }).halt(&[(aws, IDLE)]),
         Kind::Crash => {
             let call = run.call(aws, Method::Create, "logs");
-            run.evidence(aws, "panic: assignment to entry in nil map", |it| it.site = Some("s3/bucket.go:88".into()));
+            run.evidence(aws, "panic: assignment to entry in nil map", |it| {
+                it.site = Some("example.com/aws@v1.2.0/s3/bucket.go:88".into())
+            });
             run.exit(aws, 2).fail(call, Cause::Lost, "reset");
         }
         Kind::Error => _ = run.refuse(aws, Method::Create, "logs", "the bucket's name is taken"),

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use model::{
     Method,
-    result::{Operation, RunResult, StepTime, Unit},
+    result::{Operation, RunResult, StepResult, StepTime, Unit},
     text::{clipped, one_line},
     timeline::token_of,
     units, urn,
@@ -26,7 +26,7 @@ pub struct Explanation {
 /// Of the steps that ran to their end and took long enough to care about, the longest.
 pub fn explanations(run: &RunResult) -> Vec<Explanation> {
     let steps = run.time.steps.iter().filter_map(|time| Some((time, run.steps.get(time.step)?)));
-    let mut steps = Vec::from_iter(steps.filter(|(_, step)| !step.failed && step.seconds >= LEAST_SECONDS));
+    let mut steps = Vec::from_iter(steps.filter(|(_, step)| is_explained(step)));
     steps.sort_by(|(_, a), (_, b)| b.seconds.total_cmp(&a.seconds));
     steps.truncate(MOST_STEPS);
     steps.sort_by_key(|(time, _)| time.step);
@@ -35,6 +35,11 @@ pub fn explanations(run: &RunResult) -> Vec<Explanation> {
         lines: causes(run, time, step.seconds).iter().map(|line| one_line(&clipped(line, 300))).collect(),
     });
     explained.collect()
+}
+
+/// A `fuzz` step is many runs, and lasts as long as it was told to.
+fn is_explained(step: &StepResult) -> bool {
+    !step.failed && step.seconds >= LEAST_SECONDS && step.name != "fuzz"
 }
 
 /// For a terminal.

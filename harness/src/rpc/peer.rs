@@ -164,7 +164,7 @@ impl<Q: Carrier> OpenCall<'_, Q> {
         self.traffic.recorder.record(EventKind::CallEnded(CallEnd { call: self.id, response: Size::default(), error }));
     }
 
-    /// The oldest calls that a stuck process owed, or else the first that failed.
+    /// The oldest calls that a stuck process was serving, or else the first that failed.
     fn is_worth_saving(&self, cause: Cause) -> bool {
         let process = self.traffic.process;
         let was_stuck_in = self.traffic.recorder.with_history(|history| {

@@ -249,7 +249,7 @@ impl InFlight<'_> {
         Ok(())
     }
 
-    /// Reports and ends each provider that still owes a response, with where it is.
+    /// Reports and ends each provider that has still not responded, with where it is.
     async fn end_overdue(&mut self, method: Method, timeout: Option<Duration>, grace: Duration) {
         let engine = &self.deployment.engine;
         for plugin in self.plugins {

@@ -176,7 +176,7 @@ fn bad_folders_are_named_and_a_baseline_is_never_overwritten() {
         (&["compare", "base", "base", "--out", "./base"], "overwrite the baseline"),
         (&["compare", "base", "base", "--min-effect", "lots"], "percentage"),
         (&["run", "scenario.yaml", "--baseline", "base", "--out", "base"], "overwrite the baseline"),
-        (&["run", "scenario.yaml", "--baseline", "nowhere"], "nowhere"),
+        (&["run", "scenario.yaml", "--baseline", "nowhere"], "run once without one, and with --out nowhere"),
         (&["run", "scenario.yaml", "--against", "colour=red"], "colour"),
     ] {
         assert_has(&bench.cli(args).exits(2).stderr, complaint);

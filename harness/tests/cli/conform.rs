@@ -99,7 +99,7 @@ fn refusals_are_no_fault_but_say_what_was_not_tested() {
     let bench = Bench::new();
     let refusing = |method| conform(&bench, json!([{"fault": "error", "method": method}]), &["--type", "Thing"]);
     assert_has(&notes(&refusing("Read").quiet()), "not tested: refresh, import");
-    assert_has(&notes(&refusing("Create").quiet()), "not tested: all that needs a resource");
+    assert_has(&notes(&refusing("Create").quiet()), "not tested: the rules that need a created resource");
     assert_has(&refusing("Check").exits(3).first()["reason"], "nothing was tested");
     assert_eq!(refusing("Delete").exits(1).only("error")["method"], "Delete");
 }
@@ -118,7 +118,8 @@ fn with_the_users_environment_changes_take_a_second_flag() {
 #[test]
 fn a_missing_provider_is_inconclusive_and_a_misspelt_type_is_bad_input() {
     let bench = Bench::new();
-    assert_has(&bench.cli(&["conform", "--provider", "absent", "--out", "out"]).exits(3).stdout, "is missing");
+    let absent = bench.cli(&["conform", "--provider", "absent", "--out", "out"]).exits(3).stdout;
+    ["is missing", "add its command after `--`"].iter().for_each(|text| assert_has(&absent, text));
     assert_has(&conform(&bench, json!([]), &["--type", "Thnig"]).exits(2).stderr, "did you mean Thing?");
 }
 

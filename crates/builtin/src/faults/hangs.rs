@@ -15,7 +15,7 @@ use tonic::Status;
 use super::{Call, Session};
 use crate::server;
 
-/// Uses one core from now on. The process still answers other calls, as one with a runaway goroutine does.
+/// Uses one core from now on. The process still responds to other calls, as one with a runaway goroutine does.
 pub fn start_spinning() -> io::Result<()> {
     std::thread::Builder::new().name("spin".into()).spawn(spin).map(drop)
 }

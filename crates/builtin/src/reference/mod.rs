@@ -54,7 +54,7 @@ impl Reference {
         Ok(())
     }
 
-    /// Answers one call by `work`, with its cost and its faults around it.
+    /// Serves one call by `work`, with its cost and its faults around it.
     async fn handle<T: Reply, Work: Future<Output = Result<T, Status>>>(
         &self,
         call: Call<'_>,

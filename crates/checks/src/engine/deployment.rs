@@ -41,9 +41,9 @@ pub fn finding(history: &History, fact: &EngineEvent) -> Option<Finding> {
             let mut problem = format!("lost its child {executable}, which died");
             problem.extend(method.map(|method| format!(" during {method} or before it")));
             problem.extend(
-                error
-                    .iter()
-                    .map(|error| format!("\nthe provider itself went on, and said: {}", clipped(error.trim(), 600))),
+                error.iter().map(|error| {
+                    format!("\nthe provider itself continued, and reported: {}", clipped(error.trim(), 600))
+                }),
             );
             of(*process, Kind::Crash, problem).with_method(*method).with_urn(urn.clone()).with_cause(executable.clone())
         }
@@ -57,12 +57,14 @@ pub fn finding(history: &History, fact: &EngineEvent) -> Option<Finding> {
             let problem = format!("did not respond to Cancel within the {} s that Pulumi waits", seconds(*waited_us));
             of(*process, Kind::CancelIgnored, problem).with_severity(Severity::Warning).with_method(Method::Cancel)
         }
-        EngineEvent::UncaughtException { process, lines, site, file } => {
-            of(*process, Kind::Error, format!("had an uncaught exception, and went on serving\n{}", lines.join("\n")))
-                .with_severity(Severity::Warning)
-                .with_site(site.clone())
-                .with_files(Vec::from_iter(file.clone()))
-        }
+        EngineEvent::UncaughtException { process, lines, site, file } => of(
+            *process,
+            Kind::Error,
+            format!("had an uncaught exception, and continued to serve\n{}", lines.join("\n")),
+        )
+        .with_severity(Severity::Warning)
+        .with_site(site.clone())
+        .with_files(Vec::from_iter(file.clone())),
         _ => return None,
     })
 }

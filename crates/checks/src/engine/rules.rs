@@ -27,7 +27,7 @@ fn problem(RuleBreak { method, path, violation, .. }: &RuleBreak) -> String {
             format!("responded to {method} with an unknown value, which only a preview may hold")
         }
         Violation::UndefinedValue => format!("responded to {method} with a special value that Pulumi does not define"),
-        Violation::ImportWithoutInputs => "gave no inputs for an import".into(),
+        Violation::ImportWithoutInputs => "returned no inputs from the Read of an import".into(),
         Violation::ChangedVersion { sent, returned } => {
             format!("changed its version from {sent} to {returned} in CheckConfig")
         }

@@ -110,7 +110,7 @@ fn coverage_says_what_was_not_tested() {
         notes(&mixed),
         [
             "not tested: update, Read after Delete, for B",
-            "not tested: all that needs a resource, for C",
+            "not tested: the rules that need a created resource, for C",
             "not tested: anything, for D"
         ]
     );

@@ -59,14 +59,14 @@ pub fn notes(fact: &WorkloadEvent) -> Vec<String> {
             units::time(*after_us)
         ),
         WorkloadEvent::DuplicateId { type_token } => format!(
-            "two objects of type {type_token} had the same ID at once, so calls about one may have met the other; to \
+            "two objects of type {type_token} had the same ID at once, so a call about one may have affected the other; to \
              keep them apart, let the provider name them, or give the resource a `count` of at least the concurrency"
         ),
         WorkloadEvent::PartlyChecked { rule, type_token, checked } => {
             format!("{rule} was checked on only the first {checked} resources of type {type_token}")
         }
         WorkloadEvent::SecretsUnwatched { most, longest_bytes } => format!(
-            "secret-leak was not checked on some secrets: it takes {most} of a resource, of up to {} each",
+            "secret-leak was not checked on some secrets: the limit is {most} secrets of a resource, of up to {} each",
             units::bytes(*longest_bytes)
         ),
         WorkloadEvent::Refused { method, urn, reason } => {
@@ -96,7 +96,7 @@ fn untested(types: &[TypeCoverage]) -> Vec<String> {
     for TypeCoverage { type_token, reached } in types {
         let gap = match reached {
             None => "anything".into(),
-            Some(reached) if !reached.contains(&LifeStage::Create) => "all that needs a resource".into(),
+            Some(reached) if !reached.contains(&LifeStage::Create) => "the rules that need a created resource".into(),
             Some(reached) => {
                 let missed = STAGES.iter().filter(|(stage, _)| !reached.contains(stage));
                 missed.map(|(_, name)| *name).collect::<Vec<_>>().join(", ")

@@ -9,7 +9,7 @@ pub fn cycle(all: &[Unregistered]) -> Vec<(usize, &Wait)> {
     let edges = |from: usize| {
         all[from].waits.iter().filter_map(|wait| Some((wait.resource_index().filter(|on| *on < all.len())?, wait)))
     };
-    // Strike out whatever waits for nothing that is left. A walk through the rest must come round.
+    // Remove whatever waits for nothing that is left. A walk through the rest must then reach a cycle.
     let mut waiters = vec![Vec::new(); all.len()];
     (0..all.len()).for_each(|from| edges(from).for_each(|(to, _)| waiters[to].push(from)));
     let mut left: Vec<usize> = (0..all.len()).map(|from| edges(from).count()).collect();

@@ -7,7 +7,7 @@ use model::{
 
 use crate::stuck::demand;
 
-/// It has `limits.exit`, once no call is in flight. One that is busy, or has nothing left to do, is judged as ever.
+/// It has `limits.exit`, once no call is in flight. One that is busy, or has nothing left to do, is judged by the usual limits.
 pub fn find(history: &History, now: Micros) -> Option<Stuck> {
     let waiting = history.processes.iter().filter(|(_, process)| process.is_live() && process.finished.is_none());
     waiting.filter(|_| history.open.is_empty()).find_map(|(id, process)| {

@@ -74,7 +74,7 @@ fn find(package: &str, spec: &ProviderSpec) -> Option<PathBuf> {
     let package = spec.plugin_of(package);
     let name = executable_name(package);
     let is_set = |flag: String| flag == "1" || flag.eq_ignore_ascii_case("true");
-    // Who says which archive to use does not mean whatever is on PATH.
+    // A scenario that names an archive does not want whatever is on PATH.
     let names_an_archive = spec.sha256.is_some() || !spec.download_urls.is_empty();
     let ignores_path = names_an_archive || env::var("PULUMI_IGNORE_AMBIENT_PLUGINS").is_ok_and(is_set);
     let ambient = which::which_all(&name).into_iter().flatten().filter(|_| !ignores_path);

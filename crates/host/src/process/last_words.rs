@@ -1,4 +1,4 @@
-//! The point of what a process printed last: a panic, a traceback, or just its last lines.
+//! What matters in the last output of a process: a panic, a traceback, or just its last lines.
 
 use model::{
     Method,

@@ -151,7 +151,7 @@ impl Monitor {
         let process = self.process.clone();
         process.0.keeper.lock().take();
         if !self.keeper.process.wait().is_ok_and(|status| status.success()) {
-            // Somebody killed the keeper, so its last duty is ours.
+            // Somebody killed the keeper, so we clean up in its place.
             process.members().iter().for_each(|member| member.signal(Signal::SIGKILL));
         }
         if !process.has_exited() {

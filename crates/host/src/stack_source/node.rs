@@ -20,7 +20,7 @@ use tungstenite::WebSocket;
 use super::{Opened, StackSource, Subject, Threads};
 use crate::process::{Member, Process, system};
 
-/// They open nothing until SIGUSR1. The port is then a free one, and only who reads stderr learns the path to connect to.
+/// They open nothing until SIGUSR1. The port is then a free one, and only a reader of stderr learns the path to connect to.
 const OPTIONS: &str = "--inspect-port=127.0.0.1:0 --inspect-publish-uid=stderr";
 const DEFAULT_PORT: u16 = 9229;
 const BEFORE_ADDRESS: &str = "Debugger listening on ws://";

@@ -24,7 +24,7 @@ pub struct StackQuery<'a> {
     pub process: ProcessId,
     /// `spin` asks where the CPU goes, `memory` the same at one instant, and any other where it waits.
     pub kind: Kind,
-    /// The methods of the calls that it owes.
+    /// The methods of the calls that it is serving.
     pub methods: &'a [String],
 }
 

@@ -30,7 +30,7 @@ fn assert_refused(body: &str, part: &str) {
     assert!(error.contains(part), "{part:?} is not in:\n{error}");
 }
 
-/// Plays an engine whose providers answer with their inputs. In a preview, IDs are unknown.
+/// Plays an engine whose providers return their inputs. In a preview, IDs are unknown.
 fn members(stack: &Stack, is_preview: bool) -> Result<Vec<Member>, String> {
     let (mut all, mut outcomes) = (Vec::new(), Vec::<Arc<[Outcome]>>::new());
     for declaration in &stack.declarations {

@@ -38,7 +38,7 @@ struct Comparison {
     masker: Masker,
 }
 
-/// `ignored` are property paths, in which `*` stands for anything.
+/// `ignored` are property paths, with `*` as a wildcard.
 pub fn replay(
     runner: &mut Runner,
     scenario: &Scenario,

@@ -45,7 +45,7 @@ pub fn sweep(
     };
     let mut measured: Vec<Vec<RunResult>> = vec![Vec::new(); values.len()];
     let (mut stopped_at, mut highest) = (None, None::<(usize, RunResult)>);
-    // Round by round, so that a spell of noise does not fall on one value alone.
+    // Round by round, so that a noisy period does not affect only one value.
     let mut has_run = true;
     while std::mem::take(&mut has_run) {
         let certainty = match measured.len() {

@@ -136,7 +136,7 @@ impl Timeline {
         stretches.collect()
     }
 
-    /// Calls that were never answered or that failed, by method.
+    /// Calls that got no response or that failed, by method.
     fn marks(&self) -> Vec<(&Method, Value)> {
         let history = &self.history;
         let (until, open) = match history.halts.first() {

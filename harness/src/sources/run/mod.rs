@@ -69,7 +69,7 @@ impl Runner {
         self.run_adjusted(scenario, variables, seed, &|_| {})
     }
 
-    /// [`Self::run`], with a change to the plan that no scenario could spell.
+    /// [`Self::run`], with a change to the plan that no scenario could express.
     pub(crate) fn run_adjusted(
         &mut self,
         scenario: &Scenario,

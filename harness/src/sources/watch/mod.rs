@@ -280,7 +280,7 @@ impl<'a> Watcher<'a> {
         let found = found.filter(|stuck| is_at_work || stuck.kind != Kind::Blocked && may_be_busy);
         self.suspicion
             .confirm(found, now)
-            .filter(|stuck| recorder.with_history(|history| stall::is_news(history, stuck)))
+            .filter(|stuck| recorder.with_history(|history| stall::is_new_stall(history, stuck)))
     }
 
     /// Takes a stall's evidence. Gives its finding, and the pid that matters.

@@ -42,7 +42,7 @@ struct Done {
     failure: Option<FailedCall>,
 }
 
-/// Calls that the provider refuses are counted. Any other failure ends the stage, once those in flight are answered.
+/// Calls that the provider refuses are counted. Any other failure ends the stage, once those in flight have ended.
 pub async fn drive(deployment: &Deployment, mix: &CallMix<'_>, stage: &Stage, warmup: bool) -> Result<(), Failed> {
     let mut figures = StageFigures::start(&deployment.engine.recorder, mix, stage, warmup);
     let (began, mut started, mut in_flight) = (figures.began, 0, FuturesUnordered::new());

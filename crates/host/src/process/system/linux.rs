@@ -206,7 +206,7 @@ impl Births {
     /// 20 µs, so this pause for each task on the machine keeps that to a thousandth of a core.
     const PAUSE_PER_TASK: Duration = Duration::from_millis(20);
 
-    /// Finds those born after `pid`, or all.
+    /// Finds those started after `pid`, or all.
     pub fn after(pid: Option<i32>) -> Self {
         Self { seen: pid, latest: pid.unwrap_or(0), surveyed: Instant::now() }
     }

@@ -217,7 +217,7 @@ pub(super) fn own_peak_rss_bytes() -> Option<u64> {
 pub struct Births(HashSet<i32>);
 
 impl Births {
-    /// Finds at least those born after `_pid`.
+    /// Finds at least those started after `_pid`.
     pub fn after(_pid: Option<i32>) -> Self {
         Self(HashSet::new())
     }

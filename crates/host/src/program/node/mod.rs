@@ -196,7 +196,7 @@ impl Host for Node {
         args.extend(hosting.dry_run.then(|| "--dry-run".into()));
         let entry = project.entry.strip_prefix(&project.root).map(|within| sources.join(within));
         args.push(match entry.unwrap_or_else(|_| project.entry.clone()) {
-            // Only for this does the SDK heed the `exports` of package.json.
+            // Only for this does the SDK use the `exports` of package.json.
             entry if entry == project.folder() => ".".into(),
             entry => entry.into(),
         });
