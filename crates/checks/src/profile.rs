@@ -55,5 +55,48 @@ pub fn notes(history: &History) -> Vec<String> {
     let note = |((process, executable), (cpu, why))| {
         format!("the profile of {process} lacks {} of CPU time in {executable}: {why}", units::time(cpu))
     };
-    missing.map(note).collect()
+    missing.map(note).chain(mostly_unseen(history)).collect()
+}
+
+/// A profiler that gets little CPU itself may not even see a process while that runs.
+fn mostly_unseen(history: &History) -> impl Iterator<Item = String> {
+    let is_profiled = history.processes.values().any(|process| !process.profiles.is_empty());
+    let mut times = IndexMap::<_, (Micros, Micros)>::new();
+    for process in history.processes.values().filter(|_| is_profiled) {
+        let (used, seen) = times.entry(&process.name).or_default();
+        *used += process.executables.iter().map(|usage| usage.cpu_us).sum::<Micros>();
+        *seen += process.profiles.iter().map(|profile| profile.total.cpu_us).sum::<Micros>();
+    }
+    let unseen = times.into_iter().filter(|(_, (used, seen))| *used >= LEAST_CPU + seen * 2);
+    unseen.map(|(name, (used, seen))| {
+        let lacking = units::time(used - seen);
+        format!(
+            "the profile of {name} lacks {lacking} of CPU time: the profiler could not keep up, as on a busy machine"
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use model::timeline::{EventKind, ExecutableUsage, ProfilePart, ProfileRecord};
+    use stacks::Weight;
+
+    use super::*;
+    use crate::invented::*;
+
+    #[test]
+    fn a_profile_that_lacks_most_of_the_cpu_time_gets_a_note() {
+        let notes_at = |cpu_us| {
+            let mut run = Invented::new();
+            let process = run.provider("aws");
+            let used = ExecutableUsage { name: "aws".into(), cpu_us: 2 * SECOND, peak_rss_bytes: 0 };
+            run.history.processes.get_mut(&process).unwrap().executables.push(used);
+            let part = ProfilePart { executable: "aws".into(), step: 0, startup: false, file: None };
+            let (total, language) = (Weight { samples: 1, cpu_us }, Language::Go);
+            let profile = ProfileRecord { process, part, total, language, functions: Vec::new(), unreadable: None };
+            notes(&run.record(EventKind::Profile(Box::new(profile))).history)
+        };
+        assert!(notes_at(0)[0].starts_with("the profile of aws lacks 2 s of CPU time"), "{:?}", notes_at(0));
+        assert_eq!(notes_at(1_900_000), [""; 0]);
+    }
 }

@@ -114,7 +114,9 @@ impl Profiles {
                 self.parts[*part].profile.add(stack, Weight { samples: 1, cpu_us: 0 });
             }
         }
-        for ((process, part), sampled) in self.parts.into_iter().filter(|(_, sampled)| sampled.cpu_us > 0) {
+        // The first is recorded even if it is empty, to show that profiles were asked for.
+        let parts = self.parts.into_iter().enumerate();
+        for (_, ((process, part), sampled)) in parts.filter(|(at, (_, sampled))| *at == 0 || sampled.cpu_us > 0) {
             self.recorder.save_profile(process, part, sampled);
         }
     }
