@@ -70,7 +70,11 @@ fn parts(time: &StepTime, length: f64) -> String {
 fn causes(run: &RunResult, time: &StepTime, length: f64) -> Vec<String> {
     let path = || run.time.critical_path.iter().filter(|operation| operation.step == time.step);
     let mut groups = IndexMap::<_, Vec<&Operation>>::new();
-    path().for_each(|one| groups.entry((token_of(&one.urn), &one.site)).or_default().push(one));
+    for one in path() {
+        // A scenario's resource waits for the Checks of those before it, but not for their Creates.
+        let is_only_checked = one.site.is_none() && matches!(Method::named(&one.method), Method::Check | Method::Diff);
+        groups.entry((token_of(&one.urn), &one.site, is_only_checked && !one.dependent)).or_default().push(one);
+    }
     let mut lines = Vec::new();
     for group in groups.values() {
         lines.push((group.iter().map(|one| one.provider_seconds).sum::<f64>(), provider_line(run, group)));

@@ -55,6 +55,15 @@ fn a_chain_is_the_critical_path_in_the_summary_the_result_and_the_trace() {
 }
 
 #[test]
+fn creates_that_overlap_are_not_said_to_be_in_a_row() {
+    let ran = Bench::new().run(
+        "{version: 1, providers: {cloud: {builtin: echo}}, resources: {a: {type: 'cloud:index:Record', count: 4}},
+          answers: [{method: Create, delay: 3s}], steps: [up]}",
+    );
+    assert_has(&ran.quiet().stdout, " s: Create of the Record a-");
+}
+
+#[test]
 fn readiness_a_steps_time_and_the_schemas_size_have_budgets() {
     let run = |budget: &str| {
         Bench::new().run(&format!(
