@@ -5,6 +5,8 @@ CARGO ?= cargo
 LINT =
 # With the benchmarks in the build, prost would lose the recursion limit that it has in a release.
 PRODUCT = --workspace --exclude pulumi-stress-benches
+# Many tests wait for a time limit to pass, and leave their core idle meanwhile.
+TEST_THREADS ?= $(shell echo $$((4 * $$(getconf _NPROCESSORS_ONLN))))
 TOOLS_BIN = $(shell tools/build.sh --folder)
 WITH_TOOLS = PATH="$(TOOLS_BIN):$$PATH"
 
@@ -26,7 +28,7 @@ demo: ## Pass a CRD set, then catch a spin and a keep-alive (needs only Rust)
 	$(CARGO) run --locked --quiet --bin pulumi-stress -- demo
 
 test: ## Run the tests that need only Rust; TEST=TEXT picks some by name
-	$(CARGO) test --locked $(PRODUCT) --no-fail-fast -- $(TEST)
+	RUST_TEST_THREADS=$(TEST_THREADS) $(CARGO) test --locked $(PRODUCT) --no-fail-fast -- $(TEST)
 
 test-aarch64: ## Run those tests for aarch64 Linux: natively on Arm, and elsewhere under qemu-user
 	tools/cross.sh test -- $(TEST)
