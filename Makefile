@@ -19,7 +19,7 @@ endif
 
 .PHONY: help demo test test-aarch64 test-emulated check-macos test-real test-install fidelity fuzz reproduce
 .PHONY: nightly nightly-report dist baselines sensitivity soak tools lint bench bench-scale bench-peers
-.PHONY: test-go-versions bench-goroutines
+.PHONY: test-aws test-go-versions bench-goroutines
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,6 +36,10 @@ test-aarch64: ## Run those tests for aarch64 Linux: natively on Arm, and elsewhe
 test-emulated: ## Take the real Kubernetes provider's arm64 build through cert-manager (needs Go and qemu-user)
 	GOARCH=arm64 tools/build.sh pulumi-resource-kubernetes
 	$(CARGO) test --locked $(PRODUCT) --test real -- --ignored arm64_build
+
+test-aws: ## Run `conform` on five types of the bridged AWS provider, against moto (needs Go, Python and micromamba)
+	tools/build.sh pulumi-resource-terraform-provider terraform-provider-aws moto_server
+	tools/moto.sh $(CARGO) test --locked $(PRODUCT) --test real -- --ignored on_moto
 
 test-go-versions: ## Compare the goroutines that we read with Go's own dump, for each version (needs Go and qemu-user)
 	tools/go-versions.sh

@@ -13,7 +13,7 @@ for_tests=(
   pulumi-resource-kubernetes pulumi pulumi-language-yaml pulumi-descriptors
   pulumi-resource-gomemory pulumi-resource-memory kube-apiserver etcd helm node20.17 node20.20
   fidelity-python pulumi-resource-terraform-provider terraform-provider-random terraform-provider-tls
-  pulumi-resource-notes
+  terraform-provider-faulty pulumi-resource-notes
 )
 others=(terraform-provider-aws moto_server ghz actionlint shellcheck ruff mypy oxlint maturin wheel)
 
@@ -36,6 +36,7 @@ describe() {
       sources=(terraform-bridge/go.{mod,sum})
       ;;
     pulumi-resource-notes) recipe=(from_go terraform-bridge ./notes) sources=(terraform-bridge/{go.mod,go.sum,notes/main.go}) ;;
+    terraform-provider-faulty) recipe=(from_go terraform-bridge ./faulty) sources=(terraform-bridge/{go.mod,go.sum,faulty/main.go}) ;;
     terraform-provider-random) recipe=(from_conda_terraform 3.9.0) ;;
     terraform-provider-tls) recipe=(from_conda_terraform 4.3.0) ;;
     terraform-provider-aws) recipe=(from_conda_terraform 6.46.0) ;;

@@ -43,6 +43,19 @@ pub fn notes(history: &History) -> Vec<String> {
         .collect()
 }
 
+/// Whether the Pulumi CLI shows a fault when it runs the script `commands`. `is_shown` is None if it has no way to.
+pub fn confirmation(commands: &str, is_shown: Option<bool>) -> String {
+    match is_shown {
+        Some(true) => format!("confirmed: the Pulumi CLI shows the fault too, with {commands}"),
+        Some(false) => {
+            format!("not confirmed: the Pulumi CLI does not show the fault with {commands}; see output.txt beside it")
+        }
+        None => format!(
+            "not confirmed: the Pulumi CLI has no check for this kind of fault; see output.txt beside {commands}"
+        ),
+    }
+}
+
 pub fn why_inconclusive(history: &History) -> Option<String> {
     let summary = history.fuzz.as_ref().filter(|summary| summary.faults == 0)?;
     let reason = match summary {

@@ -44,7 +44,7 @@ mod waivers;
 mod wording;
 
 pub use advice::next_steps;
-pub use fuzz::how_to_repeat;
+pub use fuzz::{confirmation, how_to_repeat};
 pub use memory::{headroom, memory_change};
 pub use messages::{NOTABLE_BYTES, NOTABLE_DEPTH};
 use model::{

@@ -85,7 +85,6 @@ fn waits_for_us(history: &History, id: ProcessId) -> bool {
 /// What a process shows whatever the others are doing.
 fn by_itself(history: &History, id: ProcessId, process: &ProcessRecord, now: Micros) -> Option<Stuck> {
     let limits = &history.info.limits;
-    let is_past = |since: Micros, limit| now.saturating_sub(since) >= micros(limit);
     let demand = demand(process, now.saturating_sub(micros(limits.spin)).max(process.finished.unwrap_or(0)));
     let is_busy = demand.as_ref().is_some_and(|demand| demand.busy);
     let stretch = stretch(process, demand.as_ref());
@@ -97,7 +96,10 @@ fn by_itself(history: &History, id: ProcessId, process: &ProcessRecord, now: Mic
             (if is_busy { Kind::Spin } else { Kind::Blocked }, process.started)
         }
         (None, Some(_)) if starting_since.is_some() => {
-            let since = starting_since.filter(|since| is_past(*since, limits.setup))?;
+            // Converting a schema is a fixed amount of work, which takes longer with a share of a core.
+            let share = demand.as_ref().filter(|_| is_busy).map_or(1.0, |demand| demand.cores);
+            let limit = limits.setup.as_secs_f64() * (1.0 / share).clamp(1.0, MOST_STRETCH);
+            let since = starting_since.filter(|since| model::seconds(now.saturating_sub(*since)) >= limit)?;
             (if is_busy { Kind::Spin } else { Kind::Blocked }, since)
         }
         (None, Some(_)) if is_busy && is_well_past(process.progress, limits.spin) => (Kind::Spin, process.progress),

@@ -27,7 +27,7 @@ pub fn statuses(history: &History) -> BTreeMap<String, (TypeStatus, Option<Strin
     for fact in history.workload.all() {
         match fact {
             WorkloadEvent::NotChosen { types } => {
-                types.iter().for_each(|token| skip(token, "it was not chosen".into()))
+                types.iter().for_each(|token| skip(token, "it was not chosen for this run".into()))
             }
             WorkloadEvent::NotReached { type_token, needs, .. } => skip(type_token, why_not_reached(needs.as_deref())),
             _ => {}

@@ -36,6 +36,12 @@ pub struct ProviderSpec {
 }
 
 impl ProviderSpec {
+    /// The file that its `command` starts, without the folder.
+    pub fn command_name(&self) -> Option<&str> {
+        let ProviderSource::Command(command) = &self.source else { return None };
+        command.first()?.rsplit('/').next()
+    }
+
     /// The name of the plugin that serves `package`.
     pub fn plugin_of<'a>(&'a self, package: &'a str) -> &'a str {
         self.plugin.as_deref().unwrap_or(package)

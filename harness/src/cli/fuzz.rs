@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use model::{
     Error,
     result::Leftover,
-    spec::ProviderSource,
     timeline::{EventKind, FuzzSummary, RunInfo, UnrepeatedFault, WorkloadEvent},
     units,
 };
-use scenario::{Bindings, Plan, Variables};
+use scenario::Variables;
 
 use super::{
     Status, print,
+    proof::{self, Proof, ProofArgs},
     provider_args::{self, ProviderArgs, SafetyArgs},
     shared::{Out, conclude},
 };
@@ -51,17 +50,14 @@ pub struct Args {
     /// Continue after a fault that stops the provider, such as a crash
     #[arg(long)]
     keep_going: bool,
-    /// Run each fault's Pulumi YAML project under the real Pulumi CLI, and say whether that shows it too
-    #[arg(long)]
-    confirm: bool,
+    #[command(flatten)]
+    proof: ProofArgs,
     #[command(flatten)]
     out: Out,
 }
 
-pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Args) -> Result<Status, Error> {
-    if confirm {
-        fuzz::confirm::require_cli()?;
-    }
+pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args) -> Result<Status, Error> {
+    proof.check()?;
     let (examples, mut runner) = (safety.examples()?, out.runner()?);
     let Some(known) = provider.read_schema(&mut runner)? else { return conclude(&mut runner) };
     let name = format!("{}-fuzz", known.name);
@@ -76,7 +72,8 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
     }
     let learnt = &types[..types.len().min(if known.are_types_named { usize::MAX } else { MOST_TYPES_LEARNT })];
     let learning = known.learning(&provider, learnt, examples, &options, time);
-    let (samples, trials) = learn::learn(&mut runner, learning, &base_scenario, preview_only)?;
+    let learn::Learnt { samples, runs: trials, .. } =
+        learn::learn(&mut runner, learning, &base_scenario, preview_only)?;
     let request = Request {
         samples,
         package: known.package.clone(),
@@ -102,23 +99,14 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
     let (faults, mut unrepeated, mut shown) = (totals.faults.len() as u64, Vec::new(), Vec::new());
     for (number, fault) in std::mem::take(&mut totals.faults).into_iter().enumerate() {
         let (finding, document) = (fault.finding.clone(), fault.document.clone());
-        let name = format!("{}-{}", finding.rule.map_or(finding.kind.to_string(), |rule| rule.to_string()), number + 1);
+        let name = proof::name_of(&finding, number);
         let mut lines = Block::new();
         unrepeated.extend(repeat(&mut runner, &known, &request, fault, &name, number == 0, &mut lines)?);
-        let plan =
-            provider_args::parse(&document)?.plan(&Bindings { tmp: runner.path().into(), ..Bindings::default() })?;
-        let project = fuzz::project::write(
-            &known.publishable(&document),
-            &document["providers"],
-            &plugin_command(&plan)?,
-            &provider_args::free_path(runner.path(), &format!("{name}-project"), ""),
-        )?;
-        let commands = project.folder.join(fuzz::project::COMMANDS).display().to_string();
+        let Proof { commands, confirmation } = proof.prove(&runner, &known, &document, &finding, &name)?;
         let subject = if lines.is_empty() { format!("  to show {name}") } else { "    to show it".into() };
         lines.push(format!("{subject} with the Pulumi CLI alone: sh {commands}"));
         shown.push(lines);
-        if confirm && !runner.interrupts.happened() {
-            let is_shown = fuzz::confirm::confirm(&runner, &project, &document, &finding, &plan.limits)?;
+        if let Some(is_shown) = confirmation {
             recorder.record(EventKind::Workload(WorkloadEvent::Confirmation { commands, is_shown }));
         }
     }
@@ -143,16 +131,6 @@ pub fn run(Args { provider, safety, time, cases, keep_going, confirm, out }: Arg
     print(&format!("{summary}\n"))?;
     provider_args::keep_if_new(&mut runner, &trials)?;
     conclude(&mut runner)
-}
-
-/// The command that starts the plan's provider, from any folder.
-fn plugin_command(plan: &Plan) -> anyhow::Result<Vec<String>> {
-    let (package, spec) = plan.steps[0].stack.providers.first().context("the scenario has no provider")?;
-    Ok(match &spec.source {
-        ProviderSource::Command(command) => command.clone(),
-        ProviderSource::Reference => vec![std::env::current_exe()?.display().to_string(), "provider".into()],
-        _ => vec![host::plugin::locate::provider(package, spec)?.display().to_string()],
-    })
 }
 
 /// Saves a fault's scenario and runs it. Adds the finding to `lines`, or gives the fault back if that run lacks it.

@@ -15,6 +15,7 @@ mod inputs;
 mod inspect;
 mod narrow;
 mod project;
+mod proof;
 mod provider;
 mod provider_args;
 mod report;

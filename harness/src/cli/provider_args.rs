@@ -157,6 +157,8 @@ impl ProviderArgs {
         let (name, mut keys) = (&self.provider, self.keys());
         let resources = json!({"provider": {"type": format!("pulumi:providers:{name}")}});
         let mut document = json!({"version": 1, "name": format!("{name}-schema"), "providers": {name: keys}, "resources": resources, "steps": ["preview"]});
+        // The limit on each call of the start-up ends the run sooner, and says why.
+        document["limits"]["deadline"] = "1h".into();
         self.limits.add_to(&mut document);
         learn::waive_orphans(&mut document, "the run that follows reports it");
         let text = Arc::new(OnceLock::new());
@@ -296,8 +298,17 @@ pub fn preview_only_note(is_preview_only: bool) -> summary::Block {
     Vec::from_iter(is_preview_only.then(|| note.into()))
 }
 
-/// Stores and prints the run that sought inputs, if it shows something that the runs after it have not.
-pub fn keep_if_new(runner: &mut Runner, run: &RunResult) -> Result<(), Error> {
+/// Stores and prints each run that sought inputs, if it shows something that the runs after it have not.
+pub fn keep_if_new(runner: &mut Runner, runs: &[RunResult]) -> Result<(), Error> {
+    // Their notes are the refusals that the search has since repaired.
+    runs.iter().try_for_each(|run| {
+        let mut run = run.clone();
+        run.notes.clear();
+        keep_one(runner, &run)
+    })
+}
+
+fn keep_one(runner: &mut Runner, run: &RunResult) -> Result<(), Error> {
     let known = Vec::from_iter(runner.folder.results().runs.iter().flat_map(|run| &run.findings));
     let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error);
     if !run.left_behind.is_empty() || errors.any(|finding| !known.iter().any(|other| is_same(finding, other))) {

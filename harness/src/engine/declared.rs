@@ -167,7 +167,11 @@ impl Deployment {
             let schema = self.engine.schemas.of(self, urn::package_of(&goal.type_token), &provider).await?;
             if let Some((token, resource_type)) = schema.find(&goal.type_token) {
                 goal.type_token.clone_from(token);
-                resource_type.note_stray_inputs(self, token, &goal.inputs);
+                for fact in schema.stray_inputs(token, resource_type, &goal.inputs) {
+                    if !self.engine.recorder.with_history(|history| history.engine.contains(&fact)) {
+                        self.control.record(fact);
+                    }
+                }
                 goal.inputs = resource_type.complete(&goal.inputs)?;
                 if resource_type.is_component {
                     goal.links.spell_out(&goal.inputs);

@@ -80,7 +80,7 @@ pub async fn start(
         peer: Peer { traffic, connection },
         process,
         measured,
-        children: Default::default(),
+        children: super::children::Children::new(launcher.child_log()),
         services,
         observers: Arc::downgrade(&deployment.observers),
     });
@@ -156,7 +156,7 @@ impl Launcher<'_> {
             },
         };
         node::prepare(&mut env);
-        host::plugin::bridge::add_cache(package, spec, &mut env);
+        host::plugin::bridge::prepare(package, spec, &self.child_log(), &mut env);
         args.push(address.into());
         let cwd =
             if matches!(spec.source, ProviderSource::Command(_)) { &engine.dir } else { deployment.program_dir() };
@@ -189,6 +189,10 @@ impl Launcher<'_> {
             Some(port) => Ok(port),
             None => Err(self.give_up_on(process, EngineEvent::NoPort { process: self.process, first_line }).await),
         }
+    }
+
+    fn child_log(&self) -> PathBuf {
+        self.deployment.engine.sandbox.scratch().join(format!("child-{}.log", self.process.0))
     }
 
     fn longest_wait(&self) -> Duration {

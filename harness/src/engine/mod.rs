@@ -7,7 +7,7 @@
 mod aliases;
 mod builtin;
 mod callbacks;
-mod children;
+pub mod children;
 mod config;
 mod construct;
 mod control;
@@ -45,6 +45,7 @@ mod replace;
 mod schema;
 mod services;
 pub mod state;
+mod stray_inputs;
 pub mod timer;
 mod transforms;
 mod views;

@@ -245,11 +245,19 @@ impl Plugin {
             .with_history(|history| history.processes.get(&self.id()).is_none_or(|record| record.cancelled))
     }
 
+    /// The executable whose death has been recorded.
+    fn dead_child(&self) -> Option<String> {
+        self.peer.traffic.recorder.with_history(|history| {
+            history.engine.all().find_map(|fact| match fact {
+                EngineEvent::ChildDied { process, executable, .. } if *process == self.id() => Some(executable.clone()),
+                _ => None,
+            })
+        })
+    }
+
     /// Once for each launch. `call` is the method that failed of it, with its resource and its error.
     fn record_dead_child(&self, executable: String, call: Option<(Method, Option<&Arc<str>>, &str)>) {
-        let is_it =
-            |fact: &EngineEvent| matches!(fact, EngineEvent::ChildDied { process, .. } if *process == self.id());
-        if !self.peer.traffic.recorder.with_history(|history| history.engine.all().any(is_it)) {
+        if self.dead_child().is_none() {
             let (method, error) = call.map(|(method, _, error)| (method, error.to_owned())).unzip();
             let urn = call.and_then(|(_, urn, _)| urn).map(ToString::to_string);
             self.record(EngineEvent::ChildDied { process: self.id(), executable, method, urn, error });
@@ -295,6 +303,7 @@ impl Plugin {
             process.interrupt();
         }
         process.gone().await;
+        self.dead_child().inspect(|executable| self.children.record_last_words(process, executable));
         if let Some(Evidence { lines, site, file, .. }) = process.uncaught_exception() {
             self.record(EngineEvent::UncaughtException { process: self.id(), lines, site, file });
         }

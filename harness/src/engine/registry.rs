@@ -245,7 +245,8 @@ impl Deployment {
         if let Some(parameters) = value.or_else(|| (!spec.parameters.is_empty()).then(args)) {
             let response =
                 plugin.call(methods::PARAMETERIZE, None, &ParameterizeRequest { parameters: Some(parameters) }).await?;
-            plugin.record_package(spec.plugin_of(&name), &response);
+            let started = spec.command_name().unwrap_or(spec.plugin_of(&name));
+            plugin.record_package(started.trim_start_matches("pulumi-resource-"), &response);
             if is_named && response.name != served {
                 let violation = Violation::WrongPackage { wanted: served.into(), returned: response.name };
                 let urn = self.urn(None, &format!("{PROVIDER_PREFIX}{served}"), "default");

@@ -6,7 +6,7 @@ use std::{
 };
 
 use host::plugin::schema_cache::Build;
-use model::timeline::{Cause, EngineEvent};
+use model::timeline::Cause;
 use parking_lot::Mutex;
 use pulumi_stress_proto::{Bag, rpc::GetSchemaRequest, special};
 use serde::{Deserialize, de::IgnoredAny};
@@ -36,6 +36,14 @@ pub struct Index {
     resources: HashMap<String, ResourceType>,
     #[serde(default)]
     functions: HashMap<String, IgnoredAny>,
+    #[serde(default)]
+    types: HashMap<String, ObjectType>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ObjectType {
+    properties: HashMap<String, Property>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,18 +51,29 @@ pub struct Index {
 pub struct ResourceType {
     pub is_component: bool,
     is_overlay: bool,
-    input_properties: HashMap<String, Property>,
+    pub(super) input_properties: HashMap<String, Property>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Property {
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Property {
+    #[serde(rename = "$ref")]
+    reference: Option<Box<str>>,
+    pub items: Option<Box<Property>>,
+    pub additional_properties: Option<Box<Property>>,
     r#const: Option<Value>,
     secret: bool,
     plain: bool,
 }
 
 impl Index {
+    /// Those of the object type that `property` refers to.
+    pub(super) fn properties_of(&self, property: &Property) -> Option<&HashMap<String, Property>> {
+        let token = property.reference.as_ref()?.strip_prefix("#/types/")?;
+        let found = self.types.get(token).or_else(|| self.types.get(&token.replace("%2F", "/")));
+        found.map(|object| &object.properties)
+    }
+
     /// The type that `token` names, in full or in Pulumi YAML's short forms, such as `random:RandomPet`.
     pub fn find(&self, token: &str) -> Option<(&String, &ResourceType)> {
         find(&self.resources, token)
@@ -80,20 +99,6 @@ impl ResourceType {
     /// Whether the SDKs let no program compute this input.
     pub fn is_fixed(&self, key: &str) -> bool {
         self.input_properties.get(key).is_some_and(|property| property.plain || property.r#const.is_some())
-    }
-
-    /// Records each input that the schema lacks, which most providers would silently ignore.
-    pub fn note_stray_inputs(&self, deployment: &Deployment, type_token: &str, inputs: &Bag) {
-        // A type that lists no inputs may take any.
-        let is_stray = |key: &str| !self.input_properties.is_empty() && !self.input_properties.contains_key(key);
-        for (input, _) in inputs.root().members().filter(|(key, _)| is_stray(key) && !key.starts_with("__")) {
-            let known = BTreeSet::from_iter(self.input_properties.keys().map(String::as_str));
-            let similar = yaml::closest(input, known).map(Into::into);
-            let fact = EngineEvent::InputNotInSchema { type_token: type_token.into(), input: input.into(), similar };
-            if !deployment.engine.recorder.with_history(|history| history.engine.contains(&fact)) {
-                deployment.control.record(fact);
-            }
-        }
     }
 
     /// Adds the constants that are missing, such as a Kubernetes object's `kind`, and marks the secret inputs.

@@ -53,7 +53,7 @@ impl Observer for Refusals {
 
     /// It counts as accepted unless a refusal follows.
     fn constructing(&self, _: &Arc<Provider>, goal: &Goal) {
-        self.record_try(&urn::new("", "", None, &goal.type_token, &goal.name), true);
+        self.record_try(&urn::new("stack", "project", None, &goal.type_token, &goal.name), true);
     }
 
     /// Records its reason, unless that method has refused that type before.

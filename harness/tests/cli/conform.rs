@@ -167,3 +167,13 @@ fn each_type_is_tested_refused_or_skipped_with_a_reason() {
 fn a_strict_run_fails_on_a_preview_that_refuses_an_unknown() {
     conform(&Bench::new(), json!([{"fault": "fail-on-unknown"}]), &["--type", "Thing", "--strict"]).exits(1);
 }
+
+#[test]
+fn inputs_that_crash_the_provider_get_a_scenario_of_their_own_and_the_rest_is_tested() {
+    let bench = Bench::new();
+    let ran = conform(&bench, json!([{"fault": "crash", "when": "ports"}]), &["--type", "Thing"]).exits(1);
+    let runs = ran.result()["runs"].take();
+    assert_eq!([&runs[0]["verdict"], &runs[0]["types"]["reference:index:Thing"]], ["pass", "tested"]);
+    assert_eq!(runs[1]["findings"][0]["kind"], "crash");
+    assert_has(&bench.cli(&["run", "out/crash-thing-full.yaml", "--out", "again"]).exits(1).stdout, "crash: reference");
+}

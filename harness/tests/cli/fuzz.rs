@@ -86,3 +86,9 @@ fn the_time_ends_a_search_without_a_limit_on_cases() {
     assert!(matches!(ran.code, Some(0 | 3)), "{}", ran.stdout);
     assert_has(&ran.stdout, "no findings");
 }
+
+#[test]
+fn a_component_counts_once_and_its_children_not_at_all() {
+    let run = fuzz(&Bench::new(), json!([]), &["--type", "Group", "--cases", "20"]).quiet().first();
+    assert_eq!((&run["resources"], &run["types"]["reference:index:Group"]), (&json!(20), &json!("tested")));
+}

@@ -1,33 +1,22 @@
 //! Pulumi's Terraform bridge with the real random and tls providers, an `infer` provider, and a Python component.
 
-use std::{fs, process::Stdio};
+use std::fs;
 
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
 use serde_json::{Value, json};
 
 use crate::{
-    support::{Bench, Ran, assert_has, repository, wait_for},
+    support::{Bench, Ran, assert_has, repository},
     tools,
 };
 
 const ORPHAN: [&str; 2] = ["--waive", "orphan=the bridge leaves its child running"];
-
-fn command(bench: &Bench, args: &[&[&str]]) -> std::process::Command {
-    tools::find("pulumi-resource-terraform-provider");
-    let mut command = bench.command(&[]);
-    command
-        .args(args.concat())
-        .args(["--out", "out"])
-        .env("PATH", tools::path())
-        .env("PULUMI_STRESS_CACHE", bench.path("cache"));
-    command
-}
+const CONFIRMED: &str = "the Pulumi CLI shows the fault too";
 
 fn cli(bench: &Bench, args: &[&[&str]]) -> Ran {
-    bench.finish(command(bench, args).output().unwrap())
+    tools::find("pulumi-resource-terraform-provider");
+    let mut command = bench.command(&[]);
+    command.args(args.concat()).args(["--out", "out"]);
+    bench.finish(command.env("PATH", tools::path()).env("PULUMI_STRESS_CACHE", bench.path("cache")).output().unwrap())
 }
 
 fn bridged(bench: &Bench, verb: &str, name: &str, flags: &[&str]) -> Ran {
@@ -55,7 +44,8 @@ fn rules(run: &Value) -> Vec<&str> {
 #[test]
 fn conform_works_out_the_inputs_of_every_tls_type_and_reads_the_schema_from_the_cache() {
     let bench = Bench::new();
-    let run = bridged(&bench, "conform", "tls", &ORPHAN).exits(1).first();
+    let run = bridged(&bench, "conform", "tls", &[ORPHAN[0], ORPHAN[1], "--confirm"]).exits(1).first();
+    assert_eq!(run["notes"].to_string().matches(CONFIRMED).count(), 2, "{}", run["notes"]);
     assert_eq!((statuses(&run), rules(&run)), (vec!["tested"; 4], vec!["secret-leak", "unknown-refused"]));
     assert_eq!(run["methods"]["GetSchema"], Value::Null);
     assert_has(&run["processes"][0]["facts"]["plugin"], "terraform-provider");
@@ -76,7 +66,7 @@ fn fuzz_goes_on_past_the_orphan_and_the_cli_confirms_it() {
     let flags = ["--cases", "80", "--time", "10m", "--confirm", "--waive", "secret-leak=known", "--limit", "exit=2s"];
     let ran = bridged(&Bench::new(), "fuzz", "tls", &flags).exits(1);
     assert_eq!(ran.first()["findings"][0]["kind"], "orphan");
-    assert_has(&ran.stdout, "note: confirmed: the Pulumi CLI shows the fault too");
+    assert_has(&ran.stdout, CONFIRMED);
     let share = regex_lite::Regex::new(r"accepted (\d+) of (\d+) well-typed").unwrap().captures(&ran.stdout).unwrap();
     assert!(share[1].parse::<u32>().unwrap() * 2 >= share[2].parse().unwrap(), "{}", ran.stdout);
 }
@@ -89,21 +79,29 @@ fn the_life_cycles_pass_and_the_faults_are_still_there() {
 }
 
 #[test]
-fn a_child_that_dies_is_a_crash_with_its_name() {
-    let (bench, child) = (Bench::new(), tools::find("terraform-provider-random"));
-    let script = format!("#!/bin/sh\necho $$ > '{}'\nexec '{}'\n", bench.path("pid").display(), child.display());
-    bench.write_executable("terraform-provider-random", script);
-    let provider = json!({"plugin": "terraform-provider", "parameters": [bench.path("terraform-provider-random")]});
-    let resources = json!({"pets": {"type": "random:Pet", "count": 200}});
-    let answers = json!([{"method": "Check", "delay": "300ms"}]);
-    let scenario = json!({"version": 1, "providers": {"random": provider}, "resources": resources, "steps": ["preview"], "answers": answers});
-    bench.write("s.yaml", scenario.to_string());
-    let running = command(&bench, &[&["run", "s.yaml"], &ORPHAN]).stdout(Stdio::piped()).spawn().unwrap();
-    wait_for("a Check", || bench.events_so_far().iter().any(|event| event["method"] == "Check").then_some(()));
-    let pid = fs::read_to_string(bench.path("pid")).unwrap().trim().parse().unwrap();
-    kill(Pid::from_raw(pid), Signal::SIGKILL).unwrap();
-    let ran = bench.finish(running.wait_with_output().unwrap()).exits(1);
-    assert_has(&ran.only("crash")["message"], "lost its child terraform-provider-random");
+fn a_panic_a_spin_and_a_block_in_the_child_are_shown_with_its_name_and_its_stack() {
+    let provider = json!({"plugin": "terraform-provider", "parameters": [tools::find("terraform-provider-faulty")]});
+    for (fault, kind, title, limits) in [
+        ("panic", "crash", "last output of terraform-provider-faulty", json!({})),
+        ("spin", "spin", "running goroutines of terraform-provider-faulty", json!({"spin": "3s"})),
+        ("block", "blocked", "waiting goroutines of terraform-provider-faulty", json!({"stall": "5s", "spin": "1m"})),
+    ] {
+        let (bench, thing) = (Bench::new(), json!({"type": "faulty:Thing", "properties": {"fault": fault}}));
+        let scenario = json!({"version": 1, "providers": {"faulty": provider}, "resources": {"a": thing}, "steps": ["up"], "limits": limits});
+        bench.write("s.yaml", scenario.to_string());
+        let found = cli(&bench, &[&["run", "s.yaml"], &ORPHAN]).exits(1).first()["findings"][0].take();
+        assert_eq!([&found["kind"], &found["method"]], [kind, "Create"], "{found}");
+        [title, "main.createThing"].iter().for_each(|part| assert_has(&found["message"], part));
+        assert_has(&found["site"], "faulty/main.go");
+    }
+}
+
+#[test]
+fn the_faults_of_the_infer_package_and_the_python_sdk_are_still_there() {
+    tools::find("pulumi-resource-notes");
+    let python = format!("python={}", tools::find("fidelity-python").read_link().unwrap().display());
+    let folder = repository().join("scenarios/frameworks");
+    cli(&Bench::new(), &[&["run", folder.to_str().unwrap(), "--set", &python]]).exits(0);
 }
 
 #[test]
@@ -144,4 +142,20 @@ fn conform_finds_the_component_that_fails_on_an_unknown() {
     let found = ran.only("contract");
     assert_eq!([&found["rule"], &found["path"], &found["method"]], ["unknown-refused", "host", "Construct"]);
     assert_eq!(statuses(&ran.first()), ["tested"]);
+}
+
+#[test]
+#[ignore = "make test-aws"]
+fn on_moto_conform_tests_five_aws_types() {
+    let endpoint = std::env::var("AWS_ENDPOINT_URL").expect("run it with `make test-aws`, which starts moto");
+    assert!(endpoint.starts_with("http://127.0.0.1:"), "{endpoint} is not on loopback");
+    let endpoint = format!("AWS_ENDPOINT_URL={endpoint}");
+    let include = "--include=aws_s3_bucket,aws_sqs_queue,aws_iam_role,aws_iam_policy,aws_dynamodb_table";
+    let mut flags = vec!["--parameter", include, "--env", &endpoint, ORPHAN[0], ORPHAN[1]];
+    let settings = "region=us-east-1 accessKey=testing secretKey=testing maxRetries=1 s3UsePathStyle=true \
+        skipCredentialsValidation=true skipMetadataApiCheck=true skipRequestingAccountId=true";
+    flags.extend(settings.split(' ').flat_map(|setting| ["--config", setting]));
+    let ran = bridged(&Bench::new(), "conform", "aws", &flags);
+    assert_eq!(statuses(&ran.first()), ["tested"; 5], "{}", ran.stdout);
+    assert_eq!(ran.first()["left_behind"], Value::Null, "{}", ran.stdout);
 }

@@ -85,7 +85,8 @@ fn on_an_api_server_fuzz_makes_real_objects_and_raises_no_false_alarm() {
     let (search, faults) = result["runs"].as_array().unwrap().split_last().unwrap();
     // The provider does repeat a secret that the server refuses.
     let mut found = faults.iter().flat_map(|run| run["findings"].as_array().unwrap());
-    assert!(found.all(|finding| finding["kind"] == "secret-leak"), "{}", ran.stdout);
+    let is_of_our_inputs = |finding: &Value| finding["kind"] == "contract" && finding["process"].is_null();
+    assert!(found.all(|finding| finding["kind"] == "secret-leak" || is_of_our_inputs(finding)), "{}", ran.stdout);
     let notes = search["notes"].to_string();
     assert_eq!(notes.matches("the Pulumi CLI shows the fault too").count(), faults.len(), "{}", ran.stdout);
     assert_eq!(search["verdict"], "pass", "{}", ran.stdout);

@@ -45,7 +45,10 @@ pub fn finding(history: &History, fact: &EngineEvent) -> Option<Finding> {
                     format!("\nthe provider itself continued, and reported: {}", clipped(error.trim(), 600))
                 }),
             );
-            of(*process, Kind::Crash, problem).with_method(*method).with_urn(urn.clone()).with_cause(executable.clone())
+            let finding = of(*process, Kind::Crash, problem).with_method(*method).with_urn(urn.clone());
+            let finding = finding.with_evidence(history.processes.get(process)?);
+            let cause = format!("{executable} {:?}", finding.site);
+            finding.with_cause(cause)
         }
         EngineEvent::InputNotInSchema { type_token, input, similar } => {
             let hint = similar.as_ref().map(|similar| format!("; did you mean `{similar}`?")).unwrap_or_default();

@@ -19,6 +19,13 @@ pub fn finding(history: &History, broken: &RuleBreak) -> Finding {
     finding
 }
 
+/// The part of a long text in which the first secret was.
+fn around_secret(text: &str) -> String {
+    let before = text.find("[secret]").map_or("", |at| &text[..at]);
+    let start = before.char_indices().rev().nth(200).map_or(0, |(at, _)| at);
+    format!("{}{}", if start > 0 { "…" } else { "" }, clipped(&text[start..], 300))
+}
+
 fn problem(RuleBreak { method, path, violation, .. }: &RuleBreak) -> String {
     let method = method.map(|method| method.to_string()).unwrap_or_default();
     match violation {
@@ -62,7 +69,7 @@ fn problem(RuleBreak { method, path, violation, .. }: &RuleBreak) -> String {
                 Outlet::Error => format!("the error of {method}"),
                 Outlet::Failure => format!("a failure of {method}"),
             };
-            format!("revealed a secret input in {outlet}\n{}", clipped(text.trim(), 300))
+            format!("revealed a secret input in {outlet}\n{}", around_secret(text.trim()))
         }
         Violation::BadInputCrash { value } => {
             format!("was given {value} for `{}`, and should have refused it", path.as_deref().unwrap_or_default())

@@ -73,15 +73,7 @@ pub fn notes(fact: &WorkloadEvent) -> Vec<String> {
             let reason = clipped(&reason.split_whitespace().collect::<Vec<_>>().join(" "), 300);
             format!("{method} of {} ({}) was refused: {reason}", urn::name_of(urn), urn::type_of(urn))
         }
-        WorkloadEvent::Confirmation { commands, is_shown } => match is_shown {
-            Some(true) => format!("confirmed: the Pulumi CLI shows the fault too, with {commands}"),
-            Some(false) => format!(
-                "not confirmed: the Pulumi CLI does not show the fault with {commands}; see output.txt beside it"
-            ),
-            None => format!(
-                "not confirmed: the Pulumi CLI has no check for this kind of fault; see output.txt beside {commands}"
-            ),
-        },
+        WorkloadEvent::Confirmation { commands, is_shown } => crate::confirmation(commands, *is_shown),
         WorkloadEvent::NotReached { name, type_token, needs } if needs.is_some() => {
             format!("not tested: {name} ({type_token}): {}", crate::types::why_not_reached(needs.as_deref()))
         }

@@ -31,6 +31,23 @@ pub fn last_output(process: &Process) -> Option<Evidence> {
 }
 
 impl Process {
+    /// Records the panic among the `errors` of its child `executable`, or else their last lines.
+    pub fn record_last_words_of(&self, executable: &str, errors: &str) {
+        let errors = printable(&self.0.recorder.mask(errors)).to_string();
+        let (lines, site) = traces::go(&errors).map_or_else(|| (last_lines(&errors), None), |(excerpt, _)| excerpt);
+        if !lines.is_empty() {
+            self.0.recorder.record(EventKind::Evidence(Evidence {
+                process: self.id(),
+                title: format!("last output of {executable}"),
+                lines: lines.iter().map(|line| clipped(line, LINE_CHARS)).collect(),
+                site,
+                method: None,
+                request: None,
+                file: self.0.recorder.save_evidence(&format!("{executable}-output.txt"), &errors),
+            }));
+        }
+    }
+
     /// One that Node's SDK has printed, and that the process outlived.
     pub fn uncaught_exception(&self) -> Option<Evidence> {
         const REPORT: &str = "error: [runtime] ";

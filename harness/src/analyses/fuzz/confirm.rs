@@ -4,13 +4,14 @@ use std::{ffi::OsString, fs, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use host::process::{Launch, Sandbox, Supervisor};
-use model::{Error, Finding, Kind, Limits, Role, spec::Environment, timeline::RunInfo};
+use model::{Error, Finding, Kind, Limits, Role, Rule, spec::Environment, timeline::RunInfo};
 use parking_lot::Mutex;
 use pulumi_stress_proto::special;
 use serde_json::Value;
 
 use super::project::{COMMANDS, Project};
 use crate::{
+    engine::children::is_of_lost_child,
     sources::{
         grpc_log,
         run::{Runner, block_on, run_info},
@@ -31,6 +32,8 @@ struct Observed {
     has_orphans: bool,
     /// The gRPC status of each failed call of the finding's method.
     errors: Vec<String>,
+    /// A response of that method lists inputs that the provider refuses.
+    has_failures: bool,
     /// A call of that method had no response.
     is_unanswered: bool,
 }
@@ -52,7 +55,8 @@ pub fn confirm(
     let seen = observe(runner, project, document, finding, limits)?;
     Ok(Some(match finding.kind {
         Kind::Orphan => seen.has_orphans,
-        Kind::Crash => seen.errors.iter().any(|code| code == "Unavailable"),
+        // A bridge outlives its child, and passes on what its own gRPC client says of that.
+        Kind::Crash => seen.errors.iter().any(|code| code == "Unavailable") || is_of_lost_child(&seen.output),
         Kind::Spin | Kind::Blocked => seen.code.is_none() && seen.is_unanswered,
         Kind::Error => !seen.errors.is_empty(),
         Kind::PerpetualDiff => seen.output.contains("no changes were expected"),
@@ -60,6 +64,9 @@ pub fn confirm(
             let secrets = special::descendants(document).filter_map(|value| value.get("fn::secret"));
             let mut texts = secrets.flat_map(special::descendants).filter_map(Value::as_str);
             texts.any(|text| secrets::find::is_distinctive(text) && seen.output.contains(text))
+        }
+        Kind::Contract if matches!(finding.rule, Some(Rule::UnknownRefused | Rule::SecretRefused)) => {
+            seen.has_failures || !seen.errors.is_empty()
         }
         Kind::Contract if finding.rule.is_some_and(|rule| rule.is_enforced()) => {
             seen.code != Some(0) && seen.errors.is_empty()
@@ -121,16 +128,24 @@ fn observe(
     fs::write(&file, recorder.mask(&output)).with_context(|| format!("cannot write {}", file.display()))?;
     let has_orphans =
         recorder.with_history(|history| history.processes.get(&id).is_some_and(|record| !record.orphans.is_empty()));
-    let (mut errors, mut open) = (Vec::new(), 0);
+    let (mut errors, mut has_failures, mut open) = (Vec::new(), false, 0);
     let read = grpc_log::read(&log, |entry| {
         if entry.service() == grpc_log::Service::Provider
             && finding.method.as_ref().is_none_or(|method| method == entry.method().name())
         {
             errors.extend(entry.error().map(|(code, _)| code.to_owned()));
+            has_failures |= entry.response_tree()["failures"].get(0).is_some();
             open += i64::from(entry.phase() == grpc_log::Phase::Started)
                 - i64::from(entry.phase() == grpc_log::Phase::Completed);
         }
     });
     read.map_err(|_| Error::Inconclusive(format!("the Pulumi CLI made no call; {} has its output", file.display())))?;
-    Ok(Observed { code: exit.and_then(|exit| exit.code), output, has_orphans, errors, is_unanswered: open > 0 })
+    Ok(Observed {
+        code: exit.and_then(|exit| exit.code),
+        output,
+        has_orphans,
+        errors,
+        has_failures,
+        is_unanswered: open > 0,
+    })
 }

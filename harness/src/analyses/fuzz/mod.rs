@@ -5,6 +5,7 @@
 mod batch;
 mod cases;
 pub mod confirm;
+pub mod probed;
 pub mod project;
 mod shrink;
 
@@ -46,7 +47,7 @@ use crate::{
 /// Shrinking one fault gets this long, however short the search is.
 const SHRINKING: Duration = Duration::from_secs(60);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub package: Arc<Package>,
     /// The common ones first.
@@ -262,7 +263,10 @@ impl BatchRunner {
         // Only to save room: the whole scratch folder goes in the end.
         _ = std::fs::remove_dir_all(self.runner.path().join("runs"));
         self.totals.left_behind.append(&mut run.left_behind);
-        run.findings.retain(|finding| finding.severity == Severity::Error && finding.kind != Kind::Deadline);
+        // With `--strict`, the inputs that we have made up would count against the provider.
+        let is_ours = |finding: &Finding| finding.kind == Kind::Contract && finding.process.is_none();
+        run.findings
+            .retain(|found| found.severity == Severity::Error && found.kind != Kind::Deadline && !is_ours(found));
         Ok(run)
     }
 

@@ -37,6 +37,15 @@ pub fn complaints(refusal: &str) -> Vec<Complaint<'_>> {
     found
 }
 
+/// A refusal without the parts that only say how the request went. Their numbers are no bounds, the name in "creating
+/// X (NAME)" is no suspect, and a response that the provider could not decode says nothing about an input's format.
+pub fn without_context(refusal: &str) -> String {
+    let context = regex!(
+        r"(?m)^[\s*]*(creat|putt|updat|read|register|associat)ing [^:()\n]*(\([^()\n]*\)[^:()\n]*)*: (operation error [^,]*,)?|(?i)(exceeded maximum number of attempts,|status ?code:?|request ?id:) ?[\w-]*|(deserialization failed|failed to decode response).*"
+    );
+    context.replace_all(refusal, "").into()
+}
+
 /// A refusal without what differs from one call to the next, such as request IDs and generated names.
 pub fn gist(refusal: &str) -> String {
     regex!(r"[\w-]*\d[\w-]*|\w{30,}").replace_all(refusal, "").into()
@@ -144,6 +153,14 @@ mod tests {
         assert_eq!(paths(bridged), [Some("a[0].b"), Some("c")]);
         assert_eq!(paths("size: too small\nspec.kind: missing"), [Some("size"), Some("spec.kind")]);
         assert_eq!(paths("Creating a thing: no"), [None]);
+    }
+
+    #[test]
+    fn what_only_says_how_the_request_went_is_left_out() {
+        let refusal =
+            "creating Big Table (stressabcdef): exceeded maximum number of attempts, 1, StatusCode: 400, too long";
+        assert_eq!(without_context(refusal), ", , too long");
+        assert_eq!(without_context("size must be at least 3: got 1"), "size must be at least 3: got 1");
     }
 
     #[test]

@@ -44,7 +44,11 @@ enum Status {
     /// Under this name, with this replacement for each generated word, and since then.
     Trying(String, HashMap<String, String>, Instant),
     Accepted(Outcome),
+    /// Accepted, and deleted since.
+    Deleted,
     Refused,
+    /// The provider died of it.
+    Fatal,
 }
 
 struct Item {
@@ -54,6 +58,20 @@ struct Item {
     depth: usize,
     search: Search,
     status: Status,
+    /// It was in flight, among others, when the provider died.
+    is_suspect: bool,
+    /// That of the resource that was created for it.
+    id: Option<String>,
+}
+
+impl Item {
+    fn is_waiting(&self) -> bool {
+        matches!(self.status, Status::Waiting)
+    }
+
+    fn is_in_flight(&self) -> bool {
+        matches!(self.status, Status::Trying(..))
+    }
 }
 
 pub struct Learner {
@@ -95,7 +113,9 @@ impl Learner {
 
     fn add(&mut self, name: String, token: &str, role: Role, depth: usize, search: Search) {
         self.links.entry(token.into()).or_default();
-        self.items.insert(name, Item { token: token.into(), role, depth, search, status: Status::Waiting });
+        let item =
+            Item { token: token.into(), role, depth, search, status: Status::Waiting, is_suspect: false, id: None };
+        self.items.entry(name).or_insert(item);
     }
 
     fn add_bare(&mut self, token: &str, depth: usize) {
@@ -160,7 +180,7 @@ impl Learner {
     /// Does `work` on a sample's search.
     fn with_search<T>(&mut self, at: usize, work: impl FnOnce(&mut Search, &Repairer) -> T) -> T {
         let Self { request, stems, links, items, .. } = self;
-        let refused = items.iter().filter(|(_, item)| matches!(item.status, Status::Refused));
+        let refused = items.iter().filter(|(_, item)| matches!(item.status, Status::Refused | Status::Fatal));
         let refused: Vec<_> = refused.map(|(name, _)| name.clone()).collect();
         let (name, item) = items.get_index_mut(at).expect("the index is of an item");
         let (token, is_deep, seed) = (item.token.clone(), item.depth >= MOST_DEPTH, request.seed_for(name));
@@ -188,6 +208,9 @@ impl Learner {
         let (mut variables, mut is_ready) = (Variables::new(), true);
         for (need, output) in reference::all_in(&inputs) {
             self.require(need, depth);
+            if let Some(deleted) = self.items.get_mut(need).filter(|item| matches!(item.status, Status::Deleted)) {
+                deleted.status = Status::Waiting;
+            }
             let value = match self.items.get(need).map(|item| &item.status) {
                 Some(Status::Accepted(outcome)) => output_of(outcome, output),
                 Some(Status::Waiting | Status::Trying(..)) if !self.waits_for(need, &name, 4 * MOST_DEPTH) => {
@@ -211,19 +234,37 @@ impl Learner {
     }
 
     pub fn next(&mut self, tmp: &Path) -> Option<Resource> {
-        if self.began.get_or_insert_with(Instant::now).elapsed() > self.request.time {
+        if self.is_out_of_time() {
             return None;
         }
+        // Each suspect is tried with nothing else in flight, so that the next crash has only one.
+        if self.items.values().any(|item| item.is_suspect && item.is_in_flight()) {
+            return None;
+        }
+        let is_idle = !self.items.values().any(Item::is_in_flight);
+        let (at, needs) = match self.next_ready(true) {
+            Some(suspect) => is_idle.then_some(suspect)?,
+            None => self.next_ready(false)?,
+        };
+        self.trial(at, needs, tmp).or_else(|| self.next(tmp))
+    }
+
+    /// A waiting sample whose needs exist, among the suspects or among all.
+    fn next_ready(&mut self, only_suspects: bool) -> Option<(usize, Variables)> {
+        let deleted =
+            |items: &IndexMap<_, Item>| items.values().filter(|it| matches!(it.status, Status::Deleted)).count();
         let mut at = 0;
         while at < self.items.len() {
-            let was_waiting = matches!(self.items[at].status, Status::Waiting);
-            if let Some(resource) =
-                was_waiting.then(|| self.needs_of(at)).flatten().and_then(|needs| self.trial(at, needs, tmp))
+            let (was_waiting, deleted_before) = (self.items[at].is_waiting(), deleted(&self.items));
+            if was_waiting
+                && (self.items[at].is_suspect || !only_suspects)
+                && let Some(needs) = self.needs_of(at)
             {
-                return Some(resource);
+                return Some((at, needs));
             }
-            // An earlier sample may have been waiting for this one.
-            at = if was_waiting && matches!(self.items[at].status, Status::Refused) { 0 } else { at + 1 };
+            // An earlier sample may have been waiting for this one, or be needed again.
+            let has_changed = self.items[at].is_waiting() != was_waiting || deleted(&self.items) != deleted_before;
+            at = if has_changed { 0 } else { at + 1 };
         }
         None
     }
@@ -258,9 +299,11 @@ impl Learner {
         let Status::Trying(_, originals, began) = std::mem::replace(&mut self.items[at].status, Status::Waiting) else {
             return;
         };
+        self.items[at].is_suspect = false;
         match result {
             Ok(outcome) => {
                 let item = &mut self.items[at];
+                item.id = outcome.id.clone().filter(|_| !outcome.partial);
                 item.status = Status::Accepted(outcome);
                 if item.role == Role::Bare && item.depth == 0 {
                     let bare = format!("{}{BARE}", self.stems[&item.token]);
@@ -288,16 +331,44 @@ impl Learner {
         }
     }
 
-    /// The accepted samples of each type that was asked for. A type without any gets the inputs that went furthest,
-    /// and a sample that was being tried is kept too, since the provider may have died of it.
-    pub fn samples(&self) -> Samples {
+    /// The provider has died, and all that it made has been deleted. False if a new launch would have nothing to try.
+    pub fn resume_after_crash(&mut self) -> bool {
+        let in_flight = self.items.values().filter(|item| item.is_in_flight()).count();
+        for item in self.items.values_mut() {
+            match item.status {
+                Status::Trying(..) if in_flight == 1 => item.status = Status::Fatal,
+                Status::Trying(..) => (item.status, item.is_suspect) = (Status::Waiting, true),
+                Status::Accepted(_) => item.status = Status::Deleted,
+                _ => {}
+            }
+        }
+        in_flight > 0 && !self.is_out_of_time() && self.items.values().any(Item::is_waiting)
+    }
+
+    fn is_out_of_time(&mut self) -> bool {
+        self.began.get_or_insert_with(Instant::now).elapsed() > self.request.time
+    }
+
+    fn all(&self) -> Samples {
         let sample = |item: &Item| {
             let is_refused = matches!(item.status, Status::Refused);
             let inputs = if is_refused { &item.search.furthest } else { &item.search.inputs }.clone();
-            let is_accepted = matches!(item.status, Status::Accepted(_));
+            let is_accepted = matches!(item.status, Status::Accepted(_) | Status::Deleted);
             Sample { token: item.token.clone(), inputs, is_accepted }
         };
-        let mut all = Samples(self.items.iter().map(|(name, item)| (name.clone(), sample(item))).collect());
+        Samples(self.items.iter().map(|(name, item)| (name.clone(), sample(item))).collect())
+    }
+
+    /// Each sample that the provider died of, after those that it needs.
+    pub fn fatal(&self) -> Vec<Samples> {
+        let (all, fatal) = (self.all(), self.items.iter().filter(|(_, item)| matches!(item.status, Status::Fatal)));
+        fatal.map(|(name, _)| all.closure([name.as_str()], &[])).collect()
+    }
+
+    /// The accepted samples of each type that was asked for. A type without any gets the inputs that went furthest,
+    /// and a sample that was being tried is kept too, since the provider may be stuck in it.
+    pub fn samples(&self) -> Samples {
+        let mut all = self.all();
         all.0.extend(self.revealing.clone().map(|sample| (REVEALING.into(), sample)));
         let mut names = Vec::new();
         for token in &self.request.types {
@@ -306,8 +377,9 @@ impl Learner {
                 let found = self.items.iter().find(|(_, item)| item.token == *token && item.role == role);
                 let is_kept = |(_, item): &(&String, &Item)| match &item.status {
                     // Two samples with one ID would be one resource, and undo each other's changes.
-                    Status::Accepted(Outcome { id: Some(id), partial: false, .. }) => ids.insert(id.clone()),
-                    Status::Accepted(_) | Status::Trying(..) => true,
+                    Status::Accepted(_) | Status::Deleted => item.id.as_ref().is_none_or(|id| ids.insert(id.clone())),
+                    Status::Trying(..) => true,
+                    Status::Fatal => false,
                     Status::Waiting | Status::Refused => role == Role::Bare,
                 };
                 names.extend(found.filter(is_kept).map(|(name, _)| name.as_str()));

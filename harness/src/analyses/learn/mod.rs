@@ -19,12 +19,15 @@ pub use examples::Examples;
 use indexmap::IndexMap;
 use learner::Learner;
 pub use learner::evaluated;
-use model::{Error, Seed, result::RunResult};
+use model::{Error, Kind, Seed, result::RunResult};
 use scenario::{Action, Plan, Scenario, Variables};
 use serde_json::{Map, Value, json};
 
 use super::provider_schema::{Package, merge};
 use crate::sources::run::Runner;
+
+/// It takes two to tell which of several samples the provider dies of.
+const MOST_LAUNCHES: usize = 12;
 
 pub struct Request {
     pub package: Arc<Package>,
@@ -53,14 +56,22 @@ pub struct Sample {
 #[derive(Clone, Debug, Default)]
 pub struct Samples(pub IndexMap<String, Sample>);
 
-/// Tries inputs with one launch of the provider, and deletes what that made. `base_scenario` has the keys that a scenario for
-/// the provider starts with. The run is taken out of `runner`'s results.
+pub struct Learnt {
+    pub samples: Samples,
+    /// Each sample that the provider died of, after those that it needs. They are not among `samples`.
+    pub fatal: Vec<Samples>,
+    /// One for each launch. They are not among the runner's results.
+    pub runs: Vec<RunResult>,
+}
+
+/// Tries inputs, and deletes what that made. It launches the provider again only after a crash. `base_scenario` has the
+/// keys that a scenario for the provider starts with.
 pub fn learn(
     runner: &mut Runner,
     request: Request,
     base_scenario: &Value,
     preview_only: bool,
-) -> Result<(Samples, RunResult), Error> {
+) -> Result<Learnt, Error> {
     let mut document = base_scenario.clone();
     let package = base_scenario["providers"].as_object().and_then(|all| all.keys().next()).map_or("", String::as_str);
     document["resources"] = json!({"provider": {"type": format!("pulumi:providers:{package}")}});
@@ -70,14 +81,23 @@ pub fn learn(
     // Most trials wait for a cloud.
     document["parallel"] = 32.into();
     let scenario = Scenario::parse("the scenario made from your flags", &yaml::to_string(&document), Path::new("."))?;
-    let seed = request.seed;
+    // In the user's own account, each crash may leave resources behind.
+    let (seed, most_launches) = (request.seed, if request.may_add_types { MOST_LAUNCHES } else { 1 });
     let learner = Arc::new(parking_lot::Mutex::new(Learner::new(request)));
     let trials = Arc::new(learner::Shared(learner.clone()));
     let adjust = |plan: &mut Plan| plan.steps[0].action = Action::Trials { trials: trials.clone(), preview_only };
-    let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
-    runner.folder.discard(&run)?;
-    let samples = learner.lock().samples();
-    Ok((samples, run))
+    let mut runs = Vec::new();
+    loop {
+        let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
+        runner.folder.discard(&run)?;
+        let has_crashed = run.findings.iter().any(|finding| finding.kind == Kind::Crash);
+        runs.push(run);
+        let may_go_on = has_crashed && runs.len() < most_launches && !runner.interrupts.happened();
+        if !(may_go_on && learner.lock().resume_after_crash()) {
+            let learner = learner.lock();
+            return Ok(Learnt { samples: learner.samples(), fatal: learner.fatal(), runs });
+        }
+    }
 }
 
 /// So that a scenario does not wait for its providers' descendants to exit.

@@ -164,9 +164,11 @@ impl Repairer<'_> {
                 ));
                 values.extend(self.linked(slot, true));
                 values.extend(fitted(formats::mentioned_in(complaint.text, &slot.key, &word)));
+                let described = &slot.property.description;
+                let quoted = prose::quoted_values(described).into_iter().take(MOST_LISTED);
+                values.extend(fitted(prose::suggested_values(described).into_iter().chain(quoted).collect()));
                 values.extend(self.linked(slot, false));
                 values.extend(fitted(formats::by_name(&slot.key, &word)));
-                values.extend(fitted(prose::suggested_values(&slot.property.description)));
                 values.extend(fitted(vec![word]).into_iter().filter(|_| slot.value.is_some()));
             }
             _ => {}

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{
-    complaint::{complaints, gist},
+    complaint::{complaints, gist, without_context},
     reference,
     repair::Repairer,
 };
@@ -126,6 +126,7 @@ impl Search {
 
     /// Moves on from inputs that were refused. False if there is nothing more to try.
     pub fn advance(&mut self, repairer: &Repairer, refusal: &str) -> bool {
+        let refusal = &without_context(refusal);
         self.trials += 1;
         match self.strategy {
             Strategy::Trim { .. } => return self.trials < MOST_EXTRA_TRIALS && self.trim(repairer, refusal),

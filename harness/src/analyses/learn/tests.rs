@@ -57,10 +57,10 @@ fn refusal(token: &str, inputs: &Value) -> Option<String> {
     })
 }
 
-fn learnt(types: &[&str], may_add_types: bool, examples: Examples) -> Samples {
+fn learner(types: &[&str], may_add_types: bool, examples: Examples) -> Learner {
     let types = types.iter().map(|name| format!("c:index:{name}")).collect();
     let (package, time) = (Arc::new(package()), Duration::MAX);
-    let mut learner = Learner::new(Request {
+    Learner::new(Request {
         package,
         types,
         may_add_types,
@@ -69,13 +69,21 @@ fn learnt(types: &[&str], may_add_types: bool, examples: Examples) -> Samples {
         inputs: json!({}),
         seed: 1,
         time,
-    });
+    })
+}
+
+fn respond(learner: &mut Learner, resource: &scenario::Resource) {
+    let outputs = Bag::from_value(&json!({"privateKeyPem": "a real key"}));
+    let outcome =
+        Outcome { urn: resource.name.as_str().into(), id: Some(resource.name.clone()), outputs, partial: false };
+    let refusal = refusal(&resource.type_token, &resource.inputs.decode().unwrap().into());
+    learner.hear(&resource.name, refusal.map_or(Ok(outcome), Err));
+}
+
+fn learnt(types: &[&str], may_add_types: bool, examples: Examples) -> Samples {
+    let mut learner = learner(types, may_add_types, examples);
     while let Some(resource) = learner.next(Path::new("/tmp")) {
-        let outputs = Bag::from_value(&json!({"privateKeyPem": "a real key"}));
-        let outcome =
-            Outcome { urn: resource.name.as_str().into(), id: Some(resource.name.clone()), outputs, partial: false };
-        let refusal = refusal(&resource.type_token, &resource.inputs.decode().unwrap().into());
-        learner.hear(&resource.name, refusal.map_or(Ok(outcome), Err));
+        respond(&mut learner, &resource);
     }
     learner.samples()
 }
@@ -121,4 +129,19 @@ fn an_example_supplies_what_no_refusal_tells_but_not_its_secrets_or_names() {
     assert!(accepted(&samples).contains(&"seat-bare"));
     let key = samples.0["key-bare"].inputs.to_string();
     assert!(key.contains("4096") && !key.contains("production") && !key.contains("hidden"), "{key}");
+}
+
+#[test]
+fn of_the_samples_in_flight_only_the_one_that_crashes_the_provider_is_given_up() {
+    let mut learner = learner(&["Certificate", "Table", "Licence"], true, Examples::default());
+    let is_fatal = |resource: &scenario::Resource| resource.inputs.get("attributes").is_some();
+    loop {
+        let in_flight = Vec::from_iter(std::iter::from_fn(|| learner.next(Path::new("/tmp"))));
+        if in_flight.is_empty() || in_flight.iter().any(is_fatal) && !learner.resume_after_crash() {
+            break;
+        }
+        in_flight.iter().for_each(|resource| respond(&mut learner, resource));
+    }
+    assert_eq!(Vec::from_iter(learner.fatal().iter().flat_map(|samples| samples.0.keys())), ["table-bare"]);
+    assert!(accepted(&learner.samples()).contains(&"certificate-bare"));
 }

@@ -72,7 +72,7 @@ const FORMATS: &[Format] = &[
     Format {
         names: &["duration", "timeout", "interval", "ttl"],
         mentions: &["duration"],
-        values: |_, _| texts(["60s", "PT1H", "60"]),
+        values: |_, _| texts(["1s", "60s", "PT1H", "60"]),
     },
     Format {
         names: &["cron", "schedule"],

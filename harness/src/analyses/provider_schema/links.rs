@@ -10,6 +10,8 @@ use super::{
 /// Endings that say which property of another resource is meant.
 const HANDLES: [&str; 6] = ["id", "identifier", "arn", "name", "url", "link"];
 const MOST_TYPES: usize = 3;
+/// Among so many types, a word in common with an input is mostly chance.
+const MANY_TYPES: usize = 50;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {
@@ -36,11 +38,14 @@ impl Package {
             let matched = stem.iter().rev().zip(theirs.iter().rev()).take_while(|(a, b)| a == b).count();
             let (outputs, is_likely) = if matched > 0 && may_name_a_type {
                 let is_whole = matched + shared >= theirs.len();
-                (
-                    resource.handles(key, handle, stem),
-                    shared > 0 && matched == stem.len() || is_whole || handle == Some("arn"),
-                )
-            } else if self.resources.len() < 50 || shared > 0 {
+                // As `IamRole` is to `roleArn`: only the name of its service is missing.
+                let is_nearly_whole = matched + 1 >= theirs.len() && handle == Some("arn");
+                let is_likely = shared > 0 && matched == stem.len() || is_whole || is_nearly_whole;
+                if !is_likely && shared == 0 && handle.is_none() && self.resources.len() >= MANY_TYPES {
+                    continue;
+                }
+                (resource.handles(key, handle, stem), is_likely)
+            } else if self.resources.len() < MANY_TYPES || shared > 0 {
                 (resource.computed_like(&name), is_value)
             } else {
                 continue;

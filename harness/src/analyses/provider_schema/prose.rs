@@ -50,6 +50,13 @@ pub fn listed_values(text: &str) -> Vec<String> {
     lead.find_iter(&text).find_map(values).unwrap_or_default()
 }
 
+/// Each word that a description puts between backticks, which is a value or another input's name.
+pub fn quoted_values(text: &str) -> Vec<String> {
+    let text = unmarked(text);
+    let found = regex!(r#"`"?([^`"\s]+)"?`"#).captures_iter(&text).map(|groups| groups[1].to_owned());
+    found.filter(|value| is_harmless(value)).collect()
+}
+
 /// The default, and then the examples, that a description gives between backticks.
 pub fn suggested_values(text: &str) -> Vec<String> {
     let text = unmarked(text);
@@ -84,5 +91,6 @@ mod tests {
     fn a_default_comes_before_an_example_and_addresses_are_left_out() {
         let text = "For example, `4096`, or e.g. `https://example.com` (default: `2048`).";
         assert_eq!(suggested_values(text), ["2048", "4096"]);
+        assert_eq!(quoted_values(text), ["4096", "2048"]);
     }
 }

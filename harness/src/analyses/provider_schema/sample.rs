@@ -164,6 +164,17 @@ impl Package {
         self.sampler(seed).value(key, property, property.secret).unwrap_or_default()
     }
 
+    /// A text of the object's, or else a number or a switch.
+    fn simplest_field<'a>(&self, object: &'a Object) -> Option<(&'a String, &'a Arc<Property>)> {
+        let rank = |field: &Property| match self.shape(field) {
+            _ if field.is_deprecated() || field.is_constant() => None,
+            Shape::Text | Shape::Among(_) => Some(0),
+            Shape::Integer | Shape::Number | Shape::Boolean => Some(1),
+            _ => None,
+        };
+        object.properties.iter().filter(|(_, field)| rank(field).is_some()).min_by_key(|(_, field)| rank(field))
+    }
+
     fn is_simple(&self, property: &Property) -> bool {
         match self.shape(property) {
             Shape::List(member) | Shape::Map(member) => self.is_simple(&member),
@@ -242,6 +253,8 @@ impl Sampler<'_> {
                     .properties
                     .iter()
                     .filter(|(key, field)| object.required.contains(key) || field.is_constant());
+                // Terraform's SDK hands an empty block to a provider as nil, and many a provider panics on that.
+                let needed = needed.chain(self.package.simplest_field(&object).filter(|_| !object.has_required()));
                 let fields =
                     needed.filter_map(|(key, field)| Some((key, self.value(key, field, field.secret)?))).collect();
                 self.open.pop();
