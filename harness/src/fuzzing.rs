@@ -8,7 +8,7 @@ use scenario::{SavedStack, Scenario, Variables, template};
 use serde_json::Value;
 use stacks::parse;
 
-use crate::{analyses::import, engine::paths::Path, sources::grpc_log, store::ResultsFolder};
+use crate::{analyses::import, engine::paths::PropertyPath, sources::grpc_log, store::ResultsFolder};
 
 /// Stays empty, so that a scenario finds no file.
 static NOWHERE: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
@@ -111,7 +111,7 @@ pub fn state(bytes: &[u8]) {
 pub fn path(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let mut lines = text.lines();
-    let Some(path) = lines.next().and_then(Path::parse) else { return };
+    let Some(path) = lines.next().and_then(PropertyPath::parse) else { return };
     assert!(path.contains(&path) && path.overlaps(&path));
     let mut inputs = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
     if let (Some(old), Some(mut new)) = (inputs.next(), inputs.next()) {

@@ -77,7 +77,7 @@ impl Run {
             let mut runner = Runner {
                 folder,
                 interrupts: Interrupts::default(),
-                observer: Box::new(()),
+                listener: Box::new(()),
                 executable: self.executable,
                 allows_changes: self.allows_changes,
                 profile: false,

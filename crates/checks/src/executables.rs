@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 use model::{
     Finding, Kind,
     result::Measure,
-    timeline::{EngineEvent, History, Holdings, ProcessId, WorkloadEvent},
+    timeline::{EngineEvent, History, ProcessId, ProcessUsage, WorkloadEvent},
 };
 
 /// Adds where the measure has grown, for a provider with several executables. `load` is an index into the history's.
 pub fn explain_growth(finding: &mut Finding, history: &History, (load, process): (usize, ProcessId), measure: Measure) {
-    let amount = |holdings: &Holdings| match measure {
+    let amount = |holdings: &ProcessUsage| match measure {
         Measure::Memory => Some(holdings.rss_bytes as f64),
         Measure::Threads => Some(holdings.threads.into()),
         Measure::Descriptors => Some(holdings.descriptors.into()),
@@ -53,7 +53,8 @@ mod tests {
     fn growth_names_the_executable_that_has_most_of_it() {
         let (mut run, process) = loaded(20_000, [8.0; 2]);
         for (executable, to) in [("bridge", 51), ("child", 240)] {
-            let [from, to] = [50, to].map(|mebibytes| Holdings { rss_bytes: mebibytes * MIB, ..Holdings::default() });
+            let [from, to] =
+                [50, to].map(|mebibytes| ProcessUsage { rss_bytes: mebibytes * MIB, ..ProcessUsage::default() });
             run.record(EventKind::Workload(WorkloadEvent::ExecutableHeld {
                 load: 0,
                 process,

@@ -26,7 +26,9 @@ pub fn findings(history: &History) -> Vec<Finding> {
 
 /// The oldest call that the stuck process is serving, unless that only waits for another.
 pub fn blamed_call(halt: &Halt) -> Option<&CallStart> {
-    halt.owed_by(halt.stuck.process?).map(|(_, call)| call).min_by_key(|call| call.method.waits_for_other_calls())
+    halt.pending_calls_of(halt.stuck.process?)
+        .map(|(_, call)| call)
+        .min_by_key(|call| call.method.waits_for_other_calls())
 }
 
 pub fn explain(history: &History, halt: &Halt) -> Finding {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use model::{
     Finding, Kind, Method,
-    timeline::{History, MethodStats, Record, Shape, Traffic},
+    timeline::{History, MessageStats, MethodStats, Record, Shape},
     units,
 };
 
@@ -34,7 +34,7 @@ impl Extreme<'_> {
 }
 
 /// In `ORDER`. A schema is no part of a deployment, and is often the largest message by far, so it is left out.
-fn records(methods: &Methods, pick: fn(&Traffic) -> &Option<Record>) -> Vec<Extreme<'_>> {
+fn records(methods: &Methods, pick: fn(&MessageStats) -> &Option<Record>) -> Vec<Extreme<'_>> {
     let methods = methods.iter().filter(|(method, _)| **method != Method::GetSchema);
     let parts = methods
         .flat_map(|(method, stats)| [(method, "request", &stats.request), (method, "response", &stats.response)]);

@@ -47,7 +47,7 @@ pub fn crash(history: &History, id: ProcessId, until: Option<Micros>) -> Option<
         finding = finding.during(&call.start);
     }
     finding.add_list("in flight", lost.iter().map(|call| call_name(&call.start)));
-    if let Some((ended, call)) = &process.last_answered {
+    if let Some((ended, call)) = &process.last_response {
         finding.add_line(format!(
             "last completed: {}, {} earlier",
             call_name(call),

@@ -98,7 +98,7 @@ impl Method {
     }
 
     /// Whether it sets a process up or shuts it down, and is no part of its work.
-    pub fn is_housekeeping(self) -> bool {
+    pub fn is_setup_or_shutdown(self) -> bool {
         use Method::*;
         matches!(self, Handshake | Attach | GetPluginInfo | CheckConfig2 | CheckConfig | DiffConfig | Cancel)
             || matches!(self, SupportsFeature | GetDeploymentInfo | RegisterPackage)

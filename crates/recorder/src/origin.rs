@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use model::{timeline::Origin, urn};
+use model::{timeline::RequestOrigin, urn};
 use pulumi_stress_proto::Declaration;
 use stacks::{Author, Frame, Sources};
 
@@ -27,7 +27,7 @@ impl Recorder {
         }
     }
 
-    pub fn origin(&self, Declaration { positions, needs, provider, arguments }: Declaration) -> Box<Origin> {
+    pub fn origin(&self, Declaration { positions, needs, provider, arguments }: Declaration) -> Box<RequestOrigin> {
         // The YAML language host sends lines of its own Go source, which are not the user's.
         let positions = positions.into_iter().filter(|(uri, _)| !uri.contains("/pkg/pulumiyaml/"));
         let frames = positions.filter_map(|(uri, line)| {
@@ -35,7 +35,7 @@ impl Recorder {
             Some(Frame::script("", &path, line.try_into().ok()?))
         });
         let needs = needs.into_iter().chain([urn::of_reference(provider)]);
-        Box::new(Origin {
+        Box::new(RequestOrigin {
             site: self.site(frames).map(Into::into),
             after: self.with_history(|history| history.timing.finished_last(needs)),
             // The salt is this run's alone, so the hash gives no secret among the arguments away.

@@ -44,10 +44,10 @@ pub(crate) struct Shared {
     pub salt: std::hash::RandomState,
     /// The files of evidence so far.
     evidence: Mutex<Vec<PathBuf>>,
-    state: Mutex<State>,
+    state: Mutex<RecorderState>,
 }
 
-struct State {
+struct RecorderState {
     history: History,
     log: Writer,
     fold: Option<Fold>,
@@ -68,7 +68,7 @@ impl Recorder {
 
     /// The same, for a run of which some secrets are known already.
     pub fn start_knowing(folder: &Path, info: RunInfo, secrets: Secrets) -> io::Result<Self> {
-        let state = State {
+        let state = RecorderState {
             history: History::default(),
             log: Writer::create(folder.join(EVENTS_FILE), secrets.clone())?,
             fold: None,
@@ -270,7 +270,7 @@ impl Recorder {
     }
 }
 
-impl State {
+impl RecorderState {
     fn record(&mut self, at: Micros, what: EventKind) {
         let is_call = matches!(what, EventKind::CallStarted(_) | EventKind::CallEnded(_));
         if self.fold.is_none() && matches!(&what, EventKind::CallStarted(start) if start.call >= LISTED_CALLS) {

@@ -22,12 +22,12 @@ const MOST_BATCHES: usize = 256;
 /// Appends events. After the first failure it writes no more, and keeps the error.
 pub struct Writer {
     batch: Vec<u8>,
-    jobs: Option<mpsc::SyncSender<Job>>,
+    jobs: Option<mpsc::SyncSender<WriterTask>>,
     thread: Option<JoinHandle<()>>,
     failure: Arc<OnceLock<io::Error>>,
 }
 
-enum Job {
+enum WriterTask {
     Append(Vec<u8>),
     MaskAgain,
     Acknowledge(mpsc::Sender<()>),
@@ -41,10 +41,10 @@ impl Writer {
         let work = move || {
             for job in received {
                 let done = match job {
-                    Job::Acknowledge(sender) => Ok(_ = sender.send(())),
+                    WriterTask::Acknowledge(sender) => Ok(_ = sender.send(())),
                     _ if failed.get().is_some() => Ok(()),
-                    Job::Append(lines) => log.append(&lines),
-                    Job::MaskAgain => log.mask_again(),
+                    WriterTask::Append(lines) => log.append(&lines),
+                    WriterTask::MaskAgain => log.mask_again(),
                 };
                 done.unwrap_or_else(|error| _ = failed.set(error));
             }
@@ -72,20 +72,20 @@ impl Writer {
     /// Has the thread write what there is, and learn the secrets that are waiting.
     pub fn send_batch(&mut self) {
         let batch = std::mem::take(&mut self.batch);
-        self.send(Job::Append(batch));
+        self.send(WriterTask::Append(batch));
     }
 
     /// Has the thread mask what it wrote before it knew all the secrets.
     pub fn mask_again(&mut self) {
         self.send_batch();
-        self.send(Job::MaskAgain);
+        self.send(WriterTask::MaskAgain);
     }
 
     /// Waits until all events so far are on disk.
     pub fn wait(&mut self) {
         let (sender, acknowledged) = mpsc::channel();
         self.send_batch();
-        self.send(Job::Acknowledge(sender));
+        self.send(WriterTask::Acknowledge(sender));
         _ = acknowledged.recv();
     }
 
@@ -93,7 +93,7 @@ impl Writer {
         self.failure.get()
     }
 
-    fn send(&self, job: Job) {
+    fn send(&self, job: WriterTask) {
         if self.jobs.as_ref().is_none_or(|jobs| jobs.send(job).is_err()) {
             _ = self.failure.set(io::Error::other("the thread that writes it has ended"));
         }

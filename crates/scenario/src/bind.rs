@@ -148,6 +148,7 @@ impl<'a> Binder<'a> {
             has_program: stack.program.is_some(),
             programs: plan.programs(),
             source_folders: plan.source_folders(),
+            state_change: plan.state_change(),
             steps: plan.steps.iter().map(|step| step.action.name().into()).collect(),
             variables: plan.variables.clone(),
             expect: plan.expect.clone(),

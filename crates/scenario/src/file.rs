@@ -44,7 +44,7 @@ section! {
         /// A `pulumi stack export` to start from. Without `resources` or a `program`, its own resources are registered.
         state: String,
         /// Default: preview, up, up, destroy. With `state`: preview.
-        steps: Vec<Step>,
+        steps: Vec<StepEntry>,
         /// How many resource operations may be in flight at once.
         parallel: usize,
         /// One run for each combination of these variables' values. `exclude` and `include` list cells to drop and add.
@@ -293,9 +293,9 @@ pub enum Builtin {
 }
 
 /// A step's name, or a map from its name to its options.
-pub struct Step(pub StepKeys);
+pub struct StepEntry(pub StepKeys);
 
-impl Setting for Step {
+impl Setting for StepEntry {
     fn from_node(node: &Node, reader: &mut Reader) -> Option<Self> {
         let (name, options) = match (node.text(), node.entries().filter(|entries| entries.len() == 1)) {
             (Some(name), _) => (name, None),

@@ -103,6 +103,8 @@ pub struct Summary {
     pub programs: Vec<model::spec::ProgramSpec>,
     #[doc(hidden)]
     pub source_folders: Vec<model::spec::SourceFolder>,
+    #[doc(hidden)]
+    pub state_change: Option<StateChange>,
     /// By name.
     pub steps: Vec<String>,
     /// As [`Plan::variables`].
@@ -206,6 +208,11 @@ impl Scenario {
     /// Finds every mistake that [`Self::plan`] would, but downloads nothing.
     pub fn check(&self, variables: &Variables) -> Result<Summary, Error> {
         self.bound(Network::Forbidden, variables, |binder| binder.check(variables.clone()))
+    }
+
+    /// [`Self::check`], which also refuses a step that could change the resources of `state`, unless that is allowed.
+    pub fn check_to_run(&self, variables: &Variables, allows_changes: bool) -> Result<(), Error> {
+        self.check(variables)?.state_change.map_or(Ok(()), |change| change.check(self.origin(), allows_changes))
     }
 
     /// [`Self::cells`], each with its [`Self::check`]. It reads each manifest once, and reports all cells' mistakes.

@@ -56,18 +56,10 @@ impl Plan {
         folders
     }
 
-    /// Refuses to change the resources of `state`, which are somebody's real ones, unless the user allows it.
-    pub fn check_changes(&self, is_allowed: bool) -> Result<(), String> {
-        let Some(step) = self.step_that_changes_state().map(|step| step.action.name()) else { return Ok(()) };
-        let risk = format!("the step `{step}` could change or delete the real resources in `state`");
-        match self.state.as_ref().and_then(|state| state.stand_ins.as_ref()) {
-            _ if !is_allowed => Err(format!("{risk}. Pass --allow-changes, or keep to `preview` and `refresh`")),
-            Some(_) => Err(format!(
-                "{risk}, and its secrets could not be decrypted, so the provider would get made-up ones. Set \
-                 PULUMI_CONFIG_PASSPHRASE, or export the stack with --show-secrets"
-            )),
-            None => Ok(()),
-        }
+    /// None unless a step could change the resources of `state`, which are real ones.
+    pub fn state_change(&self) -> Option<StateChange> {
+        let step = self.step_that_changes_state()?.action.name();
+        Some(StateChange { step, has_stand_ins: self.state.as_ref()?.stand_ins.is_some() })
     }
 
     /// The first step that could change the resources of `state` through a provider that is not built in.
@@ -82,6 +74,29 @@ impl Plan {
         };
         let only_reads = |action: &Action| action.is_dry() || matches!(action, Action::Refresh);
         self.steps.iter().find(|step| !only_reads(&step.action) && has_real_provider(&step.stack))
+    }
+}
+
+/// A step that could change the resources of a scenario's `state`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StateChange {
+    step: &'static str,
+    /// Some of the state's secrets could not be decrypted.
+    has_stand_ins: bool,
+}
+
+impl StateChange {
+    /// Refuses it unless the user allows it. `origin` names the scenario.
+    pub fn check(self, origin: &str, is_allowed: bool) -> Result<(), model::Error> {
+        let risk = format!("{origin}: the step `{}` could change or delete the real resources in `state`", self.step);
+        Err(model::Error::BadInput(match (is_allowed, self.has_stand_ins) {
+            (false, _) => format!("{risk}. Pass --allow-changes, or keep to `preview` and `refresh`"),
+            (true, true) => format!(
+                "{risk}, and its secrets could not be decrypted, so the provider would get made-up ones. Set \
+                 PULUMI_CONFIG_PASSPHRASE, or export the stack with --show-secrets"
+            ),
+            (true, false) => return Ok(()),
+        }))
     }
 }
 

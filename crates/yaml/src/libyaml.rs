@@ -14,14 +14,14 @@ pub fn parse(text: &str, sink: Sink) -> Result<(), Mistake> {
     let mut parser = Parser::new(text);
     loop {
         match parser.next()? {
-            Step::Event(event, at) => sink(event, at)?,
-            Step::Other => {}
-            Step::End => return Ok(()),
+            Parsed::Event(event, at) => sink(event, at)?,
+            Parsed::Other => {}
+            Parsed::End => return Ok(()),
         }
     }
 }
 
-enum Step {
+enum Parsed {
     Event(Event, Span),
     Other,
     End,
@@ -45,7 +45,7 @@ impl<'a> Parser<'a> {
         Self { text, raw }
     }
 
-    fn next(&mut self) -> Result<Step, Mistake> {
+    fn next(&mut self) -> Result<Parsed, Mistake> {
         let mut event = MaybeUninit::uninit();
         // SAFETY: the parser is initialised. On success so is the event, which is copied before it is deleted.
         unsafe {
@@ -114,7 +114,7 @@ impl Drop for Parser<'_> {
 
 /// # Safety
 /// `event` is as the parser gave it.
-unsafe fn copied(event: &unsafe_libyaml::yaml_event_t) -> Step {
+unsafe fn copied(event: &unsafe_libyaml::yaml_event_t) -> Parsed {
     // SAFETY: the type says which field of the union is set. Its strings are null or end in NUL, and a scalar's value
     // is never null and has `length` bytes.
     let copy = unsafe {
@@ -133,12 +133,12 @@ unsafe fn copied(event: &unsafe_libyaml::yaml_event_t) -> Step {
             }
             unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => Event::End,
             unsafe_libyaml::YAML_ALIAS_EVENT => Event::Alias(string(event.data.alias.anchor).unwrap_or_default()),
-            unsafe_libyaml::YAML_STREAM_END_EVENT | unsafe_libyaml::YAML_NO_EVENT => return Step::End,
-            _ => return Step::Other,
+            unsafe_libyaml::YAML_STREAM_END_EVENT | unsafe_libyaml::YAML_NO_EVENT => return Parsed::End,
+            _ => return Parsed::Other,
         }
     };
     let (start, end) = (event.start_mark, event.end_mark);
-    Step::Event(copy, place(start, if start.line == end.line { end.column.saturating_sub(start.column) } else { 0 }))
+    Parsed::Event(copy, place(start, if start.line == end.line { end.column.saturating_sub(start.column) } else { 0 }))
 }
 
 /// # Safety

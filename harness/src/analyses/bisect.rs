@@ -37,7 +37,7 @@ pub enum Boundary {
     AllSkipped,
 }
 
-pub struct Request<'a> {
+pub struct BisectRequest<'a> {
     pub scenario: &'a Scenario,
     pub variables: Variables,
     pub variable: &'a str,
@@ -50,7 +50,7 @@ pub struct Request<'a> {
 /// Adds the runs, `first_bad` and `first_fixed` to the runner's results. `each` hears of every value that is tried.
 pub fn bisect(
     runner: &mut Runner,
-    request: &Request,
+    request: &BisectRequest,
     mut each: impl FnMut(&Value, Mark, &RunResult) -> Result<(), Error>,
 ) -> Result<Boundary, Error> {
     let mut runs = Runs { runner, request, made: HashMap::new() };
@@ -85,7 +85,7 @@ pub fn bisect(
 /// Makes each run only once.
 struct Runs<'a> {
     runner: &'a mut Runner,
-    request: &'a Request<'a>,
+    request: &'a BisectRequest<'a>,
     /// By the index of the value, and the round.
     made: HashMap<(usize, u32), RunResult>,
 }
@@ -94,7 +94,7 @@ impl Runs<'_> {
     /// None after an interrupt.
     fn get(&mut self, index: usize, round: u32) -> Result<Option<RunResult>, Error> {
         if !self.made.contains_key(&(index, round)) && !self.runner.interrupts.happened() {
-            let Request { scenario, variables, variable, values, seed, .. } = self.request;
+            let BisectRequest { scenario, variables, variable, values, seed, .. } = self.request;
             let mut variables = variables.clone();
             variables.insert((*variable).into(), values[index].clone());
             let run = self.runner.run(scenario, &variables, seed.wrapping_add(round.into()))?;
@@ -105,7 +105,7 @@ impl Runs<'_> {
     }
 
     /// Tries the outermost values that can be tested, to learn what to look for.
-    fn goal(&mut self) -> Result<Goal, Error> {
+    fn goal(&mut self) -> Result<Criterion, Error> {
         let (mut ends, mut failed_starts) = (Vec::new(), Vec::new());
         let all = 0..self.request.values.len();
         for indices in [Vec::from_iter(all.clone()), Vec::from_iter(all.rev())] {
@@ -121,7 +121,7 @@ impl Runs<'_> {
                 }
             }
         }
-        Ok(Goal::between(&ends, failed_starts.first()))
+        Ok(Criterion::between(&ends, failed_starts.first()))
     }
 
     /// Or else the value's last run.
@@ -138,7 +138,7 @@ impl Runs<'_> {
 
 /// What makes a value bad.
 #[derive(Debug, Default)]
-struct Goal {
+struct Criterion {
     /// None for all that the scenario expects.
     sought: Option<Finding>,
     /// Whether that is a failure to start.
@@ -147,7 +147,7 @@ struct Goal {
     shared: Vec<Finding>,
 }
 
-impl Goal {
+impl Criterion {
     fn between(ends: &[RunResult], failed_start: Option<&Finding>) -> Self {
         let is_in_both = |found: &&Finding| ends.iter().all(|run| errors(run).any(|other| is_same(found, other)));
         let (shared, differing): (Vec<_>, Vec<_>) = ends.iter().flat_map(errors).partition(is_in_both);

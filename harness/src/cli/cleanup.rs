@@ -16,7 +16,7 @@ use super::{
     shared::{LimitArgs, Out, conclude},
 };
 use crate::{
-    engine::journal::{Header, Saved},
+    engine::journal::{JournalHeader, SavedJournal},
     report::summary,
     sources::run::Runner,
 };
@@ -47,14 +47,14 @@ fn id_of(path: &Path) -> String {
 }
 
 pub fn run(Args { ids, list, forget, force, limits, out }: Args) -> Result<Status, Error> {
-    let mut paths = Saved::paths()?;
+    let mut paths = SavedJournal::paths()?;
     if let Some(id) = ids.iter().find(|id| !paths.iter().any(|path| id_of(path) == **id)) {
         return Err(Error::BadInput(format!("there is no run {id:?}; `pulumi-stress cleanup --list` shows them")));
     }
     paths.retain(|path| ids.is_empty() || ids.contains(&id_of(path)));
     let (mut due, mut status, mut is_quiet) = (Vec::new(), Status::Pass, true);
     for path in paths {
-        let line = match Saved::open(&path).transpose() {
+        let line = match SavedJournal::open(&path).transpose() {
             None => continue,
             Some(_) if forget => {
                 fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
@@ -98,7 +98,7 @@ pub fn run(Args { ids, list, forget, force, limits, out }: Args) -> Result<Statu
     Ok(status.max(conclude(&mut runner)?))
 }
 
-fn resume(runner: &mut Runner, path: PathBuf, header: Header, limits: &LimitArgs) -> Result<(), Error> {
+fn resume(runner: &mut Runner, path: PathBuf, header: JournalHeader, limits: &LimitArgs) -> Result<(), Error> {
     let resources = json!({"none": {"type": "pulumi:providers:none"}});
     let scenario = provider_args::parse(&json!({"version": 1, "resources": resources, "limits": {"deadline": "24h"}}))?
         .with_limits(&limits.given);

@@ -71,7 +71,7 @@ pub struct ReplayArgs {
 pub fn replay(args: ReplayArgs) -> Result<Status, Error> {
     let scenario = args.settings.load(&args.scenario)?;
     let variables = args.settings.overrides(std::slice::from_ref(&scenario))?;
-    scenario.check(&variables)?;
+    scenario.check_to_run(&variables, args.settings.allow_changes)?;
     let mut runner = Runner { allows_changes: args.settings.allow_changes, ..args.out.runner()? };
     let result = import::replay(&mut runner, &scenario, &variables, args.settings.seed, &args.ignore)?;
     runner.folder.store(&result)?;

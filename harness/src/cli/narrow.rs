@@ -112,7 +112,9 @@ impl ScenarioArgs {
             cells = scenario.check_cells(&overrides)?;
         }
         match <[_; 1]>::try_from(cells) {
-            Ok([(variables, _)]) => Ok((scenario, variables)),
+            Ok([(variables, _)]) => {
+                scenario.check_to_run(&variables, self.settings.allow_changes).map(|()| (scenario, variables))
+            }
             Err(cells) => Err(Error::BadInput(format!(
                 "the matrix of {} has {} cells: choose one with --set",
                 self.file.display(),
@@ -124,7 +126,7 @@ impl ScenarioArgs {
     /// Each run gets one line from its command, so steps are not shown.
     fn runner(&self) -> Result<Runner, Error> {
         Ok(Runner {
-            observer: Box::new(Preparations),
+            listener: Box::new(Preparations),
             allows_changes: self.settings.allow_changes,
             ..self.out.runner()?
         })
@@ -148,7 +150,7 @@ pub fn sweep(SweepArgs { common, var }: SweepArgs) -> Result<Status, Error> {
     let (scenario, variables) = common.along(&var)?;
     let mut runner = common.runner()?;
     let request =
-        sweep::Request { scenario: &scenario, variables, variable: var.name, values, seed: common.settings.seed };
+        sweep::SweepRequest { scenario: &scenario, variables, variable: var.name, values, seed: common.settings.seed };
     sweep::sweep(&mut runner, &request, |run| {
         progress::say(&format!("  {}", summary::verdict(run)));
         Ok(())
@@ -191,7 +193,7 @@ pub fn bisect(BisectArgs { common, var, repeat }: BisectArgs) -> Result<Status, 
     let (scenario, variables) = common.along(&var)?;
     let mut runner = common.runner()?;
     let named = |value: &Value| printable(&format!("{}={}", var.name, plain(value)));
-    let request = bisect::Request {
+    let request = bisect::BisectRequest {
         scenario: &scenario,
         variables,
         variable: &var.name,

@@ -92,7 +92,9 @@ pub fn run(mut args: Args) -> Result<Status, Error> {
             "--filter {filter:?} matches no run; `pulumi-stress list` shows the runs"
         )));
     }
-    all_or_every_error(cells.iter().map(|cell| cell.scenario.check(&cell.variables)))?;
+    all_or_every_error(
+        cells.iter().map(|cell| cell.scenario.check_to_run(&cell.variables, args.settings.allow_changes)),
+    )?;
     let mut baseline = args.baseline.prepare(&cells, &args.out)?;
     if let Some(shard) = &mut args.shard {
         let total = units::counted(cells.len() as u64, "cell");

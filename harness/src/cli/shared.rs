@@ -46,11 +46,11 @@ impl Out {
 
     /// A runner that shows its progress and stops on Ctrl-C.
     pub fn runner(&self) -> Result<Runner, Error> {
-        let (interrupts, observer) = (Interrupts::from_signals()?, Box::new(Progress::default()));
+        let (interrupts, listener) = (Interrupts::from_signals()?, Box::new(Progress::default()));
         Ok(Runner {
             folder: self.folder()?,
             interrupts,
-            observer,
+            listener,
             executable: std::env::current_exe().ok(),
             allows_changes: false,
             profile: false,

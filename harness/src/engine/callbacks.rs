@@ -21,12 +21,12 @@ use crate::rpc::{Connection, Peer, Traffic, methods};
 
 /// A function, with the process that holds it.
 #[derive(Clone)]
-pub struct Function {
+pub struct ProgramFunction {
     pub traffic: Arc<Traffic>,
     pub callback: Callback,
 }
 
-impl Function {
+impl ProgramFunction {
     /// A bag as a field of a request to it.
     pub fn field(&self, bag: &Bag) -> Result<Option<bytes::Bytes>, Failed> {
         Ok(Keep { byte_strings: self.callback.accepts_byte_string, ..Keep::ALL }.apply(bag)?.field())
@@ -35,7 +35,7 @@ impl Function {
 
 #[derive(Clone)]
 pub struct Hook {
-    pub function: Function,
+    pub function: ProgramFunction,
     pub on_dry_run: bool,
     pub ignore_errors: bool,
 }
@@ -45,14 +45,14 @@ pub struct Callbacks {
     pub preview: bool,
     /// The step is stopping.
     pub stopped: CancellationToken,
-    pub stack_transforms: Mutex<Vec<Function>>,
-    pub invoke_transforms: Mutex<Vec<Function>>,
+    pub stack_transforms: Mutex<Vec<ProgramFunction>>,
+    pub invoke_transforms: Mutex<Vec<ProgramFunction>>,
     /// A resource's own transforms, then its ancestors', for its children.
-    pub transforms: Mutex<HashMap<Urn, Vec<Function>>>,
+    pub transforms: Mutex<HashMap<Urn, Vec<ProgramFunction>>>,
     /// The state migrations and aliases that a program gave a remote component, until its provider registers it.
-    pub migrations: Mutex<HashMap<Urn, (Vec<Function>, Vec<Alias>)>>,
+    pub migrations: Mutex<HashMap<Urn, (Vec<ProgramFunction>, Vec<Alias>)>>,
     pub hooks: Mutex<HashMap<String, Hook>>,
-    pub error_hooks: Mutex<HashMap<String, Function>>,
+    pub error_hooks: Mutex<HashMap<String, ProgramFunction>>,
     /// A hook that no program has registered is an error. Otherwise it is skipped.
     pub hooks_are_required: AtomicBool,
     /// Components whose "after" hooks wait for their outputs, each with its old state.
@@ -80,7 +80,7 @@ impl Callbacks {
 
     pub async fn call<A: Message + Default>(
         &self,
-        function: &Function,
+        function: &ProgramFunction,
         about: &Arc<str>,
         request: &impl Message,
     ) -> Result<A, Failed> {
@@ -94,7 +94,7 @@ impl Callbacks {
 
     async fn peer(
         &self,
-        Function { traffic, callback: Callback { target, .. } }: &Function,
+        ProgramFunction { traffic, callback: Callback { target, .. } }: &ProgramFunction,
     ) -> Result<Arc<Peer>, Failed> {
         let mut peers = self.peers.lock().await;
         if let Some(peer) = peers.get(target) {

@@ -16,9 +16,9 @@ const DISABLED_DEFAULTS: &str = "pulumi:disable-default-providers";
 const DYNAMIC_PROVIDERS: [&str; 2] = ["pulumi-nodejs", "pulumi-python"];
 
 /// By `NAMESPACE:KEY`.
-pub struct Config(Map<String, Value>);
+pub struct StackConfig(Map<String, Value>);
 
-impl Config {
+impl StackConfig {
     /// Its secrets are masked from now on.
     pub fn new(engine: &Engine, stack: &Stack, program: Option<&Prepared>) -> Self {
         let defaults = program.into_iter().flat_map(|program| program.config());

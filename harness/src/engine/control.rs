@@ -20,7 +20,7 @@ pub struct Control {
     pub stopped: CancellationToken,
     /// Ends what is in flight.
     abandoned: CancellationToken,
-    /// Work for monitor calls, which must go on even if their caller hangs up.
+    /// Work for monitor calls, which must go on even if their caller disconnects.
     tasks: TaskTracker,
 }
 

@@ -10,7 +10,8 @@ use super::{
     Change, Deployment, Failed,
     graph::Graph,
     registrations::Registrations,
-    state::{Origin, Snapshot, State},
+    snapshot::Snapshot,
+    state::{Origin, State},
 };
 
 #[derive(Clone, Copy)]
@@ -78,7 +79,7 @@ impl DeletePlan {
         self.waves.iter().flatten()
     }
 
-    /// Pulumi fails here. We only report it: nobody who hands over a program as it is wants a finding for that.
+    /// Pulumi fails here. We give only a note, or every program that uses `protect` would get a finding.
     fn kept_event(&self) -> Option<EngineEvent> {
         let protected = self.kept.iter().filter(|state| state.options.protect).count() as u64;
         let needed = self.kept.iter().filter(|state| !state.options.protect && state.is_managed()).count() as u64;

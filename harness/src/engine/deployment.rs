@@ -13,8 +13,9 @@ use scenario::Stack;
 use tokio::sync::Notify;
 
 use super::{
-    Change, Engine, Failed, Observers, callbacks::Callbacks, config::Config, control::Control, delete::DeleteScope,
-    existing, hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry, state::Snapshot,
+    Change, Engine, Failed, Observers, callbacks::Callbacks, config::StackConfig, control::Control,
+    delete::DeleteScope, existing, hosting::Hosted, plugin::Plugins, registrations::Registrations, registry::Registry,
+    snapshot::Snapshot,
 };
 
 pub struct Deployment {
@@ -28,7 +29,7 @@ pub struct Deployment {
     pub(super) registration_ended: Notify,
     /// A preview changes this copy of the state, and leaves the engine's as it is.
     scratch: Option<Mutex<Snapshot>>,
-    pub(super) config: Config,
+    pub(super) config: StackConfig,
     pub(super) registry: Registry,
     pub(super) plugins: Plugins,
     pub(super) hosted: Hosted,
@@ -51,7 +52,7 @@ impl Deployment {
         Arc::new(Self {
             engine: engine.clone(),
             stack: stack.clone(),
-            config: Config::new(engine, stack, program.as_deref()),
+            config: StackConfig::new(engine, stack, program.as_deref()),
             program,
             preview,
             seed: engine.seed.with((index as u64).to_le_bytes()),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     Failed,
     marshal::{self, Keep},
-    paths::Path,
+    paths::PropertyPath,
 };
 
 /// In `replaceOnChanges`, this stands for a resource that a partial failure left behind.
@@ -105,8 +105,8 @@ pub fn asks_to_replace(diff: &DiffResponse) -> bool {
 /// Whether the provider, or the resource's `replaceOnChanges`, wants a replacement.
 pub fn needs_replacement(diff: &DiffResponse, replace_on_changes: &[String], is_unfinished: bool) -> bool {
     let is_watched = |changed: &str| {
-        let mut watched = replace_on_changes.iter().filter_map(|path| Path::parse(path));
-        watched.any(|watched| Path::parse(changed).is_some_and(|changed| watched.contains(&changed)))
+        let mut watched = replace_on_changes.iter().filter_map(|path| PropertyPath::parse(path));
+        watched.any(|watched| PropertyPath::parse(changed).is_some_and(|changed| watched.contains(&changed)))
     };
     let mut changed = details(diff).map(|(path, _)| path).chain(&diff.diffs);
     has_changes(diff) && (asks_to_replace(diff) || changed.any(|path| is_watched(path)))
@@ -121,7 +121,7 @@ pub fn ignoring(paths: &[String], old: &Bag, new: &Bag) -> Result<Bag, Failed> {
     let old = Value::from(old.decode()?);
     Ok(marshal::edit(new, |fields| {
         let mut new = Value::from(std::mem::take(fields));
-        paths.iter().filter_map(|path| Path::parse(path)).for_each(|path| path.reset(&old, &mut new));
+        paths.iter().filter_map(|path| PropertyPath::parse(path)).for_each(|path| path.reset(&old, &mut new));
         if let Value::Object(reset) = new {
             *fields = reset;
         }

@@ -16,7 +16,8 @@ use scenario::{SavedResource, SavedStack, Timeouts};
 use super::{
     Deployment, Failed, marshal, output_values,
     registry::reference,
-    state::{Goal, Links, Options, Origin, ProviderChoice, Requested, Snapshot, State},
+    snapshot::Snapshot,
+    state::{Goal, Links, Options, Origin, ProviderChoice, Requested, State},
 };
 
 /// Of pending operations, this many are named.

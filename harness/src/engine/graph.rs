@@ -7,33 +7,33 @@ use model::urn::Urn;
 
 use super::state::State;
 
-type Node = usize;
+type NodeIndex = usize;
 
 /// The first nodes are the resources. Each further one stands for a set that many may need, such as a shared list of
 /// dependencies, so that the number of edges stays linear.
 pub struct Graph {
     resources: usize,
-    needs: Vec<Vec<Node>>,
+    needs: Vec<Vec<NodeIndex>>,
 }
 
-struct Builder<'a> {
+struct GraphBuilder<'a> {
     states: &'a [&'a State],
-    needs: Vec<Vec<Node>>,
+    needs: Vec<Vec<NodeIndex>>,
     /// The last resource with each URN. A replaced one shares the URN of its replacement.
-    by_urn: HashMap<&'a str, Node>,
-    earlier_copy: HashMap<Node, Node>,
+    by_urn: HashMap<&'a str, NodeIndex>,
+    earlier_copy: HashMap<NodeIndex, NodeIndex>,
     /// The node of each shared list, by its address.
-    lists: HashMap<*const Urn, Node>,
+    lists: HashMap<*const Urn, NodeIndex>,
     /// Built when something first depends on a component.
-    children: Option<HashMap<&'a str, Vec<Node>>>,
+    children: Option<HashMap<&'a str, Vec<NodeIndex>>>,
     /// Each component's descendants in order, each with a node that stands for it and all before it.
-    descendants: HashMap<&'a str, Vec<(Node, Node)>>,
+    descendants: HashMap<&'a str, Vec<(NodeIndex, NodeIndex)>>,
 }
 
 impl Graph {
     /// `states` are in the order of their registration.
     pub fn of(states: &[&State]) -> Self {
-        let mut builder = Builder {
+        let mut builder = GraphBuilder {
             states,
             needs: vec![Vec::new(); states.len()],
             by_urn: HashMap::with_capacity(states.len()),
@@ -64,7 +64,7 @@ impl Graph {
     /// The `chosen` resources in waves, each before all that it needs. As in Pulumi, a wave holds those that are
     /// equally far from the resources that need no chosen one, and the farthest go first.
     pub fn waves(&self, chosen: &[bool]) -> Vec<Vec<usize>> {
-        let counts = |node: Node| chosen.get(node).copied().unwrap_or(true);
+        let counts = |node: NodeIndex| chosen.get(node).copied().unwrap_or(true);
         // The number of chosen resources on the longest path that starts at each node.
         let mut heights: Vec<Option<usize>> = vec![None; self.needs.len()];
         let mut waves: Vec<Vec<usize>> = Vec::new();
@@ -90,8 +90,8 @@ impl Graph {
     }
 }
 
-impl<'a> Builder<'a> {
-    fn link(&mut self, node: Node) {
+impl<'a> GraphBuilder<'a> {
+    fn link(&mut self, node: NodeIndex) {
         let state = self.states[node];
         let mut needs = Vec::new();
         needs.extend(state.links.parent.iter().flat_map(|parent| self.copies(parent)));
@@ -110,16 +110,16 @@ impl<'a> Builder<'a> {
         self.needs[node] = needs;
     }
 
-    fn copies(&self, urn: &str) -> impl Iterator<Item = Node> + use<'_> {
+    fn copies(&self, urn: &str) -> impl Iterator<Item = NodeIndex> + use<'_> {
         std::iter::successors(self.by_urn.get(urn).copied(), |node| self.earlier_copy.get(node).copied())
     }
 
-    fn add_set(&mut self, members: Vec<Node>) -> Node {
+    fn add_set(&mut self, members: Vec<NodeIndex>) -> NodeIndex {
         self.needs.push(members);
         self.needs.len() - 1
     }
 
-    fn add_dependency(&mut self, urn: &'a str, dependent: Node, needs: &mut Vec<Node>) {
+    fn add_dependency(&mut self, urn: &'a str, dependent: NodeIndex, needs: &mut Vec<NodeIndex>) {
         needs.extend(self.copies(urn));
         if self.copies(urn).any(|node| self.states[node].id.is_none()) {
             let descendants = self.descendants_of(urn);
@@ -128,7 +128,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn descendants_of(&mut self, component: &'a str) -> &[(Node, Node)] {
+    fn descendants_of(&mut self, component: &'a str) -> &[(NodeIndex, NodeIndex)] {
         if !self.descendants.contains_key(component) {
             let states = self.states;
             let children = self.children.get_or_insert_with(|| {
@@ -143,7 +143,7 @@ impl<'a> Builder<'a> {
                 let new = children.get(parent).into_iter().flatten().filter(|child| found.insert(**child));
                 parents.extend(new.map(|child| &*states[*child].urn));
             }
-            let mut chain: Vec<(Node, Node)> = Vec::new();
+            let mut chain: Vec<(NodeIndex, NodeIndex)> = Vec::new();
             for node in found {
                 let set = self.add_set(chain.last().map(|(_, before)| *before).into_iter().chain([node]).collect());
                 chain.push((node, set));

@@ -1,4 +1,4 @@
-//! Every registration takes the same steps. This says who performs them for each kind of resource.
+//! Every registration takes the same steps. This says what performs them for each kind of resource.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use super::{
 };
 
 pub enum Handler {
-    /// Nobody does.
+    /// They have no effect.
     Component,
     /// The engine does, for a type of the package `pulumi`.
     Builtin,

@@ -15,7 +15,7 @@ use super::{Failed, callbacks::Callbacks, state::State};
 const MOST_ATTEMPTS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operation {
+pub enum WriteKind {
     Create,
     Update,
     Delete,
@@ -37,7 +37,7 @@ impl Callbacks {
 
     pub(super) async fn hook(
         &self,
-        operation: Operation,
+        operation: WriteKind,
         before: bool,
         old: Option<&State>,
         new: Option<&State>,
@@ -45,12 +45,12 @@ impl Callbacks {
         let Some(state) = new.or(old) else { return Ok(()) };
         let hooks = &state.options.hooks;
         let names = match (operation, before) {
-            (Operation::Create, true) => &hooks.before_create,
-            (Operation::Create, false) => &hooks.after_create,
-            (Operation::Update, true) => &hooks.before_update,
-            (Operation::Update, false) => &hooks.after_update,
-            (Operation::Delete, true) => &hooks.before_delete,
-            (Operation::Delete, false) => &hooks.after_delete,
+            (WriteKind::Create, true) => &hooks.before_create,
+            (WriteKind::Create, false) => &hooks.after_create,
+            (WriteKind::Update, true) => &hooks.before_update,
+            (WriteKind::Update, false) => &hooks.after_update,
+            (WriteKind::Delete, true) => &hooks.before_delete,
+            (WriteKind::Delete, false) => &hooks.after_delete,
         };
         for name in names {
             let Some(hook) = self.hooks.lock().get(name).cloned() else {
@@ -89,7 +89,7 @@ impl Callbacks {
     /// Tells the resource's error hooks of a failure, and learns whether one of them wants another attempt.
     pub(super) async fn should_retry(
         &self,
-        operation: Operation,
+        operation: WriteKind,
         old: Option<&State>,
         new: Option<&State>,
         failed: &Failed,

@@ -44,6 +44,7 @@ pub mod registry;
 mod replace;
 mod schema;
 mod services;
+mod snapshot;
 pub mod state;
 mod stray_inputs;
 pub mod timer;
@@ -68,7 +69,8 @@ use pulumi_stress_proto::Malformed;
 use recorder::Recorder;
 pub use registrations::Change;
 use scenario::{Plan, SavedStack};
-use state::{Origin, Snapshot};
+use snapshot::Snapshot;
+use state::Origin;
 
 use crate::rpc::{CallFailure, ResponseRules};
 

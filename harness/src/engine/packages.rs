@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 pub const INTERNAL: &str = "__internal";
 
 #[derive(Clone, Debug, Default)]
-pub struct Package {
+pub struct PluginRequest {
     /// The plugin's name and version.
     pub name: String,
     pub version: Option<String>,
@@ -21,7 +21,7 @@ pub struct Package {
     pub env_var_mappings: BTreeMap<String, String>,
 }
 
-impl Package {
+impl PluginRequest {
     /// The package of the types that it serves.
     pub fn served(&self) -> &str {
         self.parameterization.as_ref().map_or(&self.name, |served| &served.name)
@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_parameterized_package_comes_back_from_its_providers_inputs() {
-        let package = Package {
+        let package = PluginRequest {
             name: "bridge".into(),
             version: Some("1.0.0".into()),
             download_url: Some("https://example.test/plugins".into()),
@@ -100,6 +100,6 @@ mod tests {
         let mut inputs = Map::new();
         package.record_in(&mut inputs);
         assert_eq!(inputs["version"], "4.3.0-rc.1");
-        assert_eq!(format!("{:?}", Package::recorded("tls", &Bag::encode(&inputs))), format!("{package:?}"));
+        assert_eq!(format!("{:?}", PluginRequest::recorded("tls", &Bag::encode(&inputs))), format!("{package:?}"));
     }
 }

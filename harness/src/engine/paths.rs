@@ -4,32 +4,32 @@ use pulumi_stress_proto::special;
 use serde_json::Value;
 
 #[derive(Debug, PartialEq)]
-enum Part {
+enum PathSegment {
     Key(String),
     Index(usize),
     Any,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Path(Vec<Part>);
+pub struct PropertyPath(Vec<PathSegment>);
 
-impl Path {
+impl PropertyPath {
     pub fn parse(text: &str) -> Option<Self> {
         let (mut parts, mut rest) = (Vec::new(), text);
         while !rest.is_empty() {
             let part;
             (part, rest) = if rest.starts_with("[\"") {
                 let mut quoted = serde_json::Deserializer::from_str(&rest[1..]).into_iter();
-                (Part::Key(quoted.next()?.ok()?), rest[1 + quoted.byte_offset()..].strip_prefix(']')?)
+                (PathSegment::Key(quoted.next()?.ok()?), rest[1 + quoted.byte_offset()..].strip_prefix(']')?)
             } else if let Some(inside) = rest.strip_prefix('[') {
                 let (index, after) = inside.split_once(']')?;
-                (if index == "*" { Part::Any } else { Part::Index(index.parse().ok()?) }, after)
+                (if index == "*" { PathSegment::Any } else { PathSegment::Index(index.parse().ok()?) }, after)
             } else {
                 let from = if parts.is_empty() { rest } else { rest.strip_prefix('.')? };
                 match from.split_at(from.find(['.', '[']).unwrap_or(from.len())) {
                     ("", _) => return None,
-                    ("*", after) => (Part::Any, after),
-                    (key, after) => (Part::Key(key.to_owned()), after),
+                    ("*", after) => (PathSegment::Any, after),
+                    (key, after) => (PathSegment::Key(key.to_owned()), after),
                 }
             };
             parts.push(part);
@@ -48,20 +48,20 @@ impl Path {
     }
 
     /// Whether `other` is this path, or inside it.
-    pub fn contains(&self, other: &Path) -> bool {
+    pub fn contains(&self, other: &PropertyPath) -> bool {
         self.0.len() <= other.0.len()
-            && self.0.iter().zip(&other.0).all(|(own, other)| own == other || *own == Part::Any)
+            && self.0.iter().zip(&other.0).all(|(own, other)| own == other || *own == PathSegment::Any)
     }
 
     /// Whether a change at one of the two paths is a change at the other, or inside it.
-    pub fn overlaps(&self, other: &Path) -> bool {
-        self.0.iter().zip(&other.0).all(|(a, b)| a == b || *a == Part::Any || *b == Part::Any)
+    pub fn overlaps(&self, other: &PropertyPath) -> bool {
+        self.0.iter().zip(&other.0).all(|(a, b)| a == b || *a == PathSegment::Any || *b == PathSegment::Any)
     }
 }
 
 /// False where the two differ in shape, which also ends the reset of a wildcard. `hides` is whether what is
 /// copied must become secret: true inside an old secret, and false for good inside a new one.
-fn reset(parts: &[Part], old: &Value, new: &mut Value, hides: Option<bool>) -> bool {
+fn reset(parts: &[PathSegment], old: &Value, new: &mut Value, hides: Option<bool>) -> bool {
     let Some((part, rest)) = parts.split_first() else {
         *new = if hides == Some(true) { special::secret(old.clone()) } else { old.clone() };
         return true;
@@ -73,38 +73,42 @@ fn reset(parts: &[Part], old: &Value, new: &mut Value, hides: Option<bool>) -> b
     let members = |value: &Value| value.as_object().filter(|_| special::signature(value).is_none()).is_some();
     let old = special::revealed(old);
     match (part, old, new) {
-        (Part::Any, Value::Object(old), Value::Object(new)) if rest.is_empty() => {
+        (PathSegment::Any, Value::Object(old), Value::Object(new)) if rest.is_empty() => {
             new.retain(|key, _| old.contains_key(key));
             old.iter().all(|(key, old)| reset(rest, old, new.entry(key).or_insert(Value::Null), hides))
         }
-        (Part::Any, Value::Object(old), Value::Object(new)) => {
+        (PathSegment::Any, Value::Object(old), Value::Object(new)) => {
             old.iter().all(|(key, old)| new.get_mut(key).is_some_and(|new| reset(rest, old, new, hides)))
         }
-        (Part::Any, Value::Array(old), Value::Array(new)) => {
+        (PathSegment::Any, Value::Array(old), Value::Array(new)) => {
             old.iter().zip(new.iter_mut()).all(|(old, new)| reset(rest, old, new, hides)) && old.len() == new.len()
         }
-        (Part::Key(key), old, new) if members(new) => match (old.get(key).filter(|_| members(old)), new.get_mut(key)) {
-            (Some(old), _) if rest.is_empty() => reset(rest, old, &mut new[key], hides),
-            (None, _) if rest.is_empty() => {
-                new.as_object_mut().and_then(|fields| fields.shift_remove(key));
-                true
+        (PathSegment::Key(key), old, new) if members(new) => {
+            match (old.get(key).filter(|_| members(old)), new.get_mut(key)) {
+                (Some(old), _) if rest.is_empty() => reset(rest, old, &mut new[key], hides),
+                (None, _) if rest.is_empty() => {
+                    new.as_object_mut().and_then(|fields| fields.shift_remove(key));
+                    true
+                }
+                (before, Some(new)) if members(old) => reset(rest, before.unwrap_or(&Value::Null), new, hides),
+                (before, _) => before.is_none() && members(old),
             }
-            (before, Some(new)) if members(old) => reset(rest, before.unwrap_or(&Value::Null), new, hides),
-            (before, _) => before.is_none() && members(old),
-        },
-        (Part::Index(index), Value::Array(old), Value::Array(new)) => match (old.get(*index), new.get_mut(*index)) {
-            (Some(old), Some(new)) => reset(rest, old, new, hides),
-            (old, new) => old.is_none() && new.is_none() && rest.is_empty(),
-        },
-        (Part::Key(key), old, _) => {
+        }
+        (PathSegment::Index(index), Value::Array(old), Value::Array(new)) => {
+            match (old.get(*index), new.get_mut(*index)) {
+                (Some(old), Some(new)) => reset(rest, old, new, hides),
+                (old, new) => old.is_none() && new.is_none() && rest.is_empty(),
+            }
+        }
+        (PathSegment::Key(key), old, _) => {
             if rest.is_empty() {
                 old.get(key).is_none()
             } else {
                 !members(old)
             }
         }
-        (Part::Index(_), old, new) => !old.is_array() && !new.is_array(),
-        (Part::Any, _, new) => rest.is_empty() && (new.is_object() || new.is_array()),
+        (PathSegment::Index(_), old, new) => !old.is_array() && !new.is_array(),
+        (PathSegment::Any, _, new) => rest.is_empty() && (new.is_object() || new.is_array()),
     }
 }
 
@@ -119,7 +123,7 @@ mod tests {
         let old = json!({"meta": {"a.b": 1, "kept": 1}, "list": [{"x": 1, "y": 1}, {"x": 1, "y": 1}], "dropped": 1});
         let mut new = json!({"meta": {"a.b": 2, "kept": 2}, "list": [{"x": 2, "y": 2}, {"x": 2, "y": 2}], "added": 2});
         for path in [r#"meta["a.b"]"#, "list[*].x", "list[1].y", "dropped", "added", "absent.inner"] {
-            Path::parse(path).unwrap().reset(&old, &mut new);
+            PropertyPath::parse(path).unwrap().reset(&old, &mut new);
         }
         assert_eq!(
             new,
@@ -129,6 +133,6 @@ mod tests {
 
     #[test]
     fn refuses_what_is_no_path() {
-        assert_eq!(["", "a..b", "a[", "a[x]", "a[\"b]", "a[0]b"].map(Path::parse), [const { None }; 6]);
+        assert_eq!(["", "a..b", "a[", "a[x]", "a[\"b]", "a[0]b"].map(PropertyPath::parse), [const { None }; 6]);
     }
 }

@@ -9,7 +9,7 @@ use super::{
     Change, Deployment, Failed, diff,
     handler::Handler,
     marshal,
-    paths::Path,
+    paths::PropertyPath,
     state::{Origin, State},
 };
 
@@ -59,7 +59,7 @@ impl Deployment {
         new.inputs = match handler {
             // Pulumi keeps a component's inputs as they came, except where `ignoreChanges` reaches into one of them.
             Handler::Component => {
-                let is_nested = |path: &&String| Path::parse(path).is_some_and(|path| path.is_nested());
+                let is_nested = |path: &&String| PropertyPath::parse(path).is_some_and(|path| path.is_nested());
                 let nested = Vec::from_iter(options.ignore_changes.iter().filter(is_nested).cloned());
                 diff::ignoring(&nested, &old.inputs, &original)?
             }

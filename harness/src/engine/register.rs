@@ -12,10 +12,10 @@ use scenario::asset;
 use super::{
     Change, Deployment, Failed, builtin,
     handler::Handler,
-    hooks::Operation,
+    hooks::WriteKind,
     marshal::{self, Keep},
     output_values,
-    paths::Path,
+    paths::PropertyPath,
     plan::Decision,
     registry,
     state::{Goal, Options, Origin, Requested, State},
@@ -27,7 +27,7 @@ impl Deployment {
         let urn = self.control.settle(None, self.admit(&goal))?;
         let registering = async {
             goal.inputs = self.accept(&goal.inputs)?;
-            for path in goal.options.ignore_changes.iter().filter(|path| Path::parse(path).is_none()) {
+            for path in goal.options.ignore_changes.iter().filter(|path| PropertyPath::parse(path).is_none()) {
                 self.control.record(EngineEvent::OptionIgnored { option: format!("ignoreChanges: {path}") });
             }
             self.converge(urn.clone(), goal).await
@@ -123,8 +123,8 @@ impl Deployment {
         };
         let state = self.commit(State { outputs: self.accept(outputs)?, ..State::clone(&state) });
         match self.callbacks.outputs_arrived(urn) {
-            Some(None) => self.callbacks.hook(Operation::Create, false, None, Some(&state)).await,
-            Some(Some(old)) => self.callbacks.hook(Operation::Update, false, Some(&old), Some(&state)).await,
+            Some(None) => self.callbacks.hook(WriteKind::Create, false, None, Some(&state)).await,
+            Some(Some(old)) => self.callbacks.hook(WriteKind::Update, false, Some(&old), Some(&state)).await,
             None => Ok(()),
         }
     }

@@ -15,10 +15,11 @@ use tokio::sync::OnceCell;
 use super::{
     Deployment, Failed, builtin, launch,
     marshal::{self, Keep},
-    packages::{INTERNAL, Package},
+    packages::{INTERNAL, PluginRequest},
     provider::Provider,
     provider_resource::Unconfigured,
-    state::{Goal, ProviderChoice, Snapshot, State},
+    snapshot::Snapshot,
+    state::{Goal, ProviderChoice, State},
 };
 use crate::rpc::methods;
 
@@ -26,15 +27,15 @@ use crate::rpc::methods;
 pub const PLAIN: Keep = Keep { secrets: false, references: false, ..Keep::STATE };
 
 /// A provider, once someone has loaded it; all others wait for that.
-type Slot = Arc<OnceCell<Result<Arc<Provider>, Failed>>>;
+type ProviderSlot = Arc<OnceCell<Result<Arc<Provider>, Failed>>>;
 
 #[derive(Default)]
 pub struct Registry {
     /// The highest version of each package that the state had when the step began.
-    newest: HashMap<String, Package>,
-    by_reference: Mutex<HashMap<String, Slot>>,
+    newest: HashMap<String, PluginRequest>,
+    by_reference: Mutex<HashMap<String, ProviderSlot>>,
     /// By package and name.
-    defaults: Mutex<HashMap<(String, String), Slot>>,
+    defaults: Mutex<HashMap<(String, String), ProviderSlot>>,
     /// What RegisterPackage was told; an index is a package's `ref`.
     packages: Mutex<Vec<RegisterPackageRequest>>,
 }
@@ -43,7 +44,7 @@ impl Registry {
     pub(super) fn new(snapshot: &Snapshot) -> Self {
         let providers = snapshot.all().filter(|state| urn::is_provider(&state.urn));
         let mut packages: Vec<_> = providers
-            .map(|state| Package::recorded(urn::package_of(urn::type_of(&state.urn)), &state.inputs))
+            .map(|state| PluginRequest::recorded(urn::package_of(urn::type_of(&state.urn)), &state.inputs))
             .filter(|package| package.parameterization.is_none())
             .collect();
         packages.sort_by_cached_key(|package| semver::Version::parse(package.version.as_ref()?).ok());
@@ -90,21 +91,21 @@ impl Registry {
     }
 
     /// What a request about a type or function of the package `name` asks for.
-    fn package(&self, name: &str, choice: &ProviderChoice) -> Package {
+    fn package(&self, name: &str, choice: &ProviderChoice) -> PluginRequest {
         let given = |text: String| Some(text).filter(|text| !text.is_empty());
         match self.registered(choice) {
-            Some(RegisterPackageRequest { name, version, download_url, parameterization, .. }) => Package {
+            Some(RegisterPackageRequest { name, version, download_url, parameterization, .. }) => PluginRequest {
                 name,
                 version: given(version),
                 download_url: given(download_url),
                 parameterization,
-                ..Package::default()
+                ..PluginRequest::default()
             },
-            None => Package {
+            None => PluginRequest {
                 name: name.into(),
                 version: choice.version.clone(),
                 download_url: choice.download_url.clone(),
-                ..Package::default()
+                ..PluginRequest::default()
             },
         }
     }
@@ -122,7 +123,7 @@ impl Registry {
     }
 
     /// Takes what a request leaves open from the state.
-    fn complete(&self, package: &mut Package) {
+    fn complete(&self, package: &mut PluginRequest) {
         if let Some(newest) = self.newest.get(&package.name).filter(|_| package.parameterization.is_none()) {
             package.version = package.version.take().or(newest.version.clone());
             package.download_url = package.download_url.take().or(newest.download_url.clone());
@@ -173,7 +174,7 @@ impl Deployment {
         slot.get_or_init(|| Box::pin(load())).await.clone()
     }
 
-    async fn default_provider(self: &Arc<Self>, mut package: Package) -> Result<Arc<Provider>, Failed> {
+    async fn default_provider(self: &Arc<Self>, mut package: PluginRequest) -> Result<Arc<Provider>, Failed> {
         if package.parameterization.is_none() {
             let pinned = self.stack.providers.get(&package.name).and_then(|spec| spec.version.clone());
             package.version = pinned.or(package.version);
@@ -188,7 +189,7 @@ impl Deployment {
     /// Boxed, since it registers a resource in the middle of another's registration.
     fn register_default<'a>(
         self: &'a Arc<Self>,
-        package: Package,
+        package: PluginRequest,
     ) -> futures_util::future::BoxFuture<'a, Result<Arc<Provider>, Failed>> {
         Box::pin(async move {
             let served = package.served();
@@ -225,7 +226,8 @@ impl Deployment {
     /// Starts the plugin for a provider of the package `served` that has these inputs.
     pub(super) async fn load(self: &Arc<Self>, served: &str, inputs: &Bag) -> Result<Unconfigured, Failed> {
         self.control.proceed()?;
-        let Package { name, version, parameterization, env_var_mappings, .. } = Package::recorded(served, inputs);
+        let PluginRequest { name, version, parameterization, env_var_mappings, .. } =
+            PluginRequest::recorded(served, inputs);
         let mut spec = [served, &name, model::spec::EVERY_PACKAGE]
             .iter()
             .find_map(|name| self.stack.providers.get(*name).cloned())

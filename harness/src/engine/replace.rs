@@ -12,7 +12,8 @@ use super::{
     Deployment, Failed, builtin, diff,
     handler::Handler,
     marshal,
-    state::{Origin, Snapshot, State},
+    snapshot::Snapshot,
+    state::{Origin, State},
 };
 
 /// By URN, the old states that its replacement could take along, each with its place in the state.

@@ -7,7 +7,7 @@ use pulumi_stress_proto::{Bag, rpc::*};
 
 use super::{
     Failed,
-    callbacks::{Callbacks, Function},
+    callbacks::{Callbacks, ProgramFunction},
     output_values,
 };
 use crate::rpc::Traffic;
@@ -21,7 +21,7 @@ impl Callbacks {
         request: &mut RegisterResourceRequest,
     ) -> Result<(), Failed> {
         let has_own = !request.transforms.is_empty();
-        let own = request.transforms.drain(..).map(|callback| Function { traffic: traffic.clone(), callback });
+        let own = request.transforms.drain(..).map(|callback| ProgramFunction { traffic: traffic.clone(), callback });
         let mut functions: Vec<_> = own.collect();
         {
             let mut by_resource = self.transforms.lock();

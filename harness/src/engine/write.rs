@@ -8,7 +8,7 @@ use scenario::Timeouts;
 use super::{
     Change, Deployment, Failed, builtin,
     handler::Handler,
-    hooks::Operation,
+    hooks::WriteKind,
     provider::{FailedWrite, Returned},
     registry,
     state::{Options, State},
@@ -26,7 +26,7 @@ impl Deployment {
         for state in &delete_first {
             self.control.settle(Some(&state.urn), Box::pin(self.delete_early(state)).await)?;
         }
-        self.callbacks.hook(Operation::Create, true, None, Some(&new)).await?;
+        self.callbacks.hook(WriteKind::Create, true, None, Some(&new)).await?;
         // Until its result is in the state, a Create counts as one that may have made something.
         let pending = (!self.preview && handler.provider().is_some()).then(|| new.urn.clone());
         if pending.is_some() {
@@ -37,7 +37,7 @@ impl Deployment {
         while let Err(failure) = &mut made {
             is_uncertain |= failure.uncertain && !is_update;
             is_update = failure.partial.is_some();
-            match self.callbacks.should_retry(Operation::Create, None, Some(&new), &failure.failed, &mut errors).await {
+            match self.callbacks.should_retry(WriteKind::Create, None, Some(&new), &failure.failed, &mut errors).await {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(failed) => {
@@ -66,7 +66,7 @@ impl Deployment {
             // Pulumi runs no hook after it has replaced a component.
             true if is_replacement => {}
             true => self.callbacks.await_outputs(&state, None),
-            false => self.callbacks.hook(Operation::Create, false, None, Some(&state)).await?,
+            false => self.callbacks.hook(WriteKind::Create, false, None, Some(&state)).await?,
         }
         Ok(state)
     }
@@ -92,14 +92,14 @@ impl Deployment {
         new: State,
     ) -> Result<Arc<State>, Failed> {
         let _worker = self.control.worker().await?;
-        self.callbacks.hook(Operation::Update, true, Some(old), Some(&new)).await?;
+        self.callbacks.hook(WriteKind::Update, true, Some(old), Some(&new)).await?;
         let mut errors = Vec::new();
         let made = loop {
             match handler.update(self, old, &new).await {
                 Err(failure)
                     if self
                         .callbacks
-                        .should_retry(Operation::Update, Some(old), Some(&new), &failure.failed, &mut errors)
+                        .should_retry(WriteKind::Update, Some(old), Some(&new), &failure.failed, &mut errors)
                         .await? => {}
                 made => break made,
             }
@@ -112,7 +112,7 @@ impl Deployment {
         })?;
         match handler {
             Handler::Component => self.callbacks.await_outputs(&state, Some(old.clone())),
-            _ => self.callbacks.hook(Operation::Update, false, Some(old), Some(&state)).await?,
+            _ => self.callbacks.hook(WriteKind::Update, false, Some(old), Some(&state)).await?,
         }
         Ok(state)
     }
@@ -144,7 +144,7 @@ impl Deployment {
         if urn::is_provider(&state.urn) && !self.preview {
             self.registry.shut_down(&registry::reference(&state.urn, state.id())).await;
         }
-        self.callbacks.hook(Operation::Delete, false, Some(state), None).await
+        self.callbacks.hook(WriteKind::Delete, false, Some(state), None).await
     }
 
     /// `goes_with_owner` says that its `deletedWith` is deleted too, so that it needs no call.
@@ -155,7 +155,7 @@ impl Deployment {
         }
         self.delete_through_provider(state, goes_with_owner).await?;
         self.snapshot().remove(state);
-        self.callbacks.hook(Operation::Delete, false, Some(state), None).await
+        self.callbacks.hook(WriteKind::Delete, false, Some(state), None).await
     }
 
     async fn delete_through_provider(
@@ -163,7 +163,7 @@ impl Deployment {
         state: &Arc<State>,
         goes_with_owner: bool,
     ) -> Result<(), Failed> {
-        self.callbacks.hook(Operation::Delete, true, Some(state), None).await?;
+        self.callbacks.hook(WriteKind::Delete, true, Some(state), None).await?;
         if self.preview || !state.is_managed() || builtin::serves(urn::type_of(&state.urn)) {
             return Ok(());
         }
@@ -172,7 +172,7 @@ impl Deployment {
         } else if !goes_with_owner && let Some(provider) = self.provider_of(state).await? {
             let mut errors = Vec::new();
             while let Err(failed) = provider.delete(state).await {
-                if !self.callbacks.should_retry(Operation::Delete, Some(state), None, &failed, &mut errors).await? {
+                if !self.callbacks.should_retry(WriteKind::Delete, Some(state), None, &failed, &mut errors).await? {
                     return Err(failed);
                 }
             }

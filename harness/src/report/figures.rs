@@ -74,7 +74,7 @@ fn steps(steps: &[StepResult]) -> Table {
 /// A call that only sets a process up or shuts it down gets a row if it failed or was slow.
 fn methods(run: &RunResult) -> Table {
     let is_shown = |(name, method): &(&String, &MethodResult)| {
-        !(Method::named(name).is_housekeeping() || name.starts_with("LanguageRuntime/"))
+        !(Method::named(name).is_setup_or_shutdown() || name.starts_with("LanguageRuntime/"))
             || method.errors > 0
             || method.latency_ms.max > SLOW_MS
     };

@@ -12,7 +12,7 @@ use model::{
 use parking_lot::Mutex;
 
 use super::figures;
-use crate::sources::run::Observer;
+use crate::sources::run::ProgressListener;
 
 /// A call or a silence is worth mentioning once it has lasted this long.
 const LONG: Micros = 2_000_000;
@@ -40,13 +40,13 @@ pub fn say(line: &str) {
 /// For a command that makes many runs, and says a line about each itself.
 pub struct Preparations;
 
-impl Observer for Preparations {
+impl ProgressListener for Preparations {
     fn preparing(&self, what: &str) {
         say(&format!("  {what}"));
     }
 }
 
-impl Observer for Progress {
+impl ProgressListener for Progress {
     fn preparing(&self, what: &str) {
         Preparations.preparing(what);
     }

@@ -101,7 +101,9 @@ impl Trace {
             "error": end.error.as_ref().map(|error| &error.message),
         });
         self.add(Track::Process(start.process), (*started, *ended), start.method.name(), args);
-        if let Some(urn) = start.urn.as_ref().filter(|urn| urn.starts_with("urn:") && !start.method.is_housekeeping()) {
+        if let Some(urn) =
+            start.urn.as_ref().filter(|urn| urn.starts_with("urn:") && !start.method.is_setup_or_shutdown())
+        {
             let span = self.resources.entry(urn.clone()).or_insert((*started, *ended));
             *span = (span.0.min(*started), span.1.max(*ended));
         }

@@ -41,13 +41,13 @@ fn message_type(path: &str, is_response: bool) -> Option<&'static MessageDescrip
 
 /// What a message of the log was on the wire.
 #[derive(Default)]
-pub struct Encoded {
+pub struct WireMessage {
     /// Exact, but for an estimate of the fields that our protocol files lack.
     pub bytes: u64,
     pub bags: Vec<Bag>,
 }
 
-impl Encoded {
+impl WireMessage {
     pub fn of(path: &str, is_response: bool, message: &Value) -> Self {
         let mut encoded = Self::default();
         encoded.bytes = encoded.message_len(message_type(path, is_response), message) as u64;
@@ -133,7 +133,7 @@ mod tests {
     fn round_trip(method: &str, is_response: bool, message: &impl Message) -> Value {
         let path = format!("/pulumirpc.ResourceProvider/{method}");
         let spelt = to_json(&path, is_response, message.encode_to_vec().into());
-        assert_eq!(Encoded::of(&path, is_response, &spelt).bytes, message.encoded_len() as u64, "{spelt}");
+        assert_eq!(WireMessage::of(&path, is_response, &spelt).bytes, message.encoded_len() as u64, "{spelt}");
         spelt
     }
 

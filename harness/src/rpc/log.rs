@@ -45,7 +45,7 @@ pub fn open_private(path: &Path) -> io::Result<File> {
 }
 
 /// A call whose start is in the log. If it is dropped, it never returned.
-pub struct Logged<'a> {
+pub struct LoggedCall<'a> {
     destination: Arc<Path>,
     recorder: &'a Recorder,
     path: &'a str,
@@ -53,7 +53,7 @@ pub struct Logged<'a> {
     began: Instant,
 }
 
-impl<'a> Logged<'a> {
+impl<'a> LoggedCall<'a> {
     /// None if there is no log.
     pub fn start(recorder: &'a Recorder, process: ProcessId, path: &'a str, request: &impl Message) -> Option<Self> {
         let destination = DESTINATION.lock().clone()?;

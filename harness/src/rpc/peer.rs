@@ -15,7 +15,7 @@ use recorder::{Measured, Recorder};
 use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
-use super::{CallFailure, Connection, ResponseRules, Rpc, log::Logged};
+use super::{CallFailure, Connection, ResponseRules, Rpc, log::LoggedCall};
 
 /// How many failed or stuck requests are saved for each process.
 const SAVED_REQUESTS: usize = 3;
@@ -73,7 +73,8 @@ impl Peer {
     ) -> Result<A, CallFailure> {
         let message = request.0;
         let exchange = async {
-            let logged = Logged::start(&self.traffic.recorder, self.traffic.process, rpc.path, message).map(Box::new);
+            let logged =
+                LoggedCall::start(&self.traffic.recorder, self.traffic.process, rpc.path, message).map(Box::new);
             let response = self.connection.unary(rpc.path, frame).await.and_then(|response| {
                 A::decode(response).map_err(|error| CallFailure::garbled(format!("the response is corrupt ({error})")))
             });
@@ -169,7 +170,7 @@ impl<Q: Carrier> OpenCall<'_, Q> {
         let process = self.traffic.process;
         let was_stuck_in = self.traffic.recorder.with_history(|history| {
             let halt = history.halts.iter().find(|halt| halt.stuck.process == Some(process))?;
-            Some(halt.owed_by(process).take(SAVED_REQUESTS).any(|(_, start)| start.call == self.id))
+            Some(halt.pending_calls_of(process).take(SAVED_REQUESTS).any(|(_, start)| start.call == self.id))
         });
         was_stuck_in.unwrap_or_else(|| {
             !matches!(cause, Cause::Tolerated | Cause::Abandoned)

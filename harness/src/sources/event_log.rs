@@ -25,21 +25,21 @@ use crate::{sources::run::observed_info, store::ResultsFolder};
 /// One line. It has one of the events, or one that says nothing of operations.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct EventLine {
     #[serde(rename = "sequence")]
     _sequence: u64,
     timestamp: u64,
     prelude_event: Option<IgnoredAny>,
-    resource_pre_event: Option<Step>,
-    res_outputs_event: Option<Step>,
-    res_op_failed_event: Option<Step>,
+    resource_pre_event: Option<StepMetadata>,
+    res_outputs_event: Option<StepMetadata>,
+    res_op_failed_event: Option<StepMetadata>,
     diagnostic_event: Option<Diagnostic>,
-    summary_event: Option<Summary>,
+    summary_event: Option<SummaryEvent>,
     cancel_event: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-struct Step {
+struct StepMetadata {
     metadata: Metadata,
     #[serde(default)]
     planning: bool,
@@ -49,12 +49,12 @@ struct Step {
 struct Metadata {
     op: String,
     urn: String,
-    old: Option<State>,
-    new: Option<State>,
+    old: Option<ResourceMetadata>,
+    new: Option<ResourceMetadata>,
 }
 
 #[derive(Deserialize)]
-struct State {
+struct ResourceMetadata {
     #[serde(default)]
     custom: bool,
 }
@@ -69,7 +69,7 @@ struct Diagnostic {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Summary {
+struct SummaryEvent {
     #[serde(default)]
     is_preview: bool,
 }
@@ -84,7 +84,7 @@ pub fn diagnose(path: &Path, mut folder: ResultsFolder) -> Result<(RunResult, Re
     let source = open(path).map_err(unreadable)?;
     let recording = folder
         .begin(observed_info(model::Observation::EventLog, &path.file_name().unwrap_or_default().to_string_lossy()))?;
-    let mut transcriber = Transcriber::new(recording.recorder.clone());
+    let mut transcriber = EventTranscriber::new(recording.recorder.clone());
     let mut damaged = Vec::new();
     for (index, line) in BufReader::new(source).split(b'\n').enumerate() {
         // A compressed file that was cut off ends there.
@@ -112,19 +112,19 @@ fn open(path: &Path) -> std::io::Result<Box<dyn Read>> {
     Ok(if start == [0x1f, 0x8b] { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) })
 }
 
-struct Transcriber {
+struct EventTranscriber {
     recorder: Recorder,
     /// The first timestamp.
     zero: Option<u64>,
     now: Micros,
     calls: u64,
     providers: HashMap<String, ProcessId>,
-    operation: Operation,
+    operation: LoggedCommand,
 }
 
 /// One preview or update.
 #[derive(Default)]
-struct Operation {
+struct LoggedCommand {
     began: Option<Micros>,
     is_preview: bool,
     /// By URN and Pulumi's name for the step.
@@ -135,7 +135,7 @@ struct Operation {
     changes: BTreeMap<String, u64>,
 }
 
-impl Step {
+impl StepMetadata {
     /// The provider's method that it waits for, if any.
     fn method(&self) -> Option<Method> {
         let Metadata { op, urn, old, new } = &self.metadata;
@@ -151,16 +151,16 @@ impl Step {
     }
 }
 
-impl Transcriber {
+impl EventTranscriber {
     fn new(recorder: Recorder) -> Self {
-        Self { recorder, zero: None, now: 0, calls: 0, providers: HashMap::new(), operation: Operation::default() }
+        Self { recorder, zero: None, now: 0, calls: 0, providers: HashMap::new(), operation: LoggedCommand::default() }
     }
 
     fn record(&self, event: EventKind) {
         self.recorder.record_at(self.now, event);
     }
 
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: EventLine) {
         if entry.prelude_event.is_some() {
             self.end_operation(false);
             self.operation.began = Some(self.advance(entry.timestamp));
@@ -189,7 +189,7 @@ impl Transcriber {
         self.now
     }
 
-    fn start(&mut self, step: Step) {
+    fn start(&mut self, step: StepMetadata) {
         let Some(method) = step.method() else { return };
         let Metadata { op, urn, .. } = step.metadata;
         let package = urn::package_of(urn::type_of(&urn));
@@ -207,8 +207,8 @@ impl Transcriber {
         self.operation.open.insert((urn, op), (self.now, start));
     }
 
-    fn end(&mut self, Step { metadata: Metadata { op, urn, .. }, .. }: Step, has_failed: bool) {
-        let Operation { open, errors, changes, has_failed_call, .. } = &mut self.operation;
+    fn end(&mut self, StepMetadata { metadata: Metadata { op, urn, .. }, .. }: StepMetadata, has_failed: bool) {
+        let LoggedCommand { open, errors, changes, has_failed_call, .. } = &mut self.operation;
         // A refresh ends under the name of what it has found, such as `same` or `delete`.
         let found = [op, "refresh".into()].into_iter().find_map(|op| open.swap_remove_entry(&(urn.clone(), op)));
         let Some(((_, op), (_, start))) = found else { return };
@@ -225,7 +225,7 @@ impl Transcriber {
 
     /// `has_end` says that Pulumi itself has logged the end.
     fn end_operation(&mut self, has_end: bool) {
-        let Operation { began, is_preview, open, errors, has_failed_call, mut changes } =
+        let LoggedCommand { began, is_preview, open, errors, has_failed_call, mut changes } =
             std::mem::take(&mut self.operation);
         let Some(began) = began else { return };
         let unfinished = |(since, start)| UnfinishedCall { start, waited: Some(self.now - since), interrupted: false };

@@ -16,11 +16,11 @@ use scenario::{Fault, InjectedFault, Operation};
 use super::{
     Workload, Workloads,
     load::{
-        Span, StackBefore,
+        LoadSpan, StackBefore,
         discovery::Discovery,
         distinct, idle,
         mix::{FailedCall, nothing_for},
-        objects::{Object, ObjectPool},
+        objects::{LoadObject, ObjectPool},
         repeated::{self, Repeated},
     },
 };
@@ -37,13 +37,13 @@ pub struct FaultInjection<'a> {
     discovery: Arc<Discovery>,
 }
 
-type Call<'a> = LocalBoxFuture<'a, Result<(), FailedCall>>;
+type FaultedCall<'a> = LocalBoxFuture<'a, Result<(), FailedCall>>;
 
 /// The calls that are open when the fault is injected.
 struct InFlight<'a> {
     deployment: &'a Deployment,
     plugins: &'a [Arc<Plugin>],
-    open: FuturesUnordered<Call<'a>>,
+    open: FuturesUnordered<FaultedCall<'a>>,
     failures: Vec<FailedCall>,
 }
 
@@ -82,7 +82,7 @@ impl<'a> FaultInjection<'a> {
             return Err(nothing_for(operation));
         }
 
-        let span = Span::start(&deployment.engine.recorder, true);
+        let span = LoadSpan::start(&deployment.engine.recorder, true);
         InFlight { deployment, plugins: &plugins, open, failures: Vec::new() }.inject(plan).await?;
         drop(span);
         idle::wait(deployment, &plugins).await;
@@ -122,9 +122,9 @@ async fn check_serving(deployment: &Deployment, plugin: &Plugin, reconnect: bool
 /// Makes the calls that must come first, and gives the one that meets the fault, which is yet to be sent.
 async fn prepare<'a>(
     pool: &'a ObjectPool<'_>,
-    object: &'a mut Object,
+    object: &'a mut LoadObject,
     plan: &InjectedFault,
-) -> Result<Call<'a>, FailedCall> {
+) -> Result<FaultedCall<'a>, FailedCall> {
     let old = if plan.operation == Operation::Create { None } else { Some(pool.existing(object).await?) };
     if plan.fault == Fault::Timeout {
         object.limit_to(plan.time);
@@ -228,7 +228,7 @@ impl InFlight<'_> {
         }
     }
 
-    /// Fails for the first call that has failed in a way that the fault does not excuse.
+    /// Fails for the first call that has failed in a way that the fault does not explain.
     fn check_failures(&mut self, may_refuse: bool) -> Result<(), Failed> {
         let recorder = &self.deployment.engine.recorder;
         for FailedCall { process, method, about, failed } in self.failures.drain(..) {

@@ -33,13 +33,13 @@ pub trait Workload {
 pub struct Workloads {
     rules: Rules,
     refusals: Arc<Refusals>,
-    timeouts: Arc<timeouts::Timeouts>,
+    timeouts: Arc<timeouts::TimeoutObserver>,
 }
 
 impl Workloads {
     pub fn new(plan: &Plan, recorder: &Recorder) -> Self {
         let refusals = Arc::new(Refusals::new(recorder, plan.allows_refusals));
-        Self { rules: Rules::new(recorder), refusals, timeouts: Arc::new(timeouts::Timeouts::new(recorder)) }
+        Self { rules: Rules::new(recorder), refusals, timeouts: Arc::new(timeouts::TimeoutObserver::new(recorder)) }
     }
 
     pub fn for_action<'a>(&self, action: &'a Action) -> Box<dyn Workload + 'a> {

@@ -14,12 +14,12 @@ use recorder::Recorder;
 use crate::engine::{Change, Failed, Observer, provider::Provider, state::State};
 
 /// Lasts for a run.
-pub struct Timeouts {
+pub struct TimeoutObserver {
     recorder: Recorder,
     recorded: Mutex<HashSet<WorkloadEvent>>,
 }
 
-impl Timeouts {
+impl TimeoutObserver {
     pub fn new(recorder: &Recorder) -> Self {
         Self { recorder: recorder.clone(), recorded: Mutex::default() }
     }
@@ -42,7 +42,7 @@ impl Timeouts {
     }
 }
 
-impl Observer for Timeouts {
+impl Observer for TimeoutObserver {
     fn before_write<'a>(
         &'a self,
         _: &'a Arc<Provider>,

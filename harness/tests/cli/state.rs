@@ -97,6 +97,10 @@ fn a_step_that_could_change_real_resources_needs_permission() {
     bench.write("other.yaml", "{version: 1, state: state.json, providers: {b: {builtin: echo}}, steps: [destroy]}");
     assert_has(&bench.cli(&["run", "other.yaml"]).exits(2).stderr, "--allow-changes");
     bench.cli(&["validate", "other.yaml"]).exits(0);
+    // It is said before any other scenario has run.
+    bench.write("first.yaml", "{version: 1, resources: {none: {type: 'a:b:C', count: 0}}}");
+    let ran = bench.cli(&["run", "first.yaml", "other.yaml", "--out", "never"]).exits(2);
+    assert_eq!((&*ran.stdout, bench.path("never").exists()), ("", false));
 
     assert_eq!(called(&run(&bench, REAL, "steps: [refresh]", &[]).quiet(), "Read"), ["a"]);
     assert_eq!(called(&run(&bench, REAL, "steps: [destroy]", &["--allow-changes"]).quiet(), "Delete"), ["a"]);

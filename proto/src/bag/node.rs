@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Malformed, tree,
-    wire::{Item, Kind, Span},
+    wire::{Item, Span, ValueKind},
 };
 use crate::special;
 
@@ -12,14 +12,14 @@ use crate::special;
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
     bag: &'a [u8],
-    kind: Kind,
+    kind: ValueKind,
     pub(super) whole: Span,
 }
 
 impl<'a> Node<'a> {
     pub(super) fn root(bag: &'a [u8]) -> Self {
         let whole = Span { start: 0, end: bag.len() };
-        Self { bag, kind: Kind::Object(whole), whole }
+        Self { bag, kind: ValueKind::Object(whole), whole }
     }
 
     /// The members of an object, or the elements of an array with empty keys, in wire order.
@@ -43,16 +43,16 @@ impl<'a> Node<'a> {
     }
 
     pub fn is_object(self) -> bool {
-        matches!(self.kind, Kind::Object(_))
+        matches!(self.kind, ValueKind::Object(_))
     }
 
     pub fn is_array(self) -> bool {
-        matches!(self.kind, Kind::Array(_))
+        matches!(self.kind, ValueKind::Array(_))
     }
 
     pub fn as_str(self) -> Option<&'a str> {
         match self.kind {
-            Kind::String(text) => text.text(self.bag).ok(),
+            ValueKind::String(text) => text.text(self.bag).ok(),
             _ => None,
         }
     }

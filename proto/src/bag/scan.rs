@@ -2,7 +2,7 @@
 
 use super::{
     Malformed,
-    wire::{Kind, Span},
+    wire::{Span, ValueKind},
 };
 use crate::special;
 
@@ -62,7 +62,7 @@ impl Scan {
                 continue;
             };
             scan.nodes += 1;
-            if let Kind::String(text) = item.kind {
+            if let ValueKind::String(text) = item.kind {
                 if item.key.len() == special::SIGNATURE.len() && item.key.of(bag) == special::SIGNATURE.as_bytes() {
                     scan.marks.note_signature(text.of(bag));
                 } else if text.len() == special::UNKNOWN.len() {

@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Number, Value};
 
-use super::{Malformed, wire::Kind};
+use super::{Malformed, wire::ValueKind};
 use crate::special;
 
 /// The deepest tree that is built. Cloning, comparing and dropping a tree recurse, so a peer must not choose the depth.
 /// Go, the most tolerant runtime, reads 10,000 protobuf levels, which is 5,000 nested arrays.
 pub const MAX_TREE_DEPTH: usize = 5_000;
 
-pub fn build(bag: &[u8], root: Kind) -> Result<Value, Malformed> {
+pub fn build(bag: &[u8], root: ValueKind) -> Result<Value, Malformed> {
     let mut value = shallow(bag, root)?;
     let Some((mut rest, _)) = root.contents() else { return Ok(value) };
     // Each unfinished ancestor, what remains of it, and the key of the child being built.
@@ -44,15 +44,17 @@ fn insert(parent: &mut Value, key: &str, child: Value) {
 }
 
 /// A scalar, or an empty object or array.
-fn shallow(bag: &[u8], kind: Kind) -> Result<Value, Malformed> {
+fn shallow(bag: &[u8], kind: ValueKind) -> Result<Value, Malformed> {
     const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     Ok(match kind {
-        Kind::Null => Value::Null,
-        Kind::Bool(flag) => flag.into(),
-        Kind::Number(number) if number.fract() == 0.0 && number.abs() <= EXACT => (number as i64).into(),
-        Kind::Number(number) => Number::from_f64(number).map_or_else(|| special::non_finite(number), Value::Number),
-        Kind::String(text) => text.text(bag)?.into(),
-        Kind::Object(_) => Map::new().into(),
-        Kind::Array(_) => Value::Array(Vec::new()),
+        ValueKind::Null => Value::Null,
+        ValueKind::Bool(flag) => flag.into(),
+        ValueKind::Number(number) if number.fract() == 0.0 && number.abs() <= EXACT => (number as i64).into(),
+        ValueKind::Number(number) => {
+            Number::from_f64(number).map_or_else(|| special::non_finite(number), Value::Number)
+        }
+        ValueKind::String(text) => text.text(bag)?.into(),
+        ValueKind::Object(_) => Map::new().into(),
+        ValueKind::Array(_) => Value::Array(Vec::new()),
     })
 }

@@ -32,7 +32,7 @@ pub struct Span {
 
 /// What a `Value` holds.
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum ValueKind {
     Null,
     Bool(bool),
     Number(f64),
@@ -46,7 +46,7 @@ pub enum Kind {
 pub struct Item {
     /// Empty in an array.
     pub key: Span,
-    pub kind: Kind,
+    pub kind: ValueKind,
     /// All of its bytes, key included.
     pub whole: Span,
 }
@@ -122,16 +122,16 @@ impl Span {
     }
 
     #[inline(always)]
-    fn value(mut self, bag: &[u8]) -> Option<Kind> {
-        let mut kind = Kind::Null;
+    fn value(mut self, bag: &[u8]) -> Option<ValueKind> {
+        let mut kind = ValueKind::Null;
         while self.start < self.end {
             match self.varint(bag)? {
-                STRING => kind = Kind::String(self.delimited(bag)?),
-                OBJECT => kind = Kind::Object(self.delimited(bag)?),
-                ARRAY => kind = Kind::Array(self.delimited(bag)?),
-                BOOL => kind = Kind::Bool(self.varint(bag)? != 0),
-                NUMBER => kind = Kind::Number(f64::from_le_bytes(self.take(8)?.of(bag).try_into().ok()?)),
-                NULL => kind = self.varint(bag).map(|_| Kind::Null)?,
+                STRING => kind = ValueKind::String(self.delimited(bag)?),
+                OBJECT => kind = ValueKind::Object(self.delimited(bag)?),
+                ARRAY => kind = ValueKind::Array(self.delimited(bag)?),
+                BOOL => kind = ValueKind::Bool(self.varint(bag)? != 0),
+                NUMBER => kind = ValueKind::Number(f64::from_le_bytes(self.take(8)?.of(bag).try_into().ok()?)),
+                NULL => kind = self.varint(bag).map(|_| ValueKind::Null)?,
                 other => self = self.skip(bag, other, 6)?,
             }
         }
@@ -139,8 +139,8 @@ impl Span {
     }
 
     #[inline(always)]
-    fn entry(mut self, bag: &[u8]) -> Option<(Span, Kind)> {
-        let (mut key, mut kind) = (Span::default(), Kind::Null);
+    fn entry(mut self, bag: &[u8]) -> Option<(Span, ValueKind)> {
+        let (mut key, mut kind) = (Span::default(), ValueKind::Null);
         while self.start < self.end {
             match self.varint(bag)? {
                 ITEM => key = self.delimited(bag)?,
@@ -163,9 +163,9 @@ impl Span {
                 short_field(bag, key.end).filter(|&(tag, value)| tag == ENTRY_VALUE && value.end == body.end)?;
         }
         let kind = match short_field(bag, value.start).filter(|(_, contents)| contents.end == value.end) {
-            Some((STRING, text)) => Kind::String(text),
-            Some((OBJECT, contents)) => Kind::Object(contents),
-            Some((ARRAY, contents)) => Kind::Array(contents),
+            Some((STRING, text)) => ValueKind::String(text),
+            Some((OBJECT, contents)) => ValueKind::Object(contents),
+            Some((ARRAY, contents)) => ValueKind::Array(contents),
             _ => value.value(bag)?,
         };
         Some(Item { key, kind, whole: Span { start: self.start, end: body.end } })
@@ -206,13 +206,13 @@ impl Span {
     }
 }
 
-impl Kind {
+impl ValueKind {
     /// The contents of an object (`true`) or an array (`false`).
     #[inline(always)]
     pub fn contents(self) -> Option<(Span, bool)> {
         match self {
-            Kind::Object(span) => Some((span, true)),
-            Kind::Array(span) => Some((span, false)),
+            ValueKind::Object(span) => Some((span, true)),
+            ValueKind::Array(span) => Some((span, false)),
             _ => None,
         }
     }

@@ -21,7 +21,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, transport::Channel};
 
-use self::rule::Rule;
+use self::rule::FaultRule;
 pub use self::{
     hangs::{burn, crash, wait},
     responses::Reply,
@@ -32,13 +32,13 @@ use super::server;
 const VARIABLE: &str = "REFERENCE_FAULTS";
 
 #[derive(Default, Deserialize)]
-#[serde(try_from = "Vec<Rule>")]
-pub struct Faults(Vec<Rule>);
+#[serde(try_from = "Vec<FaultRule>")]
+pub struct Faults(Vec<FaultRule>);
 
-impl TryFrom<Vec<Rule>> for Faults {
+impl TryFrom<Vec<FaultRule>> for Faults {
     type Error = String;
 
-    fn try_from(rules: Vec<Rule>) -> Result<Self, String> {
+    fn try_from(rules: Vec<FaultRule>) -> Result<Self, String> {
         for (index, rule) in rules.iter().enumerate() {
             rule.validate().map_err(|cause| format!("in fault {}, {cause}", index + 1))?;
         }
@@ -86,14 +86,14 @@ pub struct Session {
 }
 
 /// The rules that one call has triggered, each with how often it has been triggered so far.
-pub struct Triggered<'a>(Vec<(&'a Rule, u64)>);
+pub struct Triggered<'a>(Vec<(&'a FaultRule, u64)>);
 
 impl<'a> Triggered<'a> {
     pub fn among(lists: impl Iterator<Item = &'a Faults>, call: &Call) -> Self {
         Self(lists.flat_map(|faults| &faults.0).filter_map(|rule| Some((rule, rule.triggers(call)?))).collect())
     }
 
-    pub fn rule(&self, fault: Fault) -> Option<&Rule> {
+    pub fn rule(&self, fault: Fault) -> Option<&FaultRule> {
         self.0.iter().map(|(rule, _)| *rule).find(|rule| rule.fault == fault)
     }
 

@@ -7,7 +7,7 @@ use tonic::{Code, Status};
 
 use super::{
     Call, Fault, logging,
-    rule::{LeakTarget, Rule},
+    rule::{FaultRule, LeakTarget},
 };
 use crate::bags;
 
@@ -36,7 +36,7 @@ replies!(
 );
 
 /// What `rule` makes of `bag`, if it is about responses.
-pub fn altered(rule: &Rule, call: &Call, bag: &Bag) -> Result<Option<Bag>, Status> {
+pub fn altered(rule: &FaultRule, call: &Call, bag: &Bag) -> Result<Option<Bag>, Status> {
     let (key, value) = match rule.fault {
         Fault::LargeAnswer => ("padding", "x".repeat(rule.bytes_or(5 << 20)).into()),
         Fault::DeepAnswer => ("nested", nested(rule.depth.unwrap_or(100).saturating_sub(1))),

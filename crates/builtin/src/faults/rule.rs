@@ -164,7 +164,7 @@ fn signal<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Signal>, D::Error
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
+pub struct FaultRule {
     pub fault: Fault,
     method: Option<String>,
     resource: Option<String>,
@@ -197,7 +197,7 @@ pub struct Rule {
     triggered: AtomicU64,
 }
 
-impl Rule {
+impl FaultRule {
     /// Refuses a rule that no call could trigger, which would pass for a healthy provider.
     pub fn validate(&self) -> Result<(), String> {
         let possible = Vec::from_iter(self.fault.methods().unwrap_or(&METHODS).iter().map(|method| method.name()));
@@ -246,8 +246,8 @@ mod tests {
 
     const URN: &str = "urn:pulumi:dev::p::reference:index:Thing::a::b";
 
-    fn rule(rule: Value) -> Rule {
-        Rule::deserialize(rule).unwrap()
+    fn rule(rule: Value) -> FaultRule {
+        FaultRule::deserialize(rule).unwrap()
     }
 
     #[test]

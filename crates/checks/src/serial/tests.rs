@@ -3,7 +3,7 @@
 use model::{
     Kind, Method, Micros,
     result::RunResult,
-    timeline::{CallEnd, CallId, CallStart, Direction, Event, EventKind, Origin, ProcessId, Size, TimingEvent},
+    timeline::{CallEnd, CallId, CallStart, Direction, Event, EventKind, ProcessId, RequestOrigin, Size, TimingEvent},
 };
 
 use crate::invented::*;
@@ -29,7 +29,7 @@ impl Stack {
         self.run.history.apply(Event { at: self.run.history.now + after, what });
     }
 
-    fn start(&mut self, after: Micros, method: Method, subject: &str, origin: Option<Origin>) -> CallId {
+    fn start(&mut self, after: Micros, method: Method, subject: &str, origin: Option<RequestOrigin>) -> CallId {
         let (process, direction) =
             if origin.is_some() { (self.program, Direction::From) } else { (self.provider, Direction::To) };
         self.calls += 1;
@@ -48,7 +48,7 @@ impl Stack {
     /// The program declares a resource at line 8, whose Create takes `time`.
     fn declare(&mut self, name: &str, dependency: Option<&str>, time: Micros, is_held: bool) {
         let after = dependency.map(|name| urn_of(name).into());
-        let origin = Origin { site: Some("index.js:8".into()), after, arguments: None };
+        let origin = RequestOrigin { site: Some("index.js:8".into()), after, arguments: None };
         let request = self.start(MILLISECOND, Method::RegisterResource, &urn_of(name), Some(origin));
         let create = self.start(0, Method::Create, &urn_of(name), None);
         if is_held {
@@ -162,7 +162,7 @@ fn waiting_for_a_worker_is_queueing() {
 fn calls_with_the_same_arguments_are_counted() {
     let mut stack = Stack::new();
     for arguments in [7, 7, 9, 7] {
-        let origin = Origin { arguments: Some(arguments), ..Origin::default() };
+        let origin = RequestOrigin { arguments: Some(arguments), ..RequestOrigin::default() };
         let call = stack.start(MILLISECOND, Method::MonitorInvoke, "aws:index:getRegion", Some(origin));
         stack.end(SECOND, call);
     }

@@ -18,7 +18,7 @@ pub use version::Versions;
 
 use crate::{
     process::{Member, Tree, listener_on, system},
-    stack_source::Subject,
+    stack_source::InspectedProcess,
 };
 
 /// The name of the CLI.
@@ -118,7 +118,7 @@ impl Seen {
     }
 
     fn of_executable(member: &Member) -> Self {
-        let subject = Subject::new(member, None);
+        let subject = InspectedProcess::new(member, None);
         Self {
             pid: member.pid,
             is_built_as_cli: version::is_cli(&subject),
@@ -129,7 +129,7 @@ impl Seen {
 }
 
 /// The processes that work for a CLI without descending from it: an inline program's host, and attached providers.
-pub fn outsiders(cli: &Member) -> Vec<i32> {
+pub fn external_processes(cli: &Member) -> Vec<i32> {
     let seen = Seen::new(cli, cli.arguments());
     let attached = rules::attached_providers(&seen).into_iter().map(|(_, port)| port);
     rules::inline_port(&seen).into_iter().chain(attached).filter_map(|port| Some(listener_on(port)?.0)).collect()

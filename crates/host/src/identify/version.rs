@@ -6,7 +6,7 @@ use model::Job;
 use stacks::Language;
 
 use super::{Identified, Seen, file_name, names};
-use crate::stack_source::{BuildInfo, Subject};
+use crate::stack_source::{BuildInfo, InspectedProcess};
 
 #[derive(Debug, Default)]
 pub struct Versions {
@@ -19,7 +19,7 @@ pub struct Versions {
 impl Versions {
     pub fn of(process: &Identified) -> Self {
         let (subject, seen) =
-            (Subject::new(&process.member, None), Seen::new(&process.member, process.member.arguments()));
+            (InspectedProcess::new(&process.member, None), Seen::new(&process.member, process.member.arguments()));
         let build = BuildInfo::of(&subject);
         let file = seen.folder.join(names::script(&seen).map_or(&*seen.executable, Path::new));
         let is_plugin = process.is_principal && process.component.job == Job::Provider;
@@ -36,7 +36,7 @@ impl Versions {
     }
 }
 
-pub(super) fn is_cli(subject: &Subject) -> bool {
+pub(super) fn is_cli(subject: &InspectedProcess) -> bool {
     let is_cli = |path: &str| path.starts_with("github.com/pulumi/pulumi/pkg/") && path.ends_with("/cmd/pulumi");
     BuildInfo::of(subject).is_some_and(|build| field(&build.modules, "path").is_some_and(is_cli))
 }

@@ -43,7 +43,7 @@ impl Platform {
 
 /// What the machine runs natively, which is not what we were built for if we are emulated ourselves.
 pub fn machine() -> Target {
-    // qemu-user answers for /proc/self/exe with its guest, but lets this path through to itself.
+    // qemu-user resolves /proc/self/exe to its guest, but lets this path through to itself.
     static MACHINE: LazyLock<Option<Target>> = LazyLock::new(|| binary::target(Path::new("/proc/thread-self/exe")));
     MACHINE.unwrap_or(Target::OWN)
 }

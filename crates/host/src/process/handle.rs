@@ -35,11 +35,11 @@ pub(super) struct Shared {
     pub tree: Mutex<Tree>,
     pub output: Mutex<Output>,
     pub interrupted: AtomicBool,
-    pub life: watch::Sender<Life>,
+    pub life: watch::Sender<Lifecycle>,
 }
 
 #[derive(Default)]
-pub(super) struct Life {
+pub(super) struct Lifecycle {
     /// The outer None until it is known.
     pub first_line: Option<Option<String>>,
     /// Its end is known, but perhaps not yet recorded.
@@ -123,7 +123,7 @@ impl Process {
         }
     }
 
-    async fn until<T>(&self, look: impl Fn(&Life) -> Option<T>) -> T {
+    async fn until<T>(&self, look: impl Fn(&Lifecycle) -> Option<T>) -> T {
         let mut life = self.0.life.subscribe();
         loop {
             if let Some(found) = look(&life.borrow_and_update()) {

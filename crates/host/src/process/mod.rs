@@ -1,4 +1,4 @@
-//! Child processes, from their environment to their last descendant: starting, measuring, questioning and ending them.
+//! Child processes, from their environment to their last descendant: starting, measuring, inspecting and ending them.
 //!
 //! Each child is started by a [`keeper`], a small process that outlives the harness just long enough to end the child's
 //! whole tree. A [`monitor`] thread listens to the keeper and drains the child's output, so nothing here needs a turn on
@@ -31,7 +31,7 @@ pub use handle::Process;
 pub use inspect::goroutines;
 pub use sandbox::{Sandbox, secrets_in};
 pub use supervisor::Supervisor;
-pub use system::{Traffic, own_usage, traffic};
+pub use system::{SocketTraffic, own_usage, traffic};
 pub use tree::{Member, Tree};
 
 use model::{
@@ -50,7 +50,7 @@ pub struct Launch {
     pub cwd: PathBuf,
     /// The whole environment.
     pub env: BTreeMap<OsString, OsString>,
-    /// Hears each line, on another thread, and all of them before the exit is recorded.
+    /// Gets each line, on another thread, and all of them before the exit is recorded.
     pub on_line: Option<LineListener>,
     pub inspector: Option<Arc<dyn Inspector>>,
 }
@@ -77,7 +77,7 @@ pub trait Measured: Send + Sync {
     fn members(&self) -> Vec<Member>;
 }
 
-/// Knows how to ask a runtime what it is doing, and records the answer as evidence.
+/// Knows how to ask a runtime what it is doing, and records the response as evidence.
 pub trait Inspector: Send + Sync {
     /// Tells whether that has shown the process's stacks. If not, they are then read from outside.
     fn inspect(&self, process: Process, kind: Kind) -> BoxFuture<'static, bool>;

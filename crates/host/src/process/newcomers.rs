@@ -10,7 +10,7 @@ thread_local! {
 }
 
 /// During `work`, [`status`] reads each process only once.
-pub fn sharing_looks<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_cached_status<T>(work: impl FnOnce() -> T) -> T {
     SEEN.set(Some(HashMap::new()));
     let done = work();
     SEEN.set(None);

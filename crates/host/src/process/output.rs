@@ -46,7 +46,7 @@ impl Output {
         }
     }
 
-    /// The tail of stderr, after the beginning of a Go death that is still going on in it.
+    /// The tail of stderr, after the beginning of a Go crash report that is still being printed.
     pub fn last_errors(&self) -> String {
         let tail = self.err.text();
         let is_cut_off = self.death.len() >= TAIL_BYTES && tail.contains("\ngoroutine ");

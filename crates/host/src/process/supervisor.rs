@@ -18,7 +18,7 @@ use super::{
     Attached, Launch, Measured, Process, Tree, emulation,
     handle::Shared,
     inspect,
-    keeper::{Brief, Keeper},
+    keeper::{Keeper, KeeperOptions},
     monitor::Monitor,
     newcomers, sandbox,
 };
@@ -29,9 +29,9 @@ const SAMPLES_PER_TICK: usize = 16;
 
 /// Clones share the processes. Dropping the last one kills those that are left.
 #[derive(Clone)]
-pub struct Supervisor(Arc<Charges>);
+pub struct Supervisor(Arc<Supervised>);
 
-struct Charges {
+struct Supervised {
     recorder: Recorder,
     processes: Mutex<BTreeMap<ProcessId, Process>>,
     attached: Mutex<BTreeMap<ProcessId, Attached>>,
@@ -41,7 +41,7 @@ struct Charges {
 
 impl Supervisor {
     pub fn new(recorder: Recorder) -> Self {
-        Self(Arc::new(Charges {
+        Self(Arc::new(Supervised {
             recorder,
             processes: Mutex::default(),
             attached: Mutex::default(),
@@ -65,7 +65,7 @@ impl Supervisor {
             recorder.record(EventKind::Note { text });
         }
         command.extend(args);
-        let keeper = Keeper::start(&Brief {
+        let keeper = Keeper::start(&KeeperOptions {
             command,
             cwd: cwd.into(),
             env: env.into_iter().collect(),
@@ -138,7 +138,7 @@ impl Supervisor {
     }
 
     fn sample_those(&self, is_wanted: impl Fn(ProcessId) -> bool) {
-        let samples = newcomers::sharing_looks(|| {
+        let samples = newcomers::with_cached_status(|| {
             let started = self.0.remaining().into_iter().filter(|one| is_wanted(one.id()));
             let mut samples: Vec<_> = started.filter_map(|one| one.sample()).collect();
             let attached = self.0.attached.lock();
@@ -189,13 +189,13 @@ fn orphan_grace(info: &model::timeline::RunInfo) -> std::time::Duration {
     info.limits.exit.min(if is_waived { std::time::Duration::from_millis(20) } else { std::time::Duration::MAX })
 }
 
-impl Charges {
+impl Supervised {
     fn remaining(&self) -> Vec<Process> {
         self.processes.lock().values().filter(|process| !process.is_gone()).cloned().collect()
     }
 }
 
-impl Drop for Charges {
+impl Drop for Supervised {
     fn drop(&mut self) {
         self.remaining().iter().for_each(Process::kill);
     }

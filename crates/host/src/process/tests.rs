@@ -12,13 +12,13 @@ use recorder::Recorder;
 
 use super::*;
 
-struct Rig {
+struct Fixture {
     supervisor: Supervisor,
     recorder: Recorder,
     sandbox: Sandbox,
 }
 
-impl Rig {
+impl Fixture {
     fn new() -> Self {
         Self::with_grace(Duration::from_millis(200))
     }
@@ -81,7 +81,7 @@ async fn printed_pid(process: &Process) -> i32 {
 
 #[tokio::test]
 async fn a_clean_exit_leaves_no_evidence() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let process = rig.sh("echo $$; echo chatter >&2");
     assert_eq!(printed_pid(&process).await, process.pid());
     assert_eq!(process.exited().await.code, Some(0));
@@ -91,7 +91,7 @@ async fn a_clean_exit_leaves_no_evidence() {
 
 #[tokio::test]
 async fn what_cannot_run_is_an_error() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     std::fs::write(rig.sandbox.tmp().join("plain"), "").unwrap();
     let error = |program: PathBuf| rig.supervisor.spawn(Launch { program, ..rig.launch("") }).err().unwrap().kind();
     assert_eq!(error("no-such-program".into()), std::io::ErrorKind::NotFound);
@@ -100,7 +100,7 @@ async fn what_cannot_run_is_an_error() {
 
 #[tokio::test]
 async fn an_interrupt_ends_a_process_that_waits_on_its_stdin() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let process = rig.sh("echo ready; echo chatter >&2; read line");
     process.first_line().await;
     process.interrupt();
@@ -110,7 +110,7 @@ async fn an_interrupt_ends_a_process_that_waits_on_its_stdin() {
 
 #[tokio::test]
 async fn an_exit_is_seen_while_a_child_holds_the_pipes() {
-    let rig = Rig::with_grace(Duration::from_secs(600));
+    let rig = Fixture::with_grace(Duration::from_secs(600));
     let process = rig.sh("sleep 600 & echo goodbye >&2; exit 3");
     assert_eq!(process.first_line().await, None);
     assert_eq!(process.exited().await.code, Some(3));
@@ -124,7 +124,7 @@ async fn an_exit_is_seen_while_a_child_holds_the_pipes() {
 
 #[tokio::test]
 async fn an_orphan_is_recorded_and_killed() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let process = rig.sh("sleep 600 & echo $!");
     let orphan = printed_pid(&process).await;
     process.gone().await;
@@ -135,7 +135,7 @@ async fn an_orphan_is_recorded_and_killed() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_orphan_cannot_hide() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let process = rig.sh("(env -i setsid sh -c 'echo $$; exec sleep 600 >&- 2>&-' &); read line");
     let orphan = printed_pid(&process).await;
     process.interrupt();
@@ -146,7 +146,7 @@ async fn an_orphan_cannot_hide() {
 
 #[tokio::test]
 async fn killing_takes_the_whole_tree_and_blames_nobody() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let process = rig.sh("for i in 1 2 3 4 5 6 7 8; do sleep 600 & done; echo ready; echo chatter >&2; wait");
     process.first_line().await;
     let members = process.members();
@@ -159,7 +159,7 @@ async fn killing_takes_the_whole_tree_and_blames_nobody() {
 
 #[tokio::test]
 async fn the_tree_ends_even_if_its_keeper_is_killed() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let process = rig.sh("sleep 600 & echo $!; wait");
     let child = printed_pid(&process).await;
     let keeper = process.members()[0].parent;
@@ -173,7 +173,7 @@ async fn the_tree_ends_even_if_its_keeper_is_killed() {
 
 #[tokio::test]
 async fn samples_keep_the_cpu_of_children_that_have_ended() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let process = rig.sh("sh -c 'while :; do :; done' & echo $!; wait; read line");
     let spinner = printed_pid(&process).await;
     let busy = rig.sample_until(&process, |sample| sample.cpu_us >= 100_000).await;
@@ -190,14 +190,14 @@ async fn samples_keep_the_cpu_of_children_that_have_ended() {
 #[tokio::test]
 async fn the_harness_memory_is_not_the_childs() {
     let ballast = std::hint::black_box(vec![1_u8; 128 << 20]);
-    let rig = Rig::new();
+    let rig = Fixture::new();
     assert!(rig.sh("true").exited().await.peak_rss_bytes < Some(100 << 20));
     assert!(own_usage().1 > ballast.len() as u64);
 }
 
 #[tokio::test]
 async fn a_flood_without_newlines_is_drained_and_bounded() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let (sender, heard) = std::sync::mpsc::channel();
     let on_line: LineListener = Box::new(move |stream, line| sender.send((stream, line.len())).unwrap());
     let script = r"dd if=/dev/zero bs=1048576 count=200 2>/dev/null; printf '\n\377end'";
@@ -211,7 +211,7 @@ async fn a_flood_without_newlines_is_drained_and_bounded() {
 
 #[tokio::test]
 async fn inspecting_any_process_shows_its_threads_and_masked_output() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     rig.recorder.add_secret("hunter2-hunter2");
     let process = rig.sh("echo 'using hunter2-hunter2' >&2; echo 1234; read line");
     process.first_line().await;
@@ -237,7 +237,7 @@ async fn a_go_panic_is_found_ahead_of_a_huge_dump() {
     let mut text = "starting\npanic: assignment to entry in nil map\n\n".to_owned();
     text += &goroutine(9, "running", &[("panic", "/go/src/runtime/panic.go:8"), ("main.put", "/src/p.go:3"), HANDLER]);
     text.extend((10..20_000).map(|number| goroutine(number, "select", &[PARKED])));
-    let evidence = Rig::new().last_words(&text).await;
+    let evidence = Fixture::new().last_words(&text).await;
     assert_eq!(evidence.lines, ["panic: assignment to entry in nil map", "  main.put at /src/p.go:3"]);
     assert_eq!(evidence.site.unwrap(), "/src/p.go:3");
 }
@@ -249,7 +249,7 @@ async fn the_point_of_each_languages_trace_is_found() {
         File \"/usr/lib/python3.12/json/decoder.py\", line 3, in load\n    raise\nValueError: no such key\n";
     let node = "/app/p.js:2\n  throw e\n  ^\n\nTypeError: no such key\n    at JSON.parse (<anonymous>)\n    \
         at create (/app/p.js:2:9)\n    at node:internal/main:1:2\n\nNode.js v22.0.0\n";
-    let rig = Rig::new();
+    let rig = Fixture::new();
     for (printed, site) in [(rust, "src/main.rs:4"), (python, "/app/p.py:9"), (node, "/app/p.js:2")] {
         let evidence = rig.last_words(&format!("chatter\n{printed}")).await;
         assert_eq!(evidence.site.as_deref(), Some(site));

@@ -11,7 +11,7 @@ use model::{
 };
 use nix::sys::signal::Signal;
 
-use super::system::{self, Births, Descriptors, Identity, Status};
+use super::system::{self, Descriptors, Identity, NewProcesses, Status};
 
 /// With more descriptors than this, a process's are counted again only once it has used some CPU.
 const MANY_DESCRIPTORS: u32 = 200;
@@ -73,15 +73,15 @@ impl Member {
     }
 }
 
-/// Once seen, a descendant belongs to the tree for life, whoever its parent becomes.
+/// Once seen, a descendant belongs to the tree until it exits, even if its parent changes.
 #[derive(Debug)]
 pub struct Tree {
     members: BTreeMap<i32, Tracked>,
     /// None if descendants do not count.
-    births: Option<Births>,
+    new_processes: Option<NewProcesses>,
     /// No member itself, but all its children are.
     keeper: Option<Identity>,
-    /// The process group that the root founded.
+    /// The process group that the root created.
     group: Option<i32>,
     /// What each member was itself seen to use, added up.
     seen_cpu_us: Micros,
@@ -104,7 +104,7 @@ struct Tracked {
 impl Tree {
     /// Any process with its descendants. None if there is no such process.
     pub fn of(pid: i32) -> Option<Self> {
-        Some(Self { births: Some(Births::after(None)), ..Self::single(pid)? })
+        Some(Self { new_processes: Some(NewProcesses::after(None)), ..Self::single(pid)? })
     }
 
     /// Any process, without its living descendants.
@@ -117,14 +117,14 @@ impl Tree {
     /// All that descends from `keeper`, whose first child was `root`.
     pub(super) fn kept_by(keeper: i32, root: i32) -> Self {
         let keeper = system::status(keeper).map(|status| status.identity);
-        Self { births: Some(Births::after(Some(root - 1))), keeper, group: Some(root), ..Self::empty() }
+        Self { new_processes: Some(NewProcesses::after(Some(root - 1))), keeper, group: Some(root), ..Self::empty() }
     }
 
     fn empty() -> Self {
         let members = BTreeMap::new();
         Self {
             members,
-            births: None,
+            new_processes: None,
             keeper: None,
             group: None,
             seen_cpu_us: 0,
@@ -153,7 +153,7 @@ impl Tree {
 
     /// Makes the next look consider every process of the machine.
     pub(super) fn search_everywhere(&mut self) {
-        self.births = Some(Births::after(None));
+        self.new_processes = Some(NewProcesses::after(None));
     }
 
     /// Signals those that are still in the root's process group.
@@ -163,7 +163,7 @@ impl Tree {
         in_group.for_each(|tracked| system::signal(tracked.status.identity, signal));
     }
 
-    /// None once nobody is left.
+    /// None once no process is left.
     pub fn sample(&mut self, process: ProcessId) -> Option<Sample> {
         self.sample_with(process, true)
     }
@@ -247,7 +247,7 @@ impl Tree {
             tracked.status = now;
             true
         });
-        let candidates = self.births.as_mut().map(Births::candidates).unwrap_or_default();
+        let candidates = self.new_processes.as_mut().map(NewProcesses::candidates).unwrap_or_default();
         let unknown = candidates.into_iter().filter(|pid| !self.members.contains_key(pid));
         let mut strangers: Vec<Status> = unknown.filter_map(super::newcomers::status).collect();
         let keeper = self.keeper_status().map(|status| status.identity.pid);

@@ -27,13 +27,13 @@ type Key = (ProcessId, ProfilePart);
 pub struct Profiles {
     recorder: Recorder,
     node: NodeProfiles,
-    living: HashMap<i32, Living>,
+    living: HashMap<i32, LiveProcess>,
     parts: IndexMap<Key, Sampled>,
     /// For each Node process, when each part of its life began.
     node_parts: HashMap<i32, Vec<(SystemTime, usize)>>,
 }
 
-struct Living {
+struct LiveProcess {
     process: ProcessId,
     member: Member,
     executable: String,
@@ -78,7 +78,8 @@ impl Profiles {
                 let parts = self.node_parts.entry(pid).or_default();
                 parts.extend(parts.last().is_none_or(|(_, last)| *last != part).then(|| (SystemTime::now(), part)));
             }
-            self.living.insert(pid, Living { process, member, executable, reader, part, idle, failures, is_due: true });
+            self.living
+                .insert(pid, LiveProcess { process, member, executable, reader, part, idle, failures, is_due: true });
         }
     }
 
@@ -92,7 +93,7 @@ impl Profiles {
             match one.reader.read(Threads::Running) {
                 Ok(dump) => {
                     (one.failures, one.is_due) = (0, one.idle < IDLE_REFRESHES);
-                    for group in dump.groups.into_iter().filter(|group| group.is_running && is_at_work(&group.stack)) {
+                    for group in dump.groups.into_iter().filter(|group| group.is_running && is_working(&group.stack)) {
                         let samples = group.count as u64;
                         part.profile.add(group.stack, Weight { samples, cpu_us: 0 });
                     }
@@ -123,7 +124,7 @@ impl Profiles {
 }
 
 /// On a busy machine, a thread that has been woken is ready to run for long before it leaves its wait.
-fn is_at_work(stack: &Stack) -> bool {
+fn is_working(stack: &Stack) -> bool {
     let is_wait = |name: &str| WAITS.contains(&name.trim_start_matches("__").trim_start_matches("clock_"));
     stack.0.first().is_some_and(|frame| frame.is_own() || !is_wait(&frame.function))
 }

@@ -59,7 +59,7 @@ pub fn tool(name: &str, install: &str) -> anyhow::Result<PathBuf> {
         .with_context(|| format!("the program needs `{name}`, which is not on PATH: install {install}"))
 }
 
-/// Runs `command` to its end and gives what it printed. An error has the end of its complaints.
+/// Runs `command` to its end and gives what it printed. An error has the end of its error output.
 pub fn output(command: &mut Command) -> anyhow::Result<String> {
     let name = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
     let output = crate::open_files::restore_for(command)

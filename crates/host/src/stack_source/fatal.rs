@@ -8,7 +8,7 @@ use std::{
 use nix::sys::signal::Signal;
 use stacks::{Dump, Unreadable, parse};
 
-use super::{Opened, StackSource, Subject, Threads};
+use super::{InspectedProcess, Opened, StackSource, Threads};
 use crate::process::system;
 
 /// In Python's environment, this makes SIGABRT print every thread's stack. It costs nothing until then.
@@ -27,15 +27,15 @@ impl StackSource for Printed {
     }
 }
 
-pub fn open_go(subject: &Subject) -> Opened {
+pub fn open_go(subject: &InspectedProcess) -> Opened {
     end(subject, Signal::SIGQUIT, parse::go::dump)
 }
 
-pub fn open_python(subject: &Subject) -> Opened {
+pub fn open_python(subject: &InspectedProcess) -> Opened {
     end(subject, Signal::SIGABRT, parse::python::dump)
 }
 
-fn end(subject: &Subject, signal: Signal, parse: fn(&str) -> Dump) -> Opened {
+fn end(subject: &InspectedProcess, signal: Signal, parse: fn(&str) -> Dump) -> Opened {
     let (member, process) = (&subject.member, subject.started.as_ref().ok_or(Unreadable::NotOnThisSystem)?);
     // A core file would land in the user's folder, with the provider's credentials in it.
     system::forbid_core_dump(member.pid);

@@ -10,7 +10,7 @@ use std::{
 
 use stacks::{Dump, Unreadable, parse};
 
-use super::{Opened, StackSource, Subject, Threads};
+use super::{InspectedProcess, Opened, StackSource, Threads};
 
 /// `jcmd` is itself a JVM, and it waits for ever for one that never reaches a safepoint.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -21,7 +21,7 @@ struct Jvm {
     pid: i32,
 }
 
-pub fn open(subject: &Subject) -> Opened {
+pub fn open(subject: &InspectedProcess) -> Opened {
     Ok(Box::new(Jvm { jcmd: subject.executable.with_file_name("jcmd"), pid: subject.member.pid }))
 }
 

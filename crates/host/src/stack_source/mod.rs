@@ -23,7 +23,7 @@ pub use fatal::FAULTHANDLER_SWITCH;
 pub use go::{BuildInfo, GoroutineCounter};
 pub use readings::StackQuery;
 use stacks::{Dump, Language, Unreadable};
-pub use subject::Subject;
+pub use subject::InspectedProcess;
 
 use crate::process::{Member, Process};
 
@@ -51,7 +51,7 @@ pub trait StackSource {
 }
 
 type Opened = Result<Box<dyn StackSource>, Unreadable>;
-type Open = fn(&Subject) -> Opened;
+type Open = fn(&InspectedProcess) -> Opened;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threads {
@@ -73,7 +73,7 @@ pub enum Effect {
 
 /// Reads one process through the sources for its language. Its calls block.
 pub struct StackReader {
-    subject: Subject,
+    subject: InspectedProcess,
     allowed: Effect,
     /// Each is opened when it is first needed.
     sources: Vec<(Effect, Open, Option<Opened>)>,
@@ -83,7 +83,7 @@ pub struct StackReader {
 impl StackReader {
     /// `started` is the process whose tree `member` is in, if we started that.
     pub fn new(member: &Member, started: Option<&Process>, allowed: Effect) -> Self {
-        let subject = Subject::new(member, started);
+        let subject = InspectedProcess::new(member, started);
         let sources = SOURCES.iter().filter(|(language, ..)| *language == subject.language);
         let sources = sources.map(|(_, effect, open)| (*effect, *open, None)).collect();
         Self { subject, allowed, sources, effect: Effect::None }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use stacks::{Dump, Unreadable, parse};
 use tungstenite::WebSocket;
 
-use super::{Opened, StackSource, Subject, Threads};
+use super::{InspectedProcess, Opened, StackSource, Threads};
 use crate::process::{Member, Process, system};
 
 /// They open nothing until SIGUSR1. The port is then a free one, and only a reader of stderr learns the path to connect to.
@@ -54,7 +54,7 @@ pub fn prepare(env: &mut BTreeMap<OsString, OsString>) {
     *options = all;
 }
 
-pub(super) fn open(subject: &Subject) -> Opened {
+pub(super) fn open(subject: &InspectedProcess) -> Opened {
     let member = &subject.member;
     let from_environment = member.environment().remove("NODE_OPTIONS").and_then(|options| shlex::split(&options));
     let options = Options::parse(&[from_environment.unwrap_or_default(), member.arguments()].concat());
@@ -118,7 +118,7 @@ impl Options {
     }
 
     /// Whether the signal would open an inspector that we can reach, and so can close again.
-    fn check(&self, subject: &Subject) -> Result<(), &'static str> {
+    fn check(&self, subject: &InspectedProcess) -> Result<(), &'static str> {
         let pid = subject.member.pid;
         if self.is_disabled || !system::catches(pid, Signal::SIGUSR1) {
             Err("it does not handle SIGUSR1, so no signal was sent")

@@ -3,14 +3,14 @@
 use py_spy::{Config, PythonSpy, StackTrace, config::LockingStrategy};
 use stacks::{Dump, Frame, Group, Language, Stack, Unreadable};
 
-use super::{Opened, StackSource, Subject, Threads, remote::Memory};
+use super::{InspectedProcess, Opened, StackSource, Threads, remote::Memory};
 
 /// A read fails if a thread leaves a frame just as that is being read.
 const ATTEMPTS: usize = 10;
 
 struct Interpreter(PythonSpy);
 
-pub fn open(subject: &Subject) -> Opened {
+pub fn open(subject: &InspectedProcess) -> Opened {
     if subject.is_emulated {
         return Err(Unreadable::Emulated);
     }

@@ -48,7 +48,7 @@ impl StackQuery<'_> {
             let (mut reading, _) = self.read(&mut reader);
             reading.child = (member.pid != members[0].pid).then(|| reader.executable());
             if reader.effect() == Effect::Fatal {
-                // The others would show only how they react to its death.
+                // The others would show only how they react to its exit.
                 allowed = Effect::None;
             }
             let is_expected = !self.is_of_running() && reading.language == Language::Native;

@@ -6,7 +6,7 @@ use stacks::Language;
 
 use crate::process::{Member, Process, binary, system};
 
-pub struct Subject {
+pub struct InspectedProcess {
     pub member: Member,
     /// The process whose tree it is in, if we started that. Its output can then be read.
     pub started: Option<Process>,
@@ -16,7 +16,7 @@ pub struct Subject {
     pub is_emulated: bool,
 }
 
-impl Subject {
+impl InspectedProcess {
     pub(crate) fn new(member: &Member, started: Option<&Process>) -> Self {
         let (pid, arguments) = (member.pid, member.arguments());
         // Another user's executable cannot be seen, but its command line can.

@@ -24,7 +24,7 @@ pub use time::{Operation, StepTime, TimeResult};
 
 use crate::{
     Expectation, Finding, Machine, Role, ScenarioFile, Verdict, seconds,
-    timeline::{self, History, Launches, MethodStats, Traffic},
+    timeline::{self, History, Launches, MessageStats, MethodStats},
 };
 
 /// One scenario, with one set of variables and one seed.
@@ -298,7 +298,7 @@ impl RunResult {
 impl MethodResult {
     #[doc(hidden)]
     pub fn of(stats: &MethodStats) -> Self {
-        let sizes = |traffic: &Traffic| Sizes { max: traffic.max_bytes(), total: traffic.total_bytes };
+        let sizes = |traffic: &MessageStats| Sizes { max: traffic.max_bytes(), total: traffic.total_bytes };
         Self {
             calls: stats.calls,
             errors: stats.errors,

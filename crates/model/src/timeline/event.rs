@@ -226,7 +226,7 @@ pub struct CallStart {
     pub urn: Option<Arc<str>>,
     pub request: Size,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub origin: Option<Box<super::Origin>>,
+    pub origin: Option<Box<super::RequestOrigin>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -30,7 +30,7 @@ impl Halt {
     }
 
     /// The calls that `process` had not responded to, oldest first.
-    pub fn owed_by(&self, process: ProcessId) -> impl Iterator<Item = &(Micros, CallStart)> {
+    pub fn pending_calls_of(&self, process: ProcessId) -> impl Iterator<Item = &(Micros, CallStart)> {
         self.open.iter().filter(move |(_, start)| start.process == process && start.direction == Direction::To)
     }
 }

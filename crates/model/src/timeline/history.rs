@@ -82,7 +82,7 @@ pub struct ProcessRecord {
     owed: usize,
     /// When it last responded to a call or made one, or got one after being idle.
     pub progress: Micros,
-    pub last_answered: Option<(Micros, CallStart)>,
+    pub last_response: Option<(Micros, CallStart)>,
     /// The samples of the last `limits.spin`, and one before them.
     pub recent: VecDeque<(Micros, Sample)>,
     /// The clock has stood still since its last sample.
@@ -118,7 +118,7 @@ impl ProcessRecord {
             exit: None,
             progress: at,
             owed: 0,
-            last_answered: None,
+            last_response: None,
             recent: VecDeque::new(),
             was_paused: false,
             busy_wait: None,
@@ -301,7 +301,7 @@ impl History {
             EventKind::Evidence(mut evidence) => {
                 evidence.request = evidence.request.or_else(|| self.request_in_first_release(&evidence));
                 self.update(evidence.process, |record| {
-                    record.program.take_worded_ending(&evidence);
+                    record.program.infer_ending(&evidence);
                     keep(&mut record.evidence, evidence);
                 })
             }
@@ -386,7 +386,7 @@ impl History {
                 record.configured = Some(at);
             }
             if call.end.error.is_none() {
-                record.last_answered = Some((at, call.start.clone()));
+                record.last_response = Some((at, call.start.clone()));
             }
         });
         Some(self.last_completed.insert(call))

@@ -33,7 +33,9 @@ pub use profile::{ExecutableUsage, ProfilePart, ProfileRecord};
 pub use program::*;
 pub use rules::*;
 pub use stand_in::*;
-pub use stats::{Latency, MethodStats, Record, Traffic};
+pub use stats::{Latency, MessageStats, MethodStats, Record};
 pub use tally::{Counted, Tally};
-pub use timing::{Blocking, Link, Origin, Overlap, PathEntry, Repeat, StepTiming, Timing, TimingEvent, token_of};
+pub use timing::{
+    Blocking, Link, Overlap, PathEntry, Repeat, RequestOrigin, StepTiming, Timing, TimingEvent, token_of,
+};
 pub use workload::*;

@@ -250,7 +250,7 @@ pub enum Handle {
 
 impl ProgramRecord {
     /// Older logs tell a program's ending by one of two titles of evidence.
-    pub(super) fn take_worded_ending(&mut self, evidence: &Evidence) {
+    pub(super) fn infer_ending(&mut self, evidence: &Evidence) {
         let kind = match evidence.title.as_str() {
             "exception" => Kind::Error,
             "leaked promises" => Kind::PromiseLeak,

@@ -12,14 +12,14 @@ use crate::Micros;
 pub struct MethodStats {
     pub calls: u64,
     pub errors: u64,
-    pub request: Traffic,
-    pub response: Traffic,
+    pub request: MessageStats,
+    pub response: MessageStats,
     pub latency: Latency,
 }
 
 /// The messages of one method in one direction.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Traffic {
+pub struct MessageStats {
     pub total_bytes: u64,
     pub largest: Option<Record>,
     pub deepest: Option<Record>,
@@ -51,7 +51,7 @@ impl MethodStats {
     }
 }
 
-impl Traffic {
+impl MessageStats {
     pub fn max_bytes(&self) -> u64 {
         self.largest.as_ref().map_or(0, |record| record.size.bytes)
     }
@@ -80,7 +80,7 @@ impl Traffic {
         }
     }
 
-    fn merge(&mut self, other: &Traffic) {
+    fn merge(&mut self, other: &MessageStats) {
         self.total_bytes += other.total_bytes;
         for record in other.largest.iter().chain(&other.deepest) {
             self.consider(record.process, &record.urn, &record.size);

@@ -46,7 +46,7 @@ pub enum WorkloadEvent {
     /// Whether the Pulumi CLI shows a fault of `fuzz`'s when it runs these commands. None if it has no way to.
     Confirmation { commands: String, is_shown: Option<bool> },
     /// What one of a provider's several executables held before and after a stage of the run's `load`th load.
-    ExecutableHeld { load: usize, process: ProcessId, executable: String, from: Holdings, to: Holdings },
+    ExecutableHeld { load: usize, process: ProcessId, executable: String, from: ProcessUsage, to: ProcessUsage },
     /// A provider was still running this long after its engine had gone.
     OutlivedEngine { process: ProcessId, waited_us: Micros },
 }
@@ -70,7 +70,7 @@ pub enum LifeStage {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Holdings {
+pub struct ProcessUsage {
     pub rss_bytes: u64,
     pub threads: u32,
     pub descriptors: u32,

@@ -96,7 +96,7 @@ impl Metrics {
                 );
             }
             // How much a process logs, and how it is set up, is no cost of its work.
-            for name in methods.iter().filter(|name| **name != "Log" && !Method::named(name).is_housekeeping()) {
+            for name in methods.iter().filter(|name| **name != "Log" && !Method::named(name).is_setup_or_shutdown()) {
                 all.add_method(name, run.methods.get(*name), is_fixed);
             }
         }

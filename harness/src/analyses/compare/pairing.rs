@@ -28,7 +28,7 @@ fn position(run: &RunResult) -> BTreeMap<Axis<'_>, String> {
 }
 
 /// A scenario's name, and the path of its file if that is known.
-type Scenario<'a> = (&'a str, Option<&'a str>);
+type ScenarioKey<'a> = (&'a str, Option<&'a str>);
 
 /// The files that have each name, on one side. None stands for results that do not say.
 type Files<'a> = BTreeMap<&'a str, IndexSet<Option<&'a ScenarioFile>>>;
@@ -44,7 +44,7 @@ fn path(file: Option<&ScenarioFile>) -> Option<&str> {
 }
 
 /// The new scenarios of which `run` is the baseline.
-fn successors<'a>(run: &'a RunResult, base: &Files<'a>, new: &Files<'a>) -> IndexSet<Scenario<'a>> {
+fn successors<'a>(run: &'a RunResult, base: &Files<'a>, new: &Files<'a>) -> IndexSet<ScenarioKey<'a>> {
     let name = &*run.scenario;
     let only_in = |side: &Files<'a>, other: &Files<'a>| {
         let is_in_other =
@@ -77,13 +77,13 @@ pub fn pairs<'a>(base: &[&'a RunResult], new: &'a [RunResult]) -> Vec<Pair<'a>> 
         scenarios.extend(scenarios.is_empty().then(|| own(run)));
         scenarios.into_iter().map(move |scenario| (scenario, run))
     }));
-    let mut values: BTreeMap<(Scenario, Axis), [BTreeSet<String>; 2]> = BTreeMap::new();
+    let mut values: BTreeMap<(ScenarioKey, Axis), [BTreeSet<String>; 2]> = BTreeMap::new();
     for (side, (scenario, run)) in base.iter().map(|one| (0, *one)).chain(new.iter().map(|run| (1, (own(run), run)))) {
         for (axis, value) in position(run) {
             values.entry((scenario, axis)).or_default()[side].insert(value);
         }
     }
-    let key = |scenario: Scenario<'a>, run: &'a RunResult| {
+    let key = |scenario: ScenarioKey<'a>, run: &'a RunResult| {
         let mut position = position(run);
         position.retain(|axis, _| values[&(scenario, *axis)].iter().any(|side| side.len() > 1));
         (scenario, position)
@@ -95,9 +95,9 @@ pub fn pairs<'a>(base: &[&'a RunResult], new: &'a [RunResult]) -> Vec<Pair<'a>> 
         pair.places.push(place);
     }
     base.iter().for_each(|&(scenario, run)| pairs.entry(key(scenario, run)).or_default().base.push(run));
-    let scenarios = IndexSet::<Scenario>::from_iter(pairs.keys().map(|(scenario, _)| *scenario));
-    let has_namesake = |(name, file): Scenario| scenarios.iter().any(|other| other.0 == name && other.1 != file);
-    let named = |((scenario, _), pair): ((Scenario<'a>, _), Pair<'a>)| Pair {
+    let scenarios = IndexSet::<ScenarioKey>::from_iter(pairs.keys().map(|(scenario, _)| *scenario));
+    let has_namesake = |(name, file): ScenarioKey| scenarios.iter().any(|other| other.0 == name && other.1 != file);
+    let named = |((scenario, _), pair): ((ScenarioKey<'a>, _), Pair<'a>)| Pair {
         distinguishing_file: scenario.1.filter(|_| has_namesake(scenario)),
         ..pair
     };

@@ -137,7 +137,7 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
     let runner = Runner {
         folder,
         interrupts: user_interrupts.clone(),
-        observer: Box::new(()),
+        listener: Box::new(()),
         executable: runner.executable.clone(),
         allows_changes: false,
         profile: false,

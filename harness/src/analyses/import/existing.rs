@@ -16,13 +16,13 @@ pub struct Existing {
     pub outputs: Option<Map<String, Value>>,
 }
 
-pub type State = IndexMap<Identity, Existing>;
+pub type OldState = IndexMap<Identity, Existing>;
 
 /// One operation's view of the state.
 #[derive(Default)]
 pub struct StateChanges {
     /// As the operation found them.
-    found: State,
+    found: OldState,
     /// As it left them. None for one that it deleted.
     left: IndexMap<Identity, Option<Existing>>,
 }
@@ -75,8 +75,8 @@ impl StateChanges {
 }
 
 /// The resources that there were when the operation at `index` began.
-pub fn state_before(recording: &Recording, index: usize) -> State {
-    let mut state = State::new();
+pub fn state_before(recording: &Recording, index: usize) -> OldState {
+    let mut state = OldState::new();
     // One that the log shows only later was there all along.
     for (_, step) in &recording.steps {
         let found = step.state.found.iter().filter(|(resource, _)| recording.before.contains_key(*resource));

@@ -12,7 +12,7 @@ use scenario::Action;
 use serde_json::{Map, Value};
 
 use super::{existing::StateChanges, unfinished::Unfinished};
-use crate::sources::grpc_log::{self, Damage, Entry, Operation, Operations, Phase, Service};
+use crate::sources::grpc_log::{self, Damage, Entry, InferredCommand, Operations, Phase, Service};
 
 /// A URN without its stack and project.
 pub type Identity = String;
@@ -23,7 +23,7 @@ pub fn identity(urn: &str) -> Identity {
 
 /// Where a resource's inputs were found. A later one is nearer to what the program wrote.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-enum Source {
+enum InputSource {
     #[default]
     None,
     Checked,
@@ -32,9 +32,9 @@ enum Source {
 }
 
 #[derive(Debug, Default)]
-pub struct Resource {
+pub struct RecordedResource {
     pub inputs: Map<String, Value>,
-    source: Source,
+    source: InputSource,
     /// The rest of its RegisterResource request, if that is in the log.
     pub registration: Value,
     /// Each text in the inputs that is another resource's output, with the keys that lead to that.
@@ -42,8 +42,8 @@ pub struct Resource {
 }
 
 #[derive(Default)]
-pub struct Step {
-    pub resources: IndexMap<Identity, Resource>,
+pub struct RecordedStep {
+    pub resources: IndexMap<Identity, RecordedResource>,
     pub deleted: HashSet<Identity>,
     pub state: StateChanges,
     pub unfinished: Unfinished,
@@ -54,7 +54,7 @@ pub struct Step {
 }
 
 #[derive(Default)]
-pub struct Provider {
+pub struct RecordedProvider {
     pub requested_version: Option<String>,
     pub reported_version: Option<String>,
     /// Of the default provider.
@@ -66,9 +66,9 @@ pub struct Provider {
 #[derive(Default)]
 pub struct Recording {
     /// Resources that were there when the log began.
-    pub before: IndexMap<Identity, Resource>,
-    pub steps: Vec<(Action, Step)>,
-    pub providers: IndexMap<String, Provider>,
+    pub before: IndexMap<Identity, RecordedResource>,
+    pub steps: Vec<(Action, RecordedStep)>,
+    pub providers: IndexMap<String, RecordedProvider>,
     /// Tokens with their arguments.
     pub invokes: IndexSet<(String, Map<String, Value>)>,
     /// Components that a provider builds, and whether its last Construct succeeded.
@@ -81,7 +81,7 @@ pub struct Recording {
     seen: HashSet<Identity>,
     /// Read with `.get`, and so not the stack's own.
     external: HashSet<Identity>,
-    step: Step,
+    step: RecordedStep,
     operations: Operations,
 }
 
@@ -141,7 +141,7 @@ impl Recording {
             self.components.entry(identity.clone()).or_default();
         }
         let inputs = request["object"].take();
-        self.note(identity, Source::Registration, inputs).registration = request;
+        self.note(identity, InputSource::Registration, inputs).registration = request;
     }
 
     fn add_provider_call(&mut self, entry: &Entry, mut request: Value) {
@@ -182,14 +182,14 @@ impl Recording {
             }
             (Method::Check, Some(identity)) => {
                 self.note_earlier(&identity, first_of(&["olds"]));
-                self.note(identity, Source::Check, first_of(&["news"]));
+                self.note(identity, InputSource::Check, first_of(&["news"]));
             }
             (Method::Create | Method::Update | Method::Diff, Some(identity)) => {
                 self.note_earlier(&identity, first_of(&["oldInputs", "olds"]));
                 // The Diff of a refresh asks for nothing.
                 if entry.method() != Method::Diff || !matches!(self.operations.current.action(), Some(Action::Refresh))
                 {
-                    self.note(identity, Source::Checked, first_of(&["properties", "news"]));
+                    self.note(identity, InputSource::Checked, first_of(&["properties", "news"]));
                 }
             }
             (Method::Read, Some(identity)) => self.note_earlier(&identity, first_of(&["inputs", "properties"])),
@@ -201,7 +201,7 @@ impl Recording {
             (Method::Construct, _) => {
                 let inputs = first_of(&["inputs"]);
                 self.components.insert(declared(&request), entry.response.is_some());
-                self.note(declared(&request), Source::Check, inputs);
+                self.note(declared(&request), InputSource::Check, inputs);
             }
             (Method::Invoke, _) => {
                 let arguments = object(first_of(&["args"]));
@@ -211,7 +211,7 @@ impl Recording {
         }
     }
 
-    fn note(&mut self, identity: Identity, source: Source, inputs: Value) -> &mut Resource {
+    fn note(&mut self, identity: Identity, source: InputSource, inputs: Value) -> &mut RecordedResource {
         self.seen.insert(identity.clone());
         let resource = self.step.resources.entry(identity).or_default();
         if source > resource.source {
@@ -227,11 +227,11 @@ impl Recording {
                 && !self.step.outputs.contains_key(identity)
                 && self.steps.iter().all(|(_, step)| !step.resources.contains_key(identity));
         if let (Value::Object(inputs), true) = (inputs, is_new) {
-            self.before.entry(identity.clone()).or_insert(Resource { inputs, ..Resource::default() });
+            self.before.entry(identity.clone()).or_insert(RecordedResource { inputs, ..RecordedResource::default() });
         }
     }
 
-    fn end(&mut self, operation: &Operation) {
+    fn end(&mut self, operation: &InferredCommand) {
         let mut step = std::mem::take(&mut self.step);
         let outputs = std::mem::take(&mut step.outputs);
         step.resources.values_mut().for_each(|resource| resource.link(&outputs));
@@ -241,7 +241,7 @@ impl Recording {
     }
 }
 
-impl Provider {
+impl RecordedProvider {
     pub fn version(&self) -> Option<&str> {
         let configured = self.config.as_ref().and_then(|config| config.get("version")?.as_str());
         // A development build's version names nothing that could be installed.
@@ -250,7 +250,7 @@ impl Provider {
     }
 }
 
-impl Resource {
+impl RecordedResource {
     /// Those that it depends on, whether through an input or not.
     pub fn dependencies(&self) -> impl Iterator<Item = Identity> {
         self.registration["dependencies"].as_array().into_iter().flatten().filter_map(Value::as_str).map(identity)

@@ -24,14 +24,14 @@ use crate::{
 type Position = (Method, String, String, bool, String);
 
 /// One way in which a response has changed.
-struct Change {
+struct ResponseChange {
     subject: String,
     old: Option<Value>,
     new: Option<Value>,
 }
 
-struct Comparison {
-    changes: IndexMap<Position, Change>,
+struct ResponseComparison {
+    changes: IndexMap<Position, ResponseChange>,
     compared: u64,
     /// Calls that have no counterpart with the same inputs in the recording.
     unmatched: u64,
@@ -71,7 +71,7 @@ pub fn replay(
             .retain(|place, change| again.changes.get(place).is_some_and(|other| other.new == change.new));
         random = (before - comparison.changes.len()) as u64;
     }
-    let Comparison { compared, unmatched, .. } = comparison;
+    let ResponseComparison { compared, unmatched, .. } = comparison;
     Ok(checks::replay::judge(
         result,
         &Replayed { compared, unmatched, random, changes: comparison.changed_responses() },
@@ -84,14 +84,14 @@ fn run(
     variables: &Variables,
     seed: u64,
     recorded: &[Exchange],
-) -> Result<(RunResult, Comparison), Error> {
+) -> Result<(RunResult, ResponseComparison), Error> {
     let log = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
     rpc::log::redirect(log.path());
     let result = runner.run(scenario, variables, seed)?;
     let mut masker = Masker::default();
     let is_empty = log.as_file().metadata().is_ok_and(|file| file.len() == 0);
     let replayed = if is_empty { Vec::new() } else { exchanges(log.path(), &mut masker)? };
-    Ok((result, Comparison::of(recorded, &replayed, masker)))
+    Ok((result, ResponseComparison::of(recorded, &replayed, masker)))
 }
 
 fn exchanges(log: &Path, masker: &mut Masker) -> Result<Vec<Exchange>, Error> {
@@ -119,7 +119,7 @@ fn sequences(calls: &[Exchange]) -> IndexMap<(&str, &str), Vec<Vec<&Exchange>>> 
     sequences
 }
 
-impl Comparison {
+impl ResponseComparison {
     fn of(recorded: &[Exchange], replayed: &[Exchange], masker: Masker) -> Self {
         let mut comparison = Self { changes: IndexMap::new(), compared: 0, unmatched: 0, masker };
         let recorded = sequences(recorded);
@@ -169,29 +169,32 @@ impl Comparison {
         }
         let (kind, name) = new.about();
         for Difference { path, old: before, new: after } in found {
-            let change = Change { subject: new.subject.clone(), old: before.cloned(), new: after.cloned() };
+            let change = ResponseChange { subject: new.subject.clone(), old: before.cloned(), new: after.cloned() };
             self.changes.entry((new.method, kind.into(), name.into(), new.is_preview, path)).or_insert(change);
         }
     }
 
     /// One for each method, type and path.
     fn changed_responses(mut self) -> Vec<ChangedResponse> {
-        let mut groups: IndexMap<_, (Change, HashSet<String>)> = IndexMap::new();
+        let mut groups: IndexMap<_, (ResponseChange, HashSet<String>)> = IndexMap::new();
         for ((method, kind, name, _, path), change) in std::mem::take(&mut self.changes) {
             groups.entry((method, kind, path)).or_insert((change, HashSet::new())).1.insert(name);
         }
-        let changed = |((method, kind, path), (change, names)): ((Method, String, String), (Change, HashSet<_>))| {
-            let path = self.masker.mask(&path).into_owned();
-            ChangedResponse {
-                provider: urn::package_of(&kind).into(),
-                method,
-                urn: self.masker.mask(&change.subject).into_owned(),
-                resources: names.len(),
-                place: path.strip_prefix('#').map_or(Place::Property(path.clone()), |field| Place::Field(field.into())),
-                old: self.shown(change.old),
-                new: self.shown(change.new),
-            }
-        };
+        let changed =
+            |((method, kind, path), (change, names)): ((Method, String, String), (ResponseChange, HashSet<_>))| {
+                let path = self.masker.mask(&path).into_owned();
+                ChangedResponse {
+                    provider: urn::package_of(&kind).into(),
+                    method,
+                    urn: self.masker.mask(&change.subject).into_owned(),
+                    resources: names.len(),
+                    place: path
+                        .strip_prefix('#')
+                        .map_or(Place::Property(path.clone()), |field| Place::Field(field.into())),
+                    old: self.shown(change.old),
+                    new: self.shown(change.new),
+                }
+            };
         groups.into_iter().map(changed).collect()
     }
 

@@ -8,7 +8,7 @@ use super::recording::{Identity, declared, identity};
 use crate::sources::grpc_log::{Entry, Phase};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Call {
+pub struct PendingCall {
     pub method: Method,
     pub resource: Identity,
     /// A preview makes such a call too.
@@ -17,7 +17,7 @@ pub struct Call {
 
 /// Each with whether it failed, oldest first.
 #[derive(Default)]
-pub struct Unfinished(IndexMap<Call, bool>);
+pub struct Unfinished(IndexMap<PendingCall, bool>);
 
 impl Unfinished {
     /// Takes each entry of a provider's call.
@@ -33,7 +33,7 @@ impl Unfinished {
             _ => return,
         };
         let resource = request["urn"].as_str().map_or_else(|| declared(request), identity);
-        let call = Call { method, resource, is_previewed };
+        let call = PendingCall { method, resource, is_previewed };
         let is_rejected = || entry.response.is_some_and(|raw| raw.get().contains("\"failures\""));
         let has_failures = || entry.response_tree()["failures"].as_array().is_some_and(|all| !all.is_empty());
         match entry.error() {
@@ -46,7 +46,7 @@ impl Unfinished {
     }
 
     /// The first call that is not just waiting for others, and whether it failed.
-    pub fn first(&self) -> Option<(&Call, bool)> {
+    pub fn first(&self) -> Option<(&PendingCall, bool)> {
         let calls = self.0.iter().filter(|(call, _)| !urn::is_provider(&call.resource));
         calls.min_by_key(|(call, _)| call.method.waits_for_other_calls()).map(|(call, failed)| (call, *failed))
     }

@@ -8,11 +8,11 @@ use serde_json::{Map, Value};
 
 use super::{
     Options,
-    existing::{State, state_before},
-    recording::{Identity, Recording, Resource},
+    existing::{OldState, state_before},
+    recording::{Identity, RecordedResource, Recording},
 };
 
-pub type Version<'a> = IndexMap<&'a Identity, &'a Resource>;
+pub type Version<'a> = IndexMap<&'a Identity, &'a RecordedResource>;
 
 pub struct Versions<'a> {
     /// All that are imported, each after those that it depends on.
@@ -20,7 +20,7 @@ pub struct Versions<'a> {
     /// A refresh or a destroy has no version of its own.
     pub steps: Vec<(Action, Option<Version<'a>>)>,
     /// What exists before the first step.
-    pub state: State,
+    pub state: OldState,
 }
 
 impl<'a> Versions<'a> {
@@ -78,9 +78,9 @@ impl<'a> Versions<'a> {
 ///
 /// Previews cannot make what an earlier operation made, so they start at the one with the fault. The recorded steps make
 /// their own resources, unless a fault may depend on the old ones.
-fn starting_point(recording: &Recording, imported: &IndexSet<&Identity>, options: Options) -> (usize, State) {
+fn starting_point(recording: &Recording, imported: &IndexSet<&Identity>, options: Options) -> (usize, OldState) {
     let first = match (recording.faulty_step(), options.apply) {
-        (None, true) => return (0, State::new()),
+        (None, true) => return (0, OldState::new()),
         (Some(faulty), false) => faulty,
         _ => 0,
     };

@@ -115,7 +115,7 @@ pub fn shrink(runner: &mut Runner, request: &Request, say: &dyn Fn(&str)) -> Res
         profile: false,
         folder,
         interrupts,
-        observer: Box::new(()),
+        listener: Box::new(()),
         executable: runner.executable.clone(),
         allows_changes: runner.allows_changes,
     };

@@ -18,7 +18,7 @@ use crate::{sources::run::Runner, store::Conclusion};
 /// A process whose cost rises by less than this share of another's has no say in the overall growth.
 const MINOR_SHARE: f64 = 0.1;
 
-pub struct Request<'a> {
+pub struct SweepRequest<'a> {
     pub scenario: &'a Scenario,
     pub variables: Variables,
     pub variable: String,
@@ -27,7 +27,7 @@ pub struct Request<'a> {
     pub seed: u64,
 }
 
-impl Request<'_> {
+impl SweepRequest<'_> {
     fn labels(&self) -> Vec<Value> {
         self.scenario.labels(&self.variable, self.values.iter().map(|(value, _)| value))
     }
@@ -36,10 +36,10 @@ impl Request<'_> {
 /// Adds the runs, `growth` and `sweep` to the runner's results. `each` hears of every run.
 pub fn sweep(
     runner: &mut Runner,
-    request: &Request,
+    request: &SweepRequest,
     mut each: impl FnMut(&RunResult) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let Request { scenario, variable, values, seed, .. } = request;
+    let SweepRequest { scenario, variable, values, seed, .. } = request;
     let with = |value: &Value| {
         Variables::from_iter(request.variables.clone().into_iter().chain([(variable.clone(), value.clone())]))
     };
@@ -91,7 +91,7 @@ pub fn sweep(
 /// Runs the lowest and the highest value once more, with profiles, which are no part of the measurements.
 fn name_functions(
     runner: &mut Runner,
-    request: &Request,
+    request: &SweepRequest,
     ends: &[Variables; 2],
     all: &mut [Series],
 ) -> Result<(), Error> {
@@ -113,14 +113,14 @@ fn name_functions(
 }
 
 /// One for each provider and the program.
-fn all_series(request: &Request, measured: &[Vec<RunResult>], reading: Reading) -> Vec<Series> {
+fn all_series(request: &SweepRequest, measured: &[Vec<RunResult>], reading: Reading) -> Vec<Series> {
     let observed =
         measured.iter().flatten().flat_map(|run| &run.processes).filter(|process| process.role != Role::Harness);
     let names: indexmap::IndexSet<_> = observed.map(|process| &process.name).collect();
     names.into_iter().map(|name| series(name, request, measured, reading)).collect()
 }
 
-fn series(process: &str, request: &Request, measured: &[Vec<RunResult>], reading: Reading) -> Series {
+fn series(process: &str, request: &SweepRequest, measured: &[Vec<RunResult>], reading: Reading) -> Series {
     let cost = |run: &RunResult| {
         let usage = run.processes.iter().find(|usage| usage.name == process)?;
         Some((usage.cpu_seconds? - usage.startup_cpu_seconds.unwrap_or(0.0)).max(0.0))

@@ -51,7 +51,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status, Error> {
-    let mut runner = Runner { observer: Box::new(Preparations), ..args.out.runner()? };
+    let mut runner = Runner { listener: Box::new(Preparations), ..args.out.runner()? };
     let titles: String = (1..).zip(SCENARIOS).map(|(number, (.., title))| format!("  {number}. {title}\n")).collect();
     print(&format!("{INTRODUCTION}\n{titles}\n"))?;
     for (number, (name, text, title)) in (1..).zip(SCENARIOS) {

@@ -12,13 +12,13 @@ use scenario::Timeouts;
 use crate::engine::state::{Links, Options, Origin, State};
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Entry {
-    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
-    pub what: Option<Change>,
+pub struct JournalEntry {
+    #[prost(oneof = "JournalChange", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    pub what: Option<JournalChange>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
-pub enum Change {
+pub enum JournalChange {
     /// A [`super::Header`] as JSON. The last one holds.
     #[prost(string, tag = "1")]
     Header(String),
@@ -26,9 +26,9 @@ pub enum Change {
     #[prost(message, tag = "2")]
     List(List),
     #[prost(message, tag = "3")]
-    Put(Stored),
+    Put(StoredResource),
     #[prost(message, tag = "4")]
-    Forget(Key),
+    Forget(ResourceKey),
     /// A Create is about to be sent for this URN.
     #[prost(string, tag = "5")]
     CreateBegan(String),
@@ -36,10 +36,10 @@ pub enum Change {
     CreateEnded(String),
     /// A resource that gets no Delete from `cleanup`, and is listed for what it needs. Its bags are left out.
     #[prost(message, tag = "7")]
-    Spare(Stored),
+    Spare(StoredResource),
     /// The resource of the next [`Self::CreateBegan`], if what it needs must be kept. Its bags are left out.
     #[prost(message, tag = "8")]
-    GuardedCreate(Stored),
+    GuardedCreate(StoredResource),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -50,7 +50,7 @@ pub struct List {
 
 /// A resource and its replacement share a URN.
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Key {
+pub struct ResourceKey {
     #[prost(string, tag = "1")]
     urn: String,
     #[prost(string, tag = "2")]
@@ -59,9 +59,9 @@ pub struct Key {
 
 /// As much of a state as its Delete needs.
 #[derive(Clone, PartialEq, Message)]
-pub struct Stored {
+pub struct StoredResource {
     #[prost(message, required, tag = "1")]
-    pub key: Key,
+    pub key: ResourceKey,
     #[prost(bytes = "bytes", tag = "2")]
     inputs: Bytes,
     #[prost(bytes = "bytes", tag = "3")]
@@ -84,12 +84,12 @@ pub struct Stored {
     retain_on_delete: bool,
     #[prost(bool, tag = "12")]
     is_component: bool,
-    #[prost(enumeration = "Owner", tag = "13")]
+    #[prost(enumeration = "Ownership", tag = "13")]
     owner: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
-enum Owner {
+enum Ownership {
     Run = 0,
     /// It was imported or read.
     Other = 1,
@@ -97,21 +97,21 @@ enum Owner {
     Stack = 2,
 }
 
-impl Key {
+impl ResourceKey {
     pub fn of(state: &State) -> Self {
         Self { urn: state.urn.to_string(), id: state.id().into() }
     }
 }
 
-impl Stored {
+impl StoredResource {
     pub fn of(state: &State, lists: Vec<u32>, is_existing: bool) -> Self {
         let owner = match state.origin {
-            _ if is_existing => Owner::Stack,
-            Origin::Created => Owner::Run,
-            _ => Owner::Other,
+            _ if is_existing => Ownership::Stack,
+            Origin::Created => Ownership::Run,
+            _ => Ownership::Other,
         };
         Self {
-            key: Key::of(state),
+            key: ResourceKey::of(state),
             inputs: state.inputs.bytes().clone(),
             outputs: state.outputs.bytes().clone(),
             provider: state.provider.as_deref().filter(|_| state.is_managed()).map(Into::into),
@@ -133,9 +133,9 @@ impl Stored {
 
     pub fn into_state(self, lists: &[Arc<[Urn]>]) -> State {
         let origin = match self.owner() {
-            Owner::Run => Origin::Created,
-            Owner::Other => Origin::Imported,
-            Owner::Stack => Origin::Existing,
+            Ownership::Run => Origin::Created,
+            Ownership::Other => Origin::Imported,
+            Ownership::Stack => Origin::Existing,
         };
         let shared = self.lists.iter().filter_map(|number| lists.get(*number as usize).cloned());
         let dependencies = shared.chain([self.needs.into_iter().map(Urn::from).collect()]).collect();

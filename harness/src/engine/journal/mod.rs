@@ -17,9 +17,9 @@ use std::{
 };
 
 use anyhow::Context;
-use entry::{Change, Entry, Key, List, Stored};
+use entry::{JournalChange, JournalEntry, List, ResourceKey, StoredResource};
 use prost::Message;
-pub use saved::{Header, Saved};
+pub use saved::{JournalHeader, SavedJournal};
 
 use model::{
     spec::{ProviderSource, ProviderSpec},
@@ -109,7 +109,7 @@ impl Journal {
             let may_be_deleted = is_deletable(state) && !is_existing;
             let needs_bags = may_be_deleted || urn::is_provider(&state.urn);
             self.append(
-                if needs_bags { Change::Put(stored) } else { Change::Spare(stored.without_bags()) },
+                if needs_bags { JournalChange::Put(stored) } else { JournalChange::Spare(stored.without_bags()) },
                 may_be_deleted,
             );
         }
@@ -117,7 +117,7 @@ impl Journal {
 
     pub fn forget(&mut self, state: &State) {
         if self.covers(state) {
-            self.append(Change::Forget(Key::of(state)), false);
+            self.append(JournalChange::Forget(ResourceKey::of(state)), false);
         }
     }
 
@@ -125,21 +125,25 @@ impl Journal {
     pub fn begin_create(&mut self, urn: &str, guarded: Option<&State>, is_existing: bool) {
         if let Some(state) = guarded.filter(|state| self.covers(state)) {
             let stored = self.stored(state, is_existing).without_bags();
-            self.append(Change::GuardedCreate(stored), false);
+            self.append(JournalChange::GuardedCreate(stored), false);
         }
         if self.is_on_for(urn) {
-            self.append(Change::CreateBegan(urn.into()), true);
+            self.append(JournalChange::CreateBegan(urn.into()), true);
         }
     }
 
     pub fn end_create(&mut self, urn: &str, guarded: Option<&State>) {
         if self.is_on_for(urn) || guarded.is_some_and(|state| self.covers(state)) {
-            self.append(Change::CreateEnded(urn.into()), false);
+            self.append(JournalChange::CreateEnded(urn.into()), false);
         }
     }
 
-    fn stored(&mut self, state: &State, is_existing: bool) -> Stored {
-        Stored::of(state, state.links.dependencies.iter().map(|list| self.number_of(list)).collect(), is_existing)
+    fn stored(&mut self, state: &State, is_existing: bool) -> StoredResource {
+        StoredResource::of(
+            state,
+            state.links.dependencies.iter().map(|list| self.number_of(list)).collect(),
+            is_existing,
+        )
     }
 
     fn number_of(&mut self, list: &Arc<[Urn]>) -> u32 {
@@ -148,13 +152,13 @@ impl Journal {
         }
         let number = self.lists.len() as u32;
         self.lists.insert(list.as_ptr().addr(), (number, list.clone()));
-        self.append(Change::List(List { urns: list.iter().map(ToString::to_string).collect() }), false);
+        self.append(JournalChange::List(List { urns: list.iter().map(ToString::to_string).collect() }), false);
         number
     }
 
     /// One write and no sync: the kernel keeps what a killed process has written.
-    fn append(&mut self, change: Change, needs_file: bool) {
-        Entry { what: Some(change) }.encode_length_delimited(&mut self.pending).expect("a Vec grows");
+    fn append(&mut self, change: JournalChange, needs_file: bool) {
+        JournalEntry { what: Some(change) }.encode_length_delimited(&mut self.pending).expect("a Vec grows");
         if (needs_file || self.file.is_some())
             && let Err(error) = self.write()
             && let Some(recorder) = self.recorder.take()
@@ -213,8 +217,8 @@ impl Deployment {
             providers.iter().map(|(package, spec)| (package.clone(), is_temporary(spec, engine.sandbox.tmp())));
         journal.temporary = temporary.collect();
         let is_new = journal.recorder.replace(engine.recorder.clone()).is_none();
-        let header = engine.recorder.with_history(|history| Header::new(&history.info, &engine.dir, providers));
-        journal.append(Change::Header(serde_json::to_string(&header).expect("its keys are text")), false);
+        let header = engine.recorder.with_history(|history| JournalHeader::new(&history.info, &engine.dir, providers));
+        journal.append(JournalChange::Header(serde_json::to_string(&header).expect("its keys are text")), false);
         if is_new {
             snapshot.fill_journal();
         }
@@ -222,8 +226,8 @@ impl Deployment {
 
     /// Takes over a journal, and deletes what is in it.
     pub async fn resume(self: &Arc<Self>, path: &Path) -> Result<(), Failed> {
-        let saved = Saved::open(path).and_then(|saved| saved.context("another clean-up has taken it over"));
-        let Saved { states, uncertain, file, .. } = saved.map_err(|error| self.control.inconclusive(error))?;
+        let saved = SavedJournal::open(path).and_then(|saved| saved.context("another clean-up has taken it over"));
+        let SavedJournal { states, uncertain, file, .. } = saved.map_err(|error| self.control.inconclusive(error))?;
         {
             let mut snapshot = self.engine.snapshot.lock();
             states.into_iter().for_each(|state| snapshot.restore(state, false));

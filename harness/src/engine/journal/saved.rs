@@ -19,13 +19,13 @@ use sha2::{Digest, Sha256};
 
 use super::{
     EXTENSION,
-    entry::{Change, Entry},
+    entry::{JournalChange, JournalEntry},
 };
 use crate::engine::state::{Origin, State};
 
 /// Which run a journal is of, and how to start its providers.
 #[derive(Serialize, Deserialize)]
-pub struct Header {
+pub struct JournalHeader {
     pub scenario: String,
     pub started: String,
     pub dir: PathBuf,
@@ -34,8 +34,8 @@ pub struct Header {
     inherited: BTreeMap<String, String>,
 }
 
-pub struct Saved {
-    pub header: Header,
+pub struct SavedJournal {
+    pub header: JournalHeader,
     pub(super) states: Vec<Arc<State>>,
     pub(super) uncertain: BTreeMap<Urn, Option<Arc<State>>>,
     /// Locked.
@@ -49,7 +49,7 @@ fn inherited(providers: &IndexMap<String, ProviderSpec>) -> BTreeMap<String, Str
     chosen.map(|(name, value)| (name, hex::encode(Sha256::digest(value.as_encoded_bytes())))).collect()
 }
 
-impl Header {
+impl JournalHeader {
     pub(super) fn new(info: &RunInfo, dir: &Path, providers: &IndexMap<String, ProviderSpec>) -> Self {
         let (scenario, started, dir) =
             (info.scenario.clone(), info.started.clone(), dir.to_string_lossy().into_owned().into());
@@ -67,7 +67,7 @@ impl Header {
     }
 }
 
-impl Saved {
+impl SavedJournal {
     /// The paths of all the user's journals.
     pub fn paths() -> anyhow::Result<Vec<PathBuf>> {
         let folder = super::folder()?;
@@ -105,18 +105,20 @@ impl Saved {
         while prost::decode_length_delimiter(&rest[..])
             .is_ok_and(|size| size.saturating_add(prost::length_delimiter_len(size)) <= rest.len())
         {
-            match Entry::decode_length_delimited(&mut rest)?.what {
-                Some(Change::Header(json)) => header = Some(json),
-                Some(Change::List(list)) => lists.push(list.urns.into_iter().map(Urn::from).collect()),
-                Some(Change::Put(state) | Change::Spare(state)) => _ = stored.insert(state.key.clone(), Some(state)),
+            match JournalEntry::decode_length_delimited(&mut rest)?.what {
+                Some(JournalChange::Header(json)) => header = Some(json),
+                Some(JournalChange::List(list)) => lists.push(list.urns.into_iter().map(Urn::from).collect()),
+                Some(JournalChange::Put(state) | JournalChange::Spare(state)) => {
+                    _ = stored.insert(state.key.clone(), Some(state))
+                }
                 // The others keep their order.
-                Some(Change::Forget(key)) => _ = stored.get_mut(&key).map(Option::take),
-                Some(Change::GuardedCreate(state)) => {
+                Some(JournalChange::Forget(key)) => _ = stored.get_mut(&key).map(Option::take),
+                Some(JournalChange::GuardedCreate(state)) => {
                     let state = state.into_state(&lists);
                     uncertain.insert(state.urn.clone(), Some(Arc::new(state)));
                 }
-                Some(Change::CreateBegan(urn)) => _ = uncertain.entry(Urn::from(urn)).or_default(),
-                Some(Change::CreateEnded(urn)) => _ = uncertain.remove(&*urn),
+                Some(JournalChange::CreateBegan(urn)) => _ = uncertain.entry(Urn::from(urn)).or_default(),
+                Some(JournalChange::CreateEnded(urn)) => _ = uncertain.remove(&*urn),
                 None => {}
             }
         }

@@ -18,11 +18,12 @@ use serde_json::Value;
 
 use super::{
     Deployment, Failed,
-    callbacks::{Callbacks, Function},
+    callbacks::{Callbacks, ProgramFunction},
     existing,
     export::{self, SecretForm},
     marshal,
-    state::{Goal, Snapshot, State},
+    snapshot::Snapshot,
+    state::{Goal, State},
 };
 use crate::rpc::Traffic;
 
@@ -44,8 +45,9 @@ impl Callbacks {
         traffic: &Arc<Traffic>,
         urn: &Urn,
         request: &mut RegisterResourceRequest,
-    ) -> Vec<Function> {
-        let own = request.state_migrations.drain(..).map(|callback| Function { traffic: traffic.clone(), callback });
+    ) -> Vec<ProgramFunction> {
+        let own =
+            request.state_migrations.drain(..).map(|callback| ProgramFunction { traffic: traffic.clone(), callback });
         let (mut functions, mut waiting) = (Vec::from_iter(own), self.migrations.lock());
         if let Some((later, aliases)) = waiting.remove(urn) {
             functions.extend(later);

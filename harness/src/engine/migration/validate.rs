@@ -10,7 +10,8 @@ use crate::engine::{
     existing,
     export::{self, SecretForm},
     registrations::Registrations,
-    state::{Origin, Snapshot, State},
+    snapshot::Snapshot,
+    state::{Origin, State},
 };
 
 fn is_claimed(urn: &Urn, registering: &Urn, registrations: &Registrations) -> bool {

@@ -1,4 +1,4 @@
-//! The Engine, ResourceStatus and health services. Their calls are chatter, not progress, so they are not on the
+//! The Engine, ResourceStatus and health services. Their calls do not show progress, so they are not on the
 //! timeline; only what is logged is.
 
 use model::{

@@ -10,7 +10,7 @@ use tonic::{Request, Response, Status};
 
 use super::{Caller, goal::given};
 use crate::{
-    engine::{Failed, packages::Package},
+    engine::{Failed, packages::PluginRequest},
     rpc::methods,
 };
 
@@ -29,8 +29,12 @@ impl Loader for Caller {
             subpackage_version: served.version,
             ..Default::default()
         });
-        let package =
-            Package { name: request.package, version: given(request.version), parameterization, ..Package::default() };
+        let package = PluginRequest {
+            name: request.package,
+            version: given(request.version),
+            parameterization,
+            ..PluginRequest::default()
+        };
         let mut inputs = Map::new();
         package.record_in(&mut inputs);
         let loading = {

@@ -16,7 +16,7 @@ use tonic::{Request, Response, Status};
 use super::{Caller, goal};
 use crate::engine::{
     Deployment, Failed, ORGANIZATION, builtin,
-    callbacks::{Function, Hook},
+    callbacks::{Hook, ProgramFunction},
     marshal::Keep,
     state::{Goal, Options},
 };
@@ -48,9 +48,9 @@ const FEATURES: [(Feature, Option<&str>); 20] = [
 ];
 
 /// Counts a registration as open under its parent, for as long as this lives.
-struct Open(Arc<Deployment>, Urn);
+struct OpenRegistration(Arc<Deployment>, Urn);
 
-impl Open {
+impl OpenRegistration {
     fn under(deployment: &Arc<Deployment>, parent: &str) -> Self {
         let open = Self(deployment.clone(), parent.into());
         *deployment.registrations.lock().open.entry(open.1.clone()).or_default() += 1;
@@ -58,7 +58,7 @@ impl Open {
     }
 }
 
-impl Drop for Open {
+impl Drop for OpenRegistration {
     fn drop(&mut self) {
         let open = &mut self.0.registrations.lock().open;
         match open.get_mut(&self.1) {
@@ -71,7 +71,7 @@ impl Drop for Open {
 
 impl Caller {
     /// Responds to a call that has nothing to wait for.
-    async fn at_once<Q: Carrier, A: Carrier>(
+    async fn respond_at_once<Q: Carrier, A: Carrier>(
         &self,
         method: Method,
         request: Request<Q>,
@@ -84,8 +84,8 @@ impl Caller {
             .map(Response::new)
     }
 
-    /// Responds to a call about a resource or function. Its work goes on even if the caller hangs up.
-    async fn in_time<Q: Carrier + Clone, A: Carrier + 'static, Work>(
+    /// Responds to a call about a resource or function. Its work goes on even if the caller disconnects.
+    async fn respond_detached<Q: Carrier + Clone, A: Carrier + 'static, Work>(
         &self,
         method: Method,
         about: Urn,
@@ -109,15 +109,15 @@ impl Caller {
         Ok(self.deployment()?.urn(Some(parent).filter(|parent| !parent.is_empty()), type_token, name))
     }
 
-    fn function(&self, callback: Option<&Callback>) -> Function {
-        Function { traffic: self.traffic.clone(), callback: callback.cloned().unwrap_or_default() }
+    fn function(&self, callback: Option<&Callback>) -> ProgramFunction {
+        ProgramFunction { traffic: self.traffic.clone(), callback: callback.cloned().unwrap_or_default() }
     }
 }
 
 #[tonic::async_trait]
 impl ResourceMonitor for Caller {
     async fn get_deployment_info(&self, request: Request<()>) -> Reply<DeploymentInfo> {
-        self.at_once(Method::GetDeploymentInfo, request, |deployment, ()| {
+        self.respond_at_once(Method::GetDeploymentInfo, request, |deployment, ()| {
             let (config, config_secret_keys) = deployment.config.as_text();
             DeploymentInfo {
                 project: deployment.engine.project.clone(),
@@ -135,11 +135,11 @@ impl ResourceMonitor for Caller {
 
     async fn supports_feature(&self, request: Request<SupportsFeatureRequest>) -> Reply<SupportsFeatureResponse> {
         let has_support = FEATURES.iter().any(|(_, name)| *name == Some(request.get_ref().id.as_str()));
-        self.at_once(Method::SupportsFeature, request, |_, _| SupportsFeatureResponse { has_support }).await
+        self.respond_at_once(Method::SupportsFeature, request, |_, _| SupportsFeatureResponse { has_support }).await
     }
 
     async fn register_package(&self, request: Request<RegisterPackageRequest>) -> Reply<RegisterPackageResponse> {
-        self.at_once(Method::RegisterPackage, request, |deployment, package| RegisterPackageResponse {
+        self.respond_at_once(Method::RegisterPackage, request, |deployment, package| RegisterPackageResponse {
             r#ref: deployment.registry.register_package(package.clone()),
         })
         .await
@@ -149,43 +149,48 @@ impl ResourceMonitor for Caller {
         let RegisterResourceRequest { parent, r#type, name, .. } = request.get_ref();
         let (urn, traffic) = (self.urn(parent, r#type, name)?, self.traffic.clone());
         let is_from_node = goal::is_from_node(request.metadata());
-        self.in_time(Method::RegisterResource, urn.clone(), request, move |deployment, mut request| async move {
-            let _open = Open::under(&deployment, &request.parent);
-            deployment.control.settle(Some(&urn), goal::complete(&deployment, &mut request, is_from_node))?;
-            deployment
-                .control
-                .settle(Some(&urn), deployment.callbacks.transform(&traffic, &urn, &mut request).await)?;
-            let RegisterResourceRequest { remote, custom, supports_partial_values, .. } = request;
-            let keep = Keep {
-                secrets: request.accept_secrets,
-                references: request.accept_resources,
-                byte_strings: request.accepts_byte_string,
-                ..Keep::STATE
-            };
-            let migrations = deployment.callbacks.migrations_of(&traffic, &urn, &mut request);
-            let goal = deployment.control.settle(Some(&urn), goal::from_request(&deployment, request))?;
-            let goal = Goal { migrations, ..goal };
-            let (urn, id, mut outputs, property_dependencies) = if remote {
-                let component = deployment.construct(goal).await?;
-                (component.urn, String::new(), component.outputs, component.output_dependencies)
-            } else {
-                let state = deployment.register(goal).await?;
-                let outputs = if custom { state.outputs.clone() } else { Bag::default() };
-                (state.urn.clone(), state.id_for_sdk().to_owned(), outputs, Default::default())
-            };
-            if !supports_partial_values {
-                outputs = goal::without_partial_values(&outputs)?;
-            }
-            let (object, unknown) =
-                (keep.apply(&outputs)?.field(), !remote && deployment.registrations.lock().skipped.contains(&urn));
-            Ok(RegisterResourceResponse { urn: urn.to_string(), id, object, property_dependencies, unknown })
-        })
+        self.respond_detached(
+            Method::RegisterResource,
+            urn.clone(),
+            request,
+            move |deployment, mut request| async move {
+                let _open = OpenRegistration::under(&deployment, &request.parent);
+                deployment.control.settle(Some(&urn), goal::complete(&deployment, &mut request, is_from_node))?;
+                deployment
+                    .control
+                    .settle(Some(&urn), deployment.callbacks.transform(&traffic, &urn, &mut request).await)?;
+                let RegisterResourceRequest { remote, custom, supports_partial_values, .. } = request;
+                let keep = Keep {
+                    secrets: request.accept_secrets,
+                    references: request.accept_resources,
+                    byte_strings: request.accepts_byte_string,
+                    ..Keep::STATE
+                };
+                let migrations = deployment.callbacks.migrations_of(&traffic, &urn, &mut request);
+                let goal = deployment.control.settle(Some(&urn), goal::from_request(&deployment, request))?;
+                let goal = Goal { migrations, ..goal };
+                let (urn, id, mut outputs, property_dependencies) = if remote {
+                    let component = deployment.construct(goal).await?;
+                    (component.urn, String::new(), component.outputs, component.output_dependencies)
+                } else {
+                    let state = deployment.register(goal).await?;
+                    let outputs = if custom { state.outputs.clone() } else { Bag::default() };
+                    (state.urn.clone(), state.id_for_sdk().to_owned(), outputs, Default::default())
+                };
+                if !supports_partial_values {
+                    outputs = goal::without_partial_values(&outputs)?;
+                }
+                let (object, unknown) =
+                    (keep.apply(&outputs)?.field(), !remote && deployment.registrations.lock().skipped.contains(&urn));
+                Ok(RegisterResourceResponse { urn: urn.to_string(), id, object, property_dependencies, unknown })
+            },
+        )
         .await
     }
 
     async fn register_resource_outputs(&self, request: Request<RegisterResourceOutputsRequest>) -> Reply<()> {
         let urn = Urn::from(request.get_ref().urn.as_str());
-        self.in_time(Method::RegisterResourceOutputs, urn.clone(), request, |deployment, request| async move {
+        self.respond_detached(Method::RegisterResourceOutputs, urn.clone(), request, |deployment, request| async move {
             deployment.control.settle(Some(&urn), deployment.register_outputs(&urn, &request.outputs.into()).await)
         })
         .await
@@ -193,39 +198,47 @@ impl ResourceMonitor for Caller {
 
     async fn read_resource(&self, request: Request<ReadResourceRequest>) -> Reply<ReadResourceResponse> {
         let ReadResourceRequest { parent, r#type, name, .. } = request.get_ref();
-        self.in_time(Method::ReadResource, self.urn(parent, r#type, name)?, request, |deployment, request| async move {
-            let goal = Goal {
-                type_token: request.r#type,
-                name: request.name,
-                custom: true,
-                inputs: request.properties.into(),
-                links: goal::links(request.parent, request.dependencies),
-                provider: goal::choice(
-                    request.provider,
-                    request.version,
-                    request.plugin_download_url,
-                    request.package_ref,
-                ),
-                options: Arc::new(Options { secret_outputs: request.additional_secret_outputs, ..Options::default() }),
-                ..Goal::default()
-            };
-            let state = deployment.read_external(goal, request.id).await?;
-            let keep = Keep {
-                secrets: request.accept_secrets,
-                references: request.accept_resources,
-                byte_strings: request.accepts_byte_string,
-                ..Keep::STATE
-            };
-            let (properties, id) = (keep.apply(&state.outputs)?.field(), state.id().to_owned());
-            Ok(ReadResourceResponse { urn: state.urn.to_string(), properties, unknown: id.is_empty(), id })
-        })
+        self.respond_detached(
+            Method::ReadResource,
+            self.urn(parent, r#type, name)?,
+            request,
+            |deployment, request| async move {
+                let goal = Goal {
+                    type_token: request.r#type,
+                    name: request.name,
+                    custom: true,
+                    inputs: request.properties.into(),
+                    links: goal::links(request.parent, request.dependencies),
+                    provider: goal::choice(
+                        request.provider,
+                        request.version,
+                        request.plugin_download_url,
+                        request.package_ref,
+                    ),
+                    options: Arc::new(Options {
+                        secret_outputs: request.additional_secret_outputs,
+                        ..Options::default()
+                    }),
+                    ..Goal::default()
+                };
+                let state = deployment.read_external(goal, request.id).await?;
+                let keep = Keep {
+                    secrets: request.accept_secrets,
+                    references: request.accept_resources,
+                    byte_strings: request.accepts_byte_string,
+                    ..Keep::STATE
+                };
+                let (properties, id) = (keep.apply(&state.outputs)?.field(), state.id().to_owned());
+                Ok(ReadResourceResponse { urn: state.urn.to_string(), properties, unknown: id.is_empty(), id })
+            },
+        )
         .await
     }
 
     async fn exists_resource(&self, request: Request<ExistsResourceRequest>) -> Reply<ExistsResourceResponse> {
         let ExistsResourceRequest { parent, r#type, id, .. } = request.get_ref();
         let urn = self.urn(parent, r#type, id)?;
-        self.in_time(Method::ExistsResource, urn, request, |deployment, request| async move {
+        self.respond_detached(Method::ExistsResource, urn, request, |deployment, request| async move {
             let goal = Goal {
                 type_token: request.r#type,
                 inputs: request.properties.into(),
@@ -246,7 +259,7 @@ impl ResourceMonitor for Caller {
 
     async fn invoke(&self, request: Request<ResourceInvokeRequest>) -> Reply<ResourceInvokeResponse> {
         let token = request.get_ref().tok.as_str().into();
-        self.in_time(Method::MonitorInvoke, token, request, |deployment, mut request| async move {
+        self.respond_detached(Method::MonitorInvoke, token, request, |deployment, mut request| async move {
             if request.provider.is_empty() {
                 let handed_down =
                     deployment.registrations.lock().handed_down(&request.parent, urn::package_of(&request.tok));
@@ -274,7 +287,7 @@ impl ResourceMonitor for Caller {
 
     async fn call(&self, request: Request<ResourceCallRequest>) -> Reply<CallResponse> {
         let token = request.get_ref().tok.as_str().into();
-        self.in_time(Method::MonitorCall, token, request, |deployment, request| async move {
+        self.respond_detached(Method::MonitorCall, token, request, |deployment, request| async move {
             let ResourceCallRequest { provider, version, plugin_download_url, package_ref, .. } = request.clone();
             let keep =
                 Keep { outputs: request.accept_output_values, byte_strings: request.accepts_byte_string, ..Keep::ALL };
@@ -287,21 +300,21 @@ impl ResourceMonitor for Caller {
     }
 
     async fn register_stack_transform(&self, request: Request<Callback>) -> Reply<()> {
-        self.at_once(Method::RegisterStackTransform, request, |deployment, callback| {
+        self.respond_at_once(Method::RegisterStackTransform, request, |deployment, callback| {
             deployment.callbacks.stack_transforms.lock().push(self.function(Some(callback)));
         })
         .await
     }
 
     async fn register_stack_invoke_transform(&self, request: Request<Callback>) -> Reply<()> {
-        self.at_once(Method::RegisterStackInvokeTransform, request, |deployment, callback| {
+        self.respond_at_once(Method::RegisterStackInvokeTransform, request, |deployment, callback| {
             deployment.callbacks.invoke_transforms.lock().push(self.function(Some(callback)));
         })
         .await
     }
 
     async fn register_resource_hook(&self, request: Request<RegisterResourceHookRequest>) -> Reply<()> {
-        self.at_once(Method::RegisterResourceHook, request, |deployment, request| {
+        self.respond_at_once(Method::RegisterResourceHook, request, |deployment, request| {
             let RegisterResourceHookRequest { on_dry_run, ignore_errors, .. } = *request;
             let hook = Hook { function: self.function(request.callback.as_ref()), on_dry_run, ignore_errors };
             deployment.callbacks.hooks.lock().insert(request.name.clone(), hook);
@@ -310,7 +323,7 @@ impl ResourceMonitor for Caller {
     }
 
     async fn register_error_hook(&self, request: Request<RegisterErrorHookRequest>) -> Reply<()> {
-        self.at_once(Method::RegisterErrorHook, request, |deployment, request| {
+        self.respond_at_once(Method::RegisterErrorHook, request, |deployment, request| {
             deployment
                 .callbacks
                 .error_hooks

@@ -72,7 +72,7 @@ fn evidence(path: &Path) -> Option<String> {
 }
 
 fn latencies(history: &History) -> Option<Value> {
-    let methods = history.methods.iter().filter(|(name, stats)| stats.calls > 0 && !name.is_housekeeping());
+    let methods = history.methods.iter().filter(|(name, stats)| stats.calls > 0 && !name.is_setup_or_shutdown());
     methods.clone().next()?;
     let decades @ (low, high) = charts::decades(methods.clone().map(|(_, stats)| &stats.latency));
     Some(context! {

@@ -166,7 +166,7 @@ impl Timeline {
             let marks: Vec<_> = marks.iter().rev().filter(|(of, _)| *of == method).map(|(_, mark)| mark).collect();
             let is_long = values.iter().sum::<f64>() > COLUMNS as f64 / 20.0;
             let top = values.iter().copied().fold(1.0, f64::max);
-            (is_long || !marks.is_empty() || !method.is_housekeeping()).then(|| {
+            (is_long || !marks.is_empty() || !method.is_setup_or_shutdown()).then(|| {
                 context! { name => one_line(method.name()), path => charts::columns(values, top), top => top.ceil() as u64, marks }
             })
         };

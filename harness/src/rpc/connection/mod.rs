@@ -35,12 +35,12 @@ const MOST_MOVES: u32 = 5;
 pub struct Connection {
     address: SocketAddr,
     authority: Authority,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
     /// Held while a retired connection is being replaced, so that all its calls share one new connection.
     replacing: tokio::sync::Mutex<()>,
 }
 
-struct State {
+struct ConnectionState {
     requests: SendRequest<Bytes>,
     /// How many connections were retired before this one.
     generation: u64,
@@ -68,7 +68,7 @@ impl Connection {
     pub async fn open(address: SocketAddr) -> io::Result<Self> {
         let authority = address.to_string().parse().map_err(io::Error::other)?;
         let (requests, driver) = connect(address).await?;
-        let state = Mutex::new(State { requests, generation: 0, drivers: vec![driver] });
+        let state = Mutex::new(ConnectionState { requests, generation: 0, drivers: vec![driver] });
         Ok(Self { address, authority, state, replacing: Default::default() })
     }
 

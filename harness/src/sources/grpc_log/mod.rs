@@ -13,7 +13,7 @@ mod transcriber;
 use std::path::Path;
 
 pub use entry::{Entry, Phase, Service};
-pub use operation::{Operation, Operations, declared_urn};
+pub use operation::{InferredCommand, Operations, declared_urn};
 pub use reader::{Damage, Lines, head, is_stack_export, read};
 pub use responses::responses;
 pub use secrets::secrets_in;

@@ -14,7 +14,7 @@ use super::{Entry, Phase, Service};
 
 /// What the calls so far say about one operation.
 #[derive(Debug, Default)]
-pub struct Operation {
+pub struct InferredCommand {
     dry_run: Option<bool>,
     /// The log has more than providers' calls.
     has_engine: bool,
@@ -37,7 +37,7 @@ pub struct Operation {
 const RESOURCE_METHODS: [Method; 6] =
     [Method::Check, Method::Diff, Method::Create, Method::Read, Method::Update, Method::Delete];
 
-impl Operation {
+impl InferredCommand {
     /// None if it has not touched anything, like the preview of a `destroy`.
     pub fn action(&self) -> Option<Action> {
         let has = |method| self.methods.contains(&method);
@@ -117,14 +117,14 @@ impl Operation {
 /// Divides a log into operations.
 #[derive(Default)]
 pub struct Operations {
-    pub current: Operation,
+    pub current: InferredCommand,
     /// The provider of the last call that named one.
     last_provider: Option<String>,
 }
 
 impl Operations {
     /// Takes each call once, at its first entry. If that begins a new operation, it gives the one that has ended.
-    pub fn add(&mut self, entry: &Entry, request: &Value) -> Option<Operation> {
+    pub fn add(&mut self, entry: &Entry, request: &Value) -> Option<InferredCommand> {
         let ended = self.current.is_ended_by(entry, request).then(|| std::mem::take(&mut self.current));
         self.current.add(entry, request);
         ended

@@ -2,7 +2,7 @@
 
 use model::{
     Method,
-    timeline::{Origin, TimingEvent},
+    timeline::{RequestOrigin, TimingEvent},
 };
 use pulumi_stress_proto::Declaration;
 use recorder::Recorder;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use stacks::Sources;
 
 /// For a request to the resource monitor about a resource or function.
-pub fn of_request(recorder: &Recorder, method: Method, request: &Value) -> Option<Box<Origin>> {
+pub fn of_request(recorder: &Recorder, method: Method, request: &Value) -> Option<Box<RequestOrigin>> {
     use Method::{MonitorCall, MonitorInvoke, ReadResource, RegisterResource};
     matches!(method, RegisterResource | ReadResource | MonitorInvoke | MonitorCall).then_some(())?;
     let frames = request["stackTrace"]["frames"].as_array().into_iter().flatten().map(|frame| &frame["pc"]);

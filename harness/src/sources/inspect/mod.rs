@@ -65,9 +65,9 @@ impl Target {
         let mut target = Self { pid, trees: vec![Tree::of(pid)?], identifier: Identifier::default() };
         let inside = target.processes();
         let clis = inside.iter().filter(|process| process.component.job == Job::Cli && process.is_principal);
-        let outsiders = clis.flat_map(|cli| identify::outsiders(&cli.member));
+        let external_processes = clis.flat_map(|cli| identify::external_processes(&cli.member));
         // An inline program's host may be running other commands too.
-        target.trees.extend(outsiders.filter_map(Tree::single));
+        target.trees.extend(external_processes.filter_map(Tree::single));
         (!inside.is_empty()).then_some(target)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use host::{
     identify::{Identified, Versions},
-    process::{self, Traffic, Tree},
+    process::{self, SocketTraffic, Tree},
     stack_source::{Effect, StackQuery, StackReader, Threads},
 };
 use model::{
@@ -28,7 +28,7 @@ pub struct Observed {
 }
 
 struct Look {
-    traffic: Option<Traffic>,
+    traffic: Option<SocketTraffic>,
     calls: Option<HashSet<Call>>,
 }
 
@@ -56,9 +56,9 @@ impl Observed {
         sample.into_iter().for_each(|sample| self.recorder.record(EventKind::Sample(sample)));
     }
 
-    fn traffic(&self) -> Option<Traffic> {
+    fn traffic(&self) -> Option<SocketTraffic> {
         let each: Option<Vec<_>> = self.identified.ports.iter().map(|port| process::traffic(*port)).collect();
-        each?.into_iter().reduce(|a, b| Traffic {
+        each?.into_iter().reduce(|a, b| SocketTraffic {
             bytes: a.bytes + b.bytes,
             silent_us: a.silent_us.into_iter().chain(b.silent_us).min(),
         })

@@ -29,8 +29,8 @@ use scenario::{Bindings, Plan, Scenario, Variables};
 use crate::engine::{Engine, EngineOptions};
 use crate::store::ResultsFolder;
 
-/// Hears how a run is getting on. The harness itself never prints.
-pub trait Observer: Sync {
+/// Is told how a run progresses. The harness itself never prints.
+pub trait ProgressListener: Sync {
     /// Slow work before the run's clock starts, such as an installation.
     fn preparing(&self, _what: &str) {}
 
@@ -38,13 +38,13 @@ pub trait Observer: Sync {
     fn progress(&self, _history: &History, _expected: Option<u64>) {}
 }
 
-impl Observer for () {}
+impl ProgressListener for () {}
 
 /// Runs scenarios in one results folder.
 pub struct Runner {
     pub folder: ResultsFolder,
     pub interrupts: Interrupts,
-    pub observer: Box<dyn Observer>,
+    pub listener: Box<dyn ProgressListener>,
     /// The `pulumi-stress` executable, for the built-in providers; by default it is looked up on PATH.
     pub executable: Option<PathBuf>,
     /// Steps may change the resources of a scenario's `state`.
@@ -80,8 +80,8 @@ impl Runner {
         let (cpu_before, _) = process::own_usage();
         let sandbox = Sandbox::create().context("cannot make a temporary folder")?;
         let bindings = Bindings { variables: variables.clone(), seed, tmp: sandbox.tmp().to_owned() };
-        let (observer, allows_changes) = (&*self.observer, self.allows_changes);
-        let ready = match large_stack::run(|| prepare(scenario, &bindings, adjust, observer, allows_changes)) {
+        let (listener, allows_changes) = (&*self.listener, self.allows_changes);
+        let ready = match large_stack::run(|| prepare(scenario, &bindings, adjust, listener, allows_changes)) {
             Err(error @ Error::BadInput(_)) => return Err(error),
             ready => ready,
         };
@@ -121,12 +121,12 @@ impl Runner {
                 let stand_ins: indexmap::IndexSet<_> =
                     ready.plan.steps.iter().flat_map(|step| &step.stack.stand_ins).collect();
                 stand_ins.into_iter().for_each(|fact| recorder.record(EventKind::StandIn(fact.clone())));
-                let (interrupts, observer) = (&self.interrupts, &*self.observer);
+                let (interrupts, listener) = (&self.interrupts, &*self.listener);
                 let profile = self.profile;
                 block_on(move || async move {
                     let engine = Engine::new(&ready.plan, options);
                     let _profiler = engine.supervisor.start_profiler(profile).context("cannot start the profiler")?;
-                    steps::run(&engine, &ready, interrupts, observer).await;
+                    steps::run(&engine, &ready, interrupts, listener).await;
                     engine.record_fakes();
                     anyhow::Ok(())
                 })??;
@@ -176,26 +176,25 @@ fn prepare(
     scenario: &Scenario,
     bindings: &Bindings,
     adjust: &dyn Fn(&mut Plan),
-    observer: &dyn Observer,
+    listener: &dyn ProgressListener,
     allows_changes: bool,
 ) -> Result<Ready, Error> {
     let mut plan = scenario.plan(bindings)?;
     adjust(&mut plan);
-    plan.check_changes(allows_changes)
-        .map_err(|problem| Error::BadInput(format!("{}: {problem}", scenario.origin())))?;
+    plan.state_change().map_or(Ok(()), |change| change.check(scenario.origin(), allows_changes))?;
     let providers = plan.steps.iter().flat_map(|step| &step.stack.providers);
-    let platform = locate::prepare(providers, &plan.dir, &|what| observer.preparing(what))?;
+    let platform = locate::prepare(providers, &plan.dir, &|what| listener.preparing(what))?;
     platform.scale(&mut plan.limits);
     let mut programs: Vec<Option<Arc<Prepared>>> = Vec::new();
     for (index, step) in plan.steps.iter().enumerate() {
         let earlier = plan.steps[..index].iter().position(|earlier| earlier.stack.program == step.stack.program);
         programs.push(match (earlier, &step.stack.program) {
             (Some(earlier), _) => programs[earlier].clone(),
-            (None, Some(spec)) => Some(Arc::new(program::prepare(spec, &|what| observer.preparing(what))?)),
+            (None, Some(spec)) => Some(Arc::new(program::prepare(spec, &|what| listener.preparing(what))?)),
             (None, None) => None,
         });
     }
-    let source_plugins = SourcePlugins::prepare(plan.source_folders(), &|what| observer.preparing(what))?;
+    let source_plugins = SourcePlugins::prepare(plan.source_folders(), &|what| listener.preparing(what))?;
     Ok(Ready { plan, platform, programs, source_plugins })
 }
 

@@ -13,7 +13,7 @@ use model::{
 };
 use scenario::{Action, Step};
 
-use super::{Interrupts, Observer, Ready, watchdog::Watchdog};
+use super::{Interrupts, ProgressListener, Ready, watchdog::Watchdog};
 use crate::{
     engine::{Deployment, Engine},
     workloads::{Workload, Workloads},
@@ -27,7 +27,7 @@ pub async fn run(
     engine: &Arc<Engine>,
     Ready { plan, programs, .. }: &Ready,
     interrupts: &Interrupts,
-    observer: &dyn Observer,
+    listener: &dyn ProgressListener,
 ) {
     let recorder = &engine.recorder;
     recorder.record(EventKind::Timing(TimingEvent::Parallelism { allowed: plan.parallel as u64 }));
@@ -35,7 +35,7 @@ pub async fn run(
     for (index, (Step { action, stack }, program)) in plan.steps.iter().zip(programs).enumerate() {
         let expected = (program.is_none() && !matches!(action, Action::Load(_)))
             .then(|| stack.declarations.iter().map(|declaration| declaration.count as u64).sum());
-        let watchdog = Watchdog { engine, observer, expected };
+        let watchdog = Watchdog { engine, listener, expected };
         let deploy =
             |preview, index, observers| Deployment::new(engine, stack, program.clone(), preview, index, observers);
 
@@ -101,7 +101,7 @@ fn is_worth_cleaning_up(engine: &Engine) -> bool {
     let stuck_in_delete = engine.recorder.with_history(|history| {
         let halts = history.halts.iter().filter(|halt| halt.stuck.kind != model::Kind::Deadline);
         halts
-            .filter_map(|halt| Some(halt.owed_by(halt.stuck.process?)))
+            .filter_map(|halt| Some(halt.pending_calls_of(halt.stuck.process?)))
             .flatten()
             .any(|(_, call)| call.method == Method::Delete)
     });

@@ -9,7 +9,7 @@ use model::{
     timeline::{EventKind, ProcessId, Stuck},
 };
 
-use super::Observer;
+use super::ProgressListener;
 use crate::engine::{Deployment, Engine};
 
 /// How often processes are sampled and limits are checked.
@@ -42,7 +42,7 @@ fn until_next_sample(headroom: Option<u64>) -> Duration {
 
 pub struct Watchdog<'a> {
     pub engine: &'a Engine,
-    pub observer: &'a dyn Observer,
+    pub listener: &'a dyn ProgressListener,
     pub expected: Option<u64>,
 }
 
@@ -72,7 +72,7 @@ impl Watchdog<'_> {
     }
 
     pub fn report(&self) {
-        self.engine.recorder.with_history(|history| self.observer.progress(history, self.expected));
+        self.engine.recorder.with_history(|history| self.listener.progress(history, self.expected));
     }
 
     async fn watch(&self) -> Option<Stuck> {

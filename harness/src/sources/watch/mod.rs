@@ -273,11 +273,11 @@ impl<'a> Watcher<'a> {
         }
         // Outside an operation the CLI may wait for its user, and an inline program's host may do anything.
         let has = |jobs| self.processes.doing(jobs).next().is_some();
-        let is_at_work =
-            log.is_at_work() || !log.has_starts() && has(&[Job::Cli]) && has(&[Job::Provider, Job::Program]);
+        let is_working =
+            log.is_working() || !log.has_starts() && has(&[Job::Cli]) && has(&[Job::Provider, Job::Program]);
         let may_be_busy = !log.is_empty() && has(&[Job::Cli]);
         let found = recorder.with_history(|history| stall::find(history, now));
-        let found = found.filter(|stuck| is_at_work || stuck.kind != Kind::Blocked && may_be_busy);
+        let found = found.filter(|stuck| is_working || stuck.kind != Kind::Blocked && may_be_busy);
         self.suspicion
             .confirm(found, now)
             .filter(|stuck| recorder.with_history(|history| stall::is_new_stall(history, stuck)))

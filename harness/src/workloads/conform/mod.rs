@@ -63,7 +63,7 @@ fn unless_refused<T>(done: Result<T, Failed>) -> Result<Option<T>, Failed> {
 
 impl Tester<'_> {
     async fn run(self, update: Option<&Stack>) -> Result<(), Failed> {
-        let lived = self.take_through_life(update).await;
+        let lived = self.run_lifecycle(update).await;
         self.record_coverage().await;
         lived?;
         let refused = self.deployment.registrations.lock().refused.clone();
@@ -82,7 +82,7 @@ impl Tester<'_> {
         Ok(())
     }
 
-    async fn take_through_life(&self, update: Option<&Stack>) -> Result<(), Failed> {
+    async fn run_lifecycle(&self, update: Option<&Stack>) -> Result<(), Failed> {
         let Deployment { stack, preview, .. } = &**self.deployment;
         self.up(stack).await?;
         if !preview {

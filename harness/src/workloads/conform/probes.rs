@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Tester, progress::TestedResource, unless_refused};
 use crate::{
-    engine::{Failed, diff, marshal, paths::Path, state::State},
+    engine::{Failed, diff, marshal, paths::PropertyPath, state::State},
     workloads::rules::{changed_paths, record_unasked_change},
 };
 
@@ -200,7 +200,8 @@ fn another_text(text: &str) -> String {
 fn are_all_secret(changed: &[&str], inputs: &Bag) -> Result<bool, Failed> {
     let tree = inputs.decode()?.into();
     let secrets = tree::places(&tree).filter(|(_, value)| special::is_secret(value));
-    let secrets: Vec<_> = secrets.filter_map(|(place, _)| Path::parse(&place.path)).collect();
-    let is_secret = |path: &&str| Path::parse(path).is_some_and(|path| secrets.iter().any(|at| at.overlaps(&path)));
+    let secrets: Vec<_> = secrets.filter_map(|(place, _)| PropertyPath::parse(&place.path)).collect();
+    let is_secret =
+        |path: &&str| PropertyPath::parse(path).is_some_and(|path| secrets.iter().any(|at| at.overlaps(&path)));
     Ok(marshal::marks(inputs).secret && changed.iter().all(is_secret))
 }

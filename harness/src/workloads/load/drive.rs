@@ -14,7 +14,7 @@ use scenario::{Level, Next, Operation, Stage};
 
 use super::{
     gauge::Gauge,
-    mix::{CallMix, FailedCall, Part},
+    mix::{CallMix, FailedCall, MixPart},
 };
 use crate::engine::{Deployment, Failed};
 
@@ -94,7 +94,7 @@ pub async fn drive(deployment: &Deployment, mix: &CallMix<'_>, stage: &Stage, wa
     deployment.control.proceed()
 }
 
-async fn call(mix: &CallMix<'_>, part: &Part, due: Option<Instant>, was_held_up: bool) -> Done {
+async fn call(mix: &CallMix<'_>, part: &MixPart, due: Option<Instant>, was_held_up: bool) -> Done {
     let sent = Instant::now();
     let (service, failure) = match mix.perform(part).await {
         Ok(service) => (service, None),

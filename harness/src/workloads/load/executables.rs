@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use host::process::Tree;
 use indexmap::IndexMap;
-use model::timeline::{EventKind, Holdings, WorkloadEvent};
+use model::timeline::{EventKind, ProcessUsage, WorkloadEvent};
 
 use crate::engine::plugin::Plugin;
 
 /// For each provider that has several.
-pub struct Executables(Vec<(Arc<Plugin>, IndexMap<String, Holdings>)>);
+pub struct Executables(Vec<(Arc<Plugin>, IndexMap<String, ProcessUsage>)>);
 
-fn holdings(plugin: &Plugin) -> IndexMap<String, Holdings> {
-    let mut all: IndexMap<String, Holdings> = IndexMap::new();
+fn holdings(plugin: &Plugin) -> IndexMap<String, ProcessUsage> {
+    let mut all: IndexMap<String, ProcessUsage> = IndexMap::new();
     for member in plugin.process.iter().flat_map(|process| process.members()) {
         let Some(sample) = Tree::single(member.pid).and_then(|mut alone| alone.sample(plugin.id())) else { continue };
         let sum = all.entry(member.command_name()).or_default();

@@ -15,11 +15,11 @@ use crate::engine::{Deployment, plugin::Plugin};
 
 /// Long enough to hold twenty of the kernel's ticks.
 const INTERVAL: Duration = Duration::from_millis(200);
-/// A process that wants less of a core than this is idle.
+/// A process that uses or waits for less of a core than this is idle.
 const IDLE_CORES: f64 = 0.2;
 const GROUPS_KEPT: usize = 8;
 
-/// Waits until the providers stop using the CPU. One that wants all of it meanwhile is the watchdog's to end.
+/// Waits until the providers stop using the CPU. The watchdog ends one that spins meanwhile.
 pub async fn wait(deployment: &Deployment, plugins: &[Arc<Plugin>]) {
     let watching = plugins.iter().filter_map(|plugin| Some(wait_for(deployment, plugin, plugin.measured.as_deref()?)));
     deployment.control.stopped.run_until_cancelled(join_all(watching)).await;

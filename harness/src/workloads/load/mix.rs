@@ -12,7 +12,7 @@ use scenario::Operation;
 use super::{
     discovery::Inventory,
     distinct,
-    objects::{IdleObjects, Object, ObjectPool},
+    objects::{IdleObjects, LoadObject, ObjectPool},
     repeated::{self, Repeated},
 };
 use crate::engine::{Deployment, Failed, plugin::Plugin, state::Goal};
@@ -35,26 +35,26 @@ pub struct CallMix<'a> {
     deployment: &'a Arc<Deployment>,
     inventory: &'a Inventory,
     pool: ObjectPool<'a>,
-    parts: Vec<Part>,
+    parts: Vec<MixPart>,
     /// For each part, how far it is behind its share.
     credit: RefCell<Vec<i64>>,
 }
 
-pub struct Part {
+pub struct MixPart {
     pub operation: Operation,
     weight: i64,
-    source: Source,
+    source: CallSource,
     turn: Cell<usize>,
 }
 
-enum Source {
+enum CallSource {
     Requests(Vec<Box<dyn Repeated>>),
     Objects(Arc<IdleObjects>),
     Components,
 }
 
 /// How long the part of some work took that a load is about; None for all of it.
-pub type Service = Option<Duration>;
+pub type ServiceTime = Option<Duration>;
 
 impl<'a> CallMix<'a> {
     pub async fn new(
@@ -62,30 +62,30 @@ impl<'a> CallMix<'a> {
         inventory: &'a Inventory,
         mix: &[(Operation, u32)],
     ) -> Result<Self, Failed> {
-        let (pool, mut parts) = (ObjectPool::new(deployment, inventory.resources.iter()), Vec::<Part>::new());
+        let (pool, mut parts) = (ObjectPool::new(deployment, inventory.resources.iter()), Vec::<MixPart>::new());
         for &(operation, weight) in mix {
-            // Two pools must not both lend out the same resource.
+            // Two pools must not both use the same resource.
             let shared = parts.iter().find_map(|part| match &part.source {
-                Source::Objects(idle) if part.operation.creates() && operation.creates() => Some(idle.clone()),
+                CallSource::Objects(idle) if part.operation.creates() && operation.creates() => Some(idle.clone()),
                 _ => None,
             });
             let source = match (operation, shared) {
-                (_, Some(idle)) => Source::Objects(idle),
-                (Operation::Construct, _) => Source::Components,
+                (_, Some(idle)) => CallSource::Objects(idle),
+                (Operation::Construct, _) => CallSource::Components,
                 _ if operation.creates() || operation == Operation::Update => {
-                    Source::Objects(Arc::new(pool.idle_objects(operation.needs_state())?))
+                    CallSource::Objects(Arc::new(pool.idle_objects(operation.needs_state())?))
                 }
-                _ => Source::Requests(repeated::requests_for(deployment, operation, inventory).await?),
+                _ => CallSource::Requests(repeated::requests_for(deployment, operation, inventory).await?),
             };
             let is_empty = match &source {
-                Source::Requests(requests) => requests.is_empty(),
-                Source::Objects(_) => pool.is_empty(),
-                Source::Components => inventory.components.is_empty(),
+                CallSource::Requests(requests) => requests.is_empty(),
+                CallSource::Objects(_) => pool.is_empty(),
+                CallSource::Components => inventory.components.is_empty(),
             };
             if is_empty {
                 return Err(nothing_for(operation));
             }
-            parts.push(Part { operation, weight: weight.into(), source, turn: Cell::new(0) });
+            parts.push(MixPart { operation, weight: weight.into(), source, turn: Cell::new(0) });
         }
         Ok(Self { deployment, inventory, pool, credit: RefCell::new(vec![0; parts.len()]), parts })
     }
@@ -94,17 +94,19 @@ impl<'a> CallMix<'a> {
     pub fn plugins(&self) -> Vec<Arc<Plugin>> {
         distinct(self.parts.iter().flat_map(|part| -> Vec<_> {
             match &part.source {
-                Source::Requests(requests) => requests.iter().map(|request| request.plugin()).collect(),
-                Source::Objects(_) => {
+                CallSource::Requests(requests) => requests.iter().map(|request| request.plugin()).collect(),
+                CallSource::Objects(_) => {
                     self.inventory.resources.iter().map(|resource| &resource.provider.plugin).collect()
                 }
-                Source::Components => self.inventory.components.iter().map(|(provider, _)| &provider.plugin).collect(),
+                CallSource::Components => {
+                    self.inventory.components.iter().map(|(provider, _)| &provider.plugin).collect()
+                }
             }
         }))
     }
 
     /// Spreads the parts evenly, and keeps to their weights exactly.
-    pub fn pick(&self) -> &Part {
+    pub fn pick(&self) -> &MixPart {
         let mut credit = self.credit.borrow_mut();
         credit.iter_mut().zip(&self.parts).for_each(|(credit, part)| *credit += part.weight);
         let picked = (0..credit.len()).rev().max_by_key(|&part| credit[part]).unwrap_or(0);
@@ -112,36 +114,36 @@ impl<'a> CallMix<'a> {
         &self.parts[picked]
     }
 
-    pub async fn perform(&self, part: &Part) -> Result<Service, FailedCall> {
+    pub async fn perform(&self, part: &MixPart) -> Result<ServiceTime, FailedCall> {
         let turn = part.turn.replace(part.turn.get().wrapping_add(1));
         match &part.source {
-            Source::Requests(requests) => requests[turn % requests.len()].send().await.map(|()| None),
+            CallSource::Requests(requests) => requests[turn % requests.len()].send().await.map(|()| None),
             // Boxed, so that a simple call does not carry room for these.
-            Source::Objects(idle) => Box::pin(self.with_object(idle, part.operation)).await,
-            Source::Components => Box::pin(self.construct(turn)).await.map(|()| None),
+            CallSource::Objects(idle) => Box::pin(self.with_object(idle, part.operation)).await,
+            CallSource::Components => Box::pin(self.construct(turn)).await.map(|()| None),
         }
     }
 
-    async fn with_object(&self, idle: &IdleObjects, operation: Operation) -> Result<Service, FailedCall> {
+    async fn with_object(&self, idle: &IdleObjects, operation: Operation) -> Result<ServiceTime, FailedCall> {
         let plugin = &self.inventory.resources[0].provider.plugin;
         let mut object =
-            idle.lend(&self.pool).map_err(|failed| FailedCall::new(plugin, Method::Check, None, failed))?;
+            idle.take(&self.pool).map_err(|failed| FailedCall::new(plugin, Method::Check, None, failed))?;
         let done = match operation {
             Operation::Update => self.update(&mut object).await.map(Some),
             _ => self.live(&mut object, operation).await,
         };
-        idle.take_back(object);
+        idle.put_back(object);
         done
     }
 
-    async fn update(&self, object: &mut Object) -> Result<Duration, FailedCall> {
+    async fn update(&self, object: &mut LoadObject) -> Result<Duration, FailedCall> {
         let old = self.pool.existing(object).await?;
         let inputs = self.pool.check_change(object, &old).await?;
         timed(self.pool.update(object, &old, inputs)).await
     }
 
     /// One life of an object. What a failure has left of the last one is deleted first.
-    async fn live(&self, object: &mut Object, operation: Operation) -> Result<Service, FailedCall> {
+    async fn live(&self, object: &mut LoadObject, operation: Operation) -> Result<ServiceTime, FailedCall> {
         self.pool.delete(object).await?;
         let inputs = self.pool.check_new(object).await?;
         let creation = timed(self.pool.create(object, inputs)).await?;

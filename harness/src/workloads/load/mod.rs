@@ -48,7 +48,7 @@ impl<'a> LoadTest<'a> {
         let inventory = self.discovery.run(deployment, &operations, &load.selection, load.updated.as_deref()).await?;
         let mix = CallMix::new(deployment, &inventory, &load.mix).await?;
 
-        let span = Span::start(recorder, load.on_the_clock);
+        let span = LoadSpan::start(recorder, load.on_the_clock);
         recorder.fold_calls(true);
         let stages =
             load.warmup.iter().map(|stage| (stage, true)).chain(load.stages.iter().map(|stage| (stage, false)));
@@ -76,16 +76,16 @@ impl Workload for LoadTest<'_> {
 }
 
 /// Marks the calls that the step accounts for itself, until it is dropped.
-pub struct Span<'a>(&'a Recorder);
+pub struct LoadSpan<'a>(&'a Recorder);
 
-impl<'a> Span<'a> {
+impl<'a> LoadSpan<'a> {
     pub fn start(recorder: &'a Recorder, on_the_clock: bool) -> Self {
         recorder.record(EventKind::Load(LoadEvent::Started { on_the_clock }));
         Self(recorder)
     }
 }
 
-impl Drop for Span<'_> {
+impl Drop for LoadSpan<'_> {
     fn drop(&mut self) {
         self.0.record(EventKind::Load(LoadEvent::Ended));
         self.0.fold_calls(false);

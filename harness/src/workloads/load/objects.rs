@@ -24,7 +24,7 @@ use crate::engine::{
 };
 
 /// A resource of the scenario, or a copy of one.
-pub struct Object {
+pub struct LoadObject {
     pub provider: Arc<Provider>,
     /// Its inputs are unchecked.
     wanted: State,
@@ -36,9 +36,9 @@ pub struct Object {
     lives: u64,
 }
 
-/// Lends objects out in turn, and copies one when all are in use.
+/// Gives out objects in turn, and copies one when all are in use.
 pub struct IdleObjects {
-    idle: Mutex<VecDeque<Object>>,
+    idle: Mutex<VecDeque<LoadObject>>,
 }
 
 /// Makes the objects of a step, and the calls about them.
@@ -54,7 +54,7 @@ pub struct ObjectPool<'a> {
     collided: std::sync::Once,
 }
 
-impl Object {
+impl LoadObject {
     pub fn urn(&self) -> &Urn {
         &self.wanted.urn
     }
@@ -71,16 +71,16 @@ impl Object {
 }
 
 impl IdleObjects {
-    pub fn lend(&self, pool: &ObjectPool) -> Result<Object, Failed> {
+    pub fn take(&self, pool: &ObjectPool) -> Result<LoadObject, Failed> {
         let idle = self.idle.lock().pop_front();
         idle.map_or_else(|| pool.copy(), Ok)
     }
 
-    pub fn into_objects(self) -> Vec<Object> {
+    pub fn into_objects(self) -> Vec<LoadObject> {
         self.idle.into_inner().into()
     }
 
-    pub fn take_back(&self, object: Object) {
+    pub fn put_back(&self, object: LoadObject) {
         self.idle.lock().push_back(object);
     }
 }
@@ -109,19 +109,22 @@ impl<'a> ObjectPool<'a> {
                 && !wanted.options.retain_on_delete
                 && state.as_ref().is_none_or(|state| !self.spared.contains_key(&identity(state)));
             match is_ours && state.is_some() == existing {
-                true => Ok(Object { provider, wanted, other, state, lives: 0 }),
+                true => Ok(LoadObject { provider, wanted, other, state, lives: 0 }),
                 false => self.copy_of(resource),
             }
         };
         Ok(IdleObjects { idle: Mutex::new(self.resources.iter().map(object).collect::<Result<_, _>>()?) })
     }
 
-    fn copy(&self) -> Result<Object, Failed> {
+    fn copy(&self) -> Result<LoadObject, Failed> {
         let turn = *self.copies.lock();
         self.copy_of(self.resources[turn % self.resources.len()])
     }
 
-    fn copy_of(&self, DeclaredResource { provider, wanted, updated, .. }: &DeclaredResource) -> Result<Object, Failed> {
+    fn copy_of(
+        &self,
+        DeclaredResource { provider, wanted, updated, .. }: &DeclaredResource,
+    ) -> Result<LoadObject, Failed> {
         let suffix = {
             let mut copies = self.copies.lock();
             *copies += 1;
@@ -136,18 +139,18 @@ impl<'a> ObjectPool<'a> {
             ..wanted.clone()
         };
         let other = updated.as_ref().map(|inputs| renamed(inputs, &suffix)).transpose()?;
-        Ok(Object { provider: provider.clone(), wanted, other, state: None, lives: 0 })
+        Ok(LoadObject { provider: provider.clone(), wanted, other, state: None, lives: 0 })
     }
 
     /// The checked inputs for its next Create.
-    pub async fn check_new(&self, object: &mut Object) -> Result<Bag, FailedCall> {
+    pub async fn check_new(&self, object: &mut LoadObject) -> Result<Bag, FailedCall> {
         object.lives += 1;
         let seed = self.deployment.seed.with(&**object.urn()).with(object.lives.to_le_bytes());
         let checked = object.provider.check(object.urn(), None, &object.wanted.inputs, seed, false).await;
         checked.map_err(|failed| object.failed_call(Method::Check, failed))
     }
 
-    pub async fn create(&self, object: &mut Object, inputs: Bag) -> Result<(), FailedCall> {
+    pub async fn create(&self, object: &mut LoadObject, inputs: Bag) -> Result<(), FailedCall> {
         let (snapshot, urn) = (&self.deployment.engine.snapshot, object.urn().clone());
         snapshot.lock().begin_create(&object.wanted);
         let made = object.provider.create(&urn, &inputs, object.wanted.options.timeouts.create, false).await;
@@ -161,7 +164,7 @@ impl<'a> ObjectPool<'a> {
 
     fn keep_created(
         &self,
-        object: &mut Object,
+        object: &mut LoadObject,
         inputs: Bag,
         made: Result<Returned, FailedWrite>,
     ) -> Result<(), FailedCall> {
@@ -184,7 +187,7 @@ impl<'a> ObjectPool<'a> {
     }
 
     /// The checked inputs for its next Update: those of `update` and the scenario's own in turn.
-    pub async fn check_change(&self, object: &mut Object, old: &State) -> Result<Bag, FailedCall> {
+    pub async fn check_change(&self, object: &mut LoadObject, old: &State) -> Result<Bag, FailedCall> {
         let Some(other) = &mut object.other else { return Ok(old.inputs.clone()) };
         std::mem::swap(other, &mut object.wanted.inputs);
         let (provider, seed) = (&object.provider, self.deployment.seed.with(&*old.urn));
@@ -201,7 +204,7 @@ impl<'a> ObjectPool<'a> {
         Ok(checked)
     }
 
-    pub async fn update(&self, object: &mut Object, old: &State, inputs: Bag) -> Result<(), FailedCall> {
+    pub async fn update(&self, object: &mut LoadObject, old: &State, inputs: Bag) -> Result<(), FailedCall> {
         let new = State { inputs, options: object.wanted.options.clone(), ..old.clone() };
         let (made, done) = split(object.provider.update(old, &new, false).await);
         if let Some(Returned { outputs, .. }) = made {
@@ -212,7 +215,7 @@ impl<'a> ObjectPool<'a> {
     }
 
     /// Does nothing unless it exists.
-    pub async fn delete(&self, object: &mut Object) -> Result<(), FailedCall> {
+    pub async fn delete(&self, object: &mut LoadObject) -> Result<(), FailedCall> {
         let Some(state) = object.state.clone() else { return Ok(()) };
         let to_delete = State { options: object.wanted.options.clone(), ..State::clone(&state) };
         object.provider.delete(&to_delete).await.map_err(|failed| object.failed_call(Method::Delete, failed))?;
@@ -223,7 +226,7 @@ impl<'a> ObjectPool<'a> {
     }
 
     /// Creates it, unless it exists.
-    pub async fn existing(&self, object: &mut Object) -> Result<Arc<State>, FailedCall> {
+    pub async fn existing(&self, object: &mut LoadObject) -> Result<Arc<State>, FailedCall> {
         if object.state.is_none() {
             let inputs = self.check_new(object).await?;
             self.create(object, inputs).await?;
@@ -232,7 +235,7 @@ impl<'a> ObjectPool<'a> {
     }
 
     /// On the stack, it is cleaned up or listed like any other resource.
-    fn keep(&self, object: &mut Object, state: State) {
+    fn keep(&self, object: &mut LoadObject, state: State) {
         self.deployment.engine.snapshot.lock().put(object.state.insert(Arc::new(state)));
     }
 

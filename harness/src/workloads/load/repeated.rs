@@ -22,7 +22,7 @@ pub trait Repeated {
     fn plugin(&self) -> &Arc<Plugin>;
 }
 
-struct Request<Q, A> {
+struct RepeatedRequest<Q, A> {
     plugin: Arc<Plugin>,
     rpc: Rpc<Q, A>,
     about: Option<Arc<str>>,
@@ -31,7 +31,7 @@ struct Request<Q, A> {
     failures: fn(&A) -> &[CheckFailure],
 }
 
-impl<Q: Carrier, A: Carrier + Default> Repeated for Request<Q, A> {
+impl<Q: Carrier, A: Carrier + Default> Repeated for RepeatedRequest<Q, A> {
     fn send(&self) -> LocalBoxFuture<'_, Result<(), FailedCall>> {
         Box::pin(async {
             let (plugin, method, about) = (&self.plugin, self.rpc.method, self.about.as_ref());
@@ -62,7 +62,7 @@ fn request<Q: Carrier + 'static, A: Carrier + Default + 'static>(
     failures: fn(&A) -> &[CheckFailure],
 ) -> Box<dyn Repeated> {
     let message = provider.plugin.peer.encode(message);
-    Box::new(Request { plugin: provider.plugin.clone(), rpc, about: about.cloned(), message, failures })
+    Box::new(RepeatedRequest { plugin: provider.plugin.clone(), rpc, about: about.cloned(), message, failures })
 }
 
 /// A request for each resource, function or provider that `operation` can be about.

@@ -34,10 +34,10 @@ struct Secret {
 
 pub struct SecretLeaks {
     recorder: Recorder,
-    watched: Mutex<Watched>,
+    watched: Mutex<WatchedSecrets>,
 }
 
-struct Watched {
+struct WatchedSecrets {
     quota: Quota,
     by_urn: IndexMap<Urn, Vec<Secret>>,
     /// Knows every secret that has been watched, and so tells at little cost that a text has none.
@@ -74,7 +74,7 @@ impl Secret {
 impl SecretLeaks {
     pub fn new(recorder: &Recorder) -> Self {
         let quota = Quota::new(recorder, Rule::SecretLeak);
-        let watched = Mutex::new(Watched { quota, by_urn: IndexMap::new(), masker: Masker::default() });
+        let watched = Mutex::new(WatchedSecrets { quota, by_urn: IndexMap::new(), masker: Masker::default() });
         Self { recorder: recorder.clone(), watched }
     }
 }
@@ -106,7 +106,7 @@ impl Observer for SecretLeaks {
     }
 
     fn received_text(&self, process: ProcessId, method: Option<Method>, outlet: Outlet, text: &str) {
-        let Watched { by_urn, masker, .. } = &*self.watched.lock();
+        let WatchedSecrets { by_urn, masker, .. } = &*self.watched.lock();
         if by_urn.is_empty() || !masker.finds_any(text) {
             return;
         }

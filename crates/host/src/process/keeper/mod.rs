@@ -6,7 +6,7 @@
 //! A keeper is the current executable, started again. It takes over before `main`, so that this works in any program
 //! that links the library, and it has none of the harness's memory.
 
-mod duty;
+mod keeper_loop;
 
 use std::{
     env,
@@ -36,7 +36,7 @@ static BEFORE_MAIN: extern "C" fn() = take_over;
 
 extern "C" fn take_over() {
     if env::var_os(MARK).is_some() {
-        let code = i32::from(duty::serve().is_err());
+        let code = i32::from(keeper_loop::serve().is_err());
         // SAFETY: it only ends the process, without the exit handlers of a program that never began.
         unsafe { libc::_exit(code) }
     }
@@ -44,7 +44,7 @@ extern "C" fn take_over() {
 
 /// The first message to a keeper.
 #[derive(Serialize, Deserialize)]
-pub struct Brief {
+pub struct KeeperOptions {
     /// The program, and its arguments.
     pub command: Vec<OsString>,
     pub cwd: OsString,
@@ -103,7 +103,7 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn start(brief: &Brief) -> io::Result<Self> {
+    pub fn start(options: &KeeperOptions) -> io::Result<Self> {
         // Using it makes sure that it is linked.
         std::hint::black_box(&BEFORE_MAIN);
         let blame = |error: io::Error| io::Error::other(format!("the harness cannot start a copy of itself: {error}"));
@@ -122,7 +122,7 @@ impl Keeper {
             .process_group(0)
             .spawn()
             .map_err(blame)?;
-        let error = match send(&socket, brief).and_then(|()| receive(&socket)) {
+        let error = match send(&socket, options).and_then(|()| receive(&socket)) {
             Ok(Report::Started { pid }) => return Ok(Self { process, socket, child: pid }),
             Ok(Report::NotStarted { errno: Some(errno), .. }) => io::Error::from_raw_os_error(errno),
             Ok(Report::NotStarted { message, .. }) => io::Error::other(message),

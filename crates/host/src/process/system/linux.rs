@@ -192,16 +192,16 @@ pub(super) fn own_peak_rss_bytes() -> Option<u64> {
 
 /// Finds new processes without reading about all the old ones: the kernel hands out pids in order, and tells the last.
 #[derive(Debug)]
-pub struct Births {
+pub struct NewProcesses {
     /// Pids up to this one have been seen.
     seen: Option<i32>,
     latest: i32,
     surveyed: Instant,
 }
 
-impl Births {
-    /// A pid is handed out a moment before its process shows, so this many of the latest get a second look.
-    const UNSETTLED: i32 = 32;
+impl NewProcesses {
+    /// A pid is handed out a moment before its process shows, so this many of the latest are checked again.
+    const RECHECKED_PIDS: i32 = 32;
     /// In case the last pid misleads, as in some containers, all are listed now and then. A look at one takes about
     /// 20 µs, so this pause for each task on the machine keeps that to a thousandth of a core.
     const PAUSE_PER_TASK: Duration = Duration::from_millis(20);
@@ -223,7 +223,7 @@ impl Births {
                 numbers_in("/proc").collect()
             }
         };
-        self.seen = Some(self.latest.clamp(last - Self::UNSETTLED, last));
+        self.seen = Some(self.latest.clamp(last - Self::RECHECKED_PIDS, last));
         self.latest = last;
         candidates
     }

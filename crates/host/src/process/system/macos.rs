@@ -18,7 +18,7 @@ use nix::{
     unistd::Pid,
 };
 
-use super::{Demand, Descriptors, Identity, Status, Traffic, is_current};
+use super::{Demand, Descriptors, Identity, SocketTraffic, Status, is_current};
 
 pub(super) const MAX_RSS_UNIT: u64 = 1;
 
@@ -147,7 +147,7 @@ pub fn user(pid: i32) -> Option<u32> {
 }
 
 /// The system does not tell.
-pub fn traffic(_port: u16) -> Option<Traffic> {
+pub fn traffic(_port: u16) -> Option<SocketTraffic> {
     None
 }
 
@@ -214,9 +214,9 @@ pub(super) fn own_peak_rss_bytes() -> Option<u64> {
 
 /// Finds new processes without asking about all the old ones.
 #[derive(Debug)]
-pub struct Births(HashSet<i32>);
+pub struct NewProcesses(HashSet<i32>);
 
-impl Births {
+impl NewProcesses {
     /// Finds at least those started after `_pid`.
     pub fn after(_pid: Option<i32>) -> Self {
         Self(HashSet::new())

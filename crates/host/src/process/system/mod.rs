@@ -39,7 +39,7 @@ pub struct Status {
     pub threads: u32,
 }
 
-/// How much a process wants the CPU.
+/// How much CPU time a process uses or waits for.
 #[derive(Debug, Default)]
 pub struct Demand {
     pub runnable: bool,
@@ -55,7 +55,7 @@ pub struct Descriptors {
 
 /// What has gone over some connections.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Traffic {
+pub struct SocketTraffic {
     /// In both directions.
     pub bytes: u64,
     /// Since the last of them. None without a connection.
@@ -70,7 +70,7 @@ pub fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
 
 /// Every process of the machine.
 pub fn all() -> Vec<i32> {
-    Births::after(None).candidates()
+    NewProcesses::after(None).candidates()
 }
 
 /// The harness's own CPU time and peak memory.

@@ -6,7 +6,7 @@ use std::{
     os::fd::{FromRawFd, OwnedFd},
 };
 
-use super::Traffic;
+use super::SocketTraffic;
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_INFO: u16 = 2;
@@ -22,8 +22,8 @@ const BYTES_ACKED: usize = 120;
 const BYTES_RECEIVED: usize = 128;
 
 /// Of the connections that were accepted on `port` and are still open. None if the kernel does not tell.
-pub fn traffic(port: u16) -> Option<Traffic> {
-    let mut total = Traffic::default();
+pub fn traffic(port: u16) -> Option<SocketTraffic> {
+    let mut total = SocketTraffic::default();
     for family in [libc::AF_INET, libc::AF_INET6] {
         for info in connections(family as u8, port)? {
             let bytes = |at| field(&info, at).map(u64::from_ne_bytes);

@@ -15,15 +15,15 @@ pub struct Printed {
 
 impl Printed {
     pub fn add(&mut self, line: &str) {
-        self.has_leaked |= announces_a_leak(line);
+        self.has_leaked |= reports_a_leak(line);
         if let Some(fatal) = stacks::traces::v8_fatal_line(line) {
             self.fatal_line = Some(fatal.into());
         }
     }
 }
 
-/// The SDK's complaint has a count, or pending registrations, or its debug form.
-fn announces_a_leak(line: &str) -> bool {
+/// The SDK's message has a count, or pending registrations, or its debug form.
+fn reports_a_leak(line: &str) -> bool {
     let said = line.split_once("The Pulumi runtime detected that ").map_or("", |(_, rest)| rest);
     said.ends_with("still active") || said.starts_with("the program exited before") || line == "Promise leak detected:"
 }
@@ -85,10 +85,10 @@ RangeError: too many
 
     #[test]
     fn knows_each_wording_of_a_leak() {
-        assert!(announces_a_leak("The Pulumi runtime detected that 1 promise was still active"));
-        assert!(announces_a_leak("The Pulumi runtime detected that 703 promises were still active"));
-        assert!(announces_a_leak("The Pulumi runtime detected that the program exited before the following resource"));
-        assert!(announces_a_leak("Promise leak detected:"));
-        assert!(!announces_a_leak("3 connections are still active"));
+        assert!(reports_a_leak("The Pulumi runtime detected that 1 promise was still active"));
+        assert!(reports_a_leak("The Pulumi runtime detected that 703 promises were still active"));
+        assert!(reports_a_leak("The Pulumi runtime detected that the program exited before the following resource"));
+        assert!(reports_a_leak("Promise leak detected:"));
+        assert!(!reports_a_leak("3 connections are still active"));
     }
 }

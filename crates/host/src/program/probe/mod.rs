@@ -10,7 +10,7 @@
 //! | `declared` | Resources are being declared or prepared; the harness removes it |
 //! | `compiling`, `compiling-module` | TypeScript is being compiled, for as long as either exists |
 //! | `finished` | Nothing is left to do, for as long as it exists |
-//! | `question` | From the harness: the program is stuck. It is removed once the harness has heard enough |
+//! | `question` | From the harness: the program is stuck. It is removed once the harness has read the report |
 //! | `snapshot.json` | The response: a [`ProbeReport`], with its stacks as text |
 //! | `samples.txt` | Stack samples, which need no help from a blocked interpreter |
 //! | `crash.txt` | Python's stack at a fatal signal |

@@ -2,7 +2,7 @@
 
 use stacks::Language;
 
-use crate::stack_source::{Subject, remote::Image};
+use crate::stack_source::{InspectedProcess, remote::Image};
 
 const HEADER_BYTES: usize = 32;
 /// Set since Go 1.18.
@@ -18,7 +18,7 @@ pub struct BuildInfo {
 }
 
 impl BuildInfo {
-    pub fn of(subject: &Subject) -> Option<Self> {
+    pub fn of(subject: &InspectedProcess) -> Option<Self> {
         (subject.language == Language::Go).then(|| Self::read(&Image::open(&subject.file()).ok()?))?
     }
 

@@ -20,7 +20,7 @@ use self::{
     unwind::Unwinder,
 };
 use super::{
-    Opened, StackSource, Subject, Threads,
+    InspectedProcess, Opened, StackSource, Threads,
     remote::{self, Block, Registers},
 };
 use crate::process::Member;
@@ -33,7 +33,7 @@ const MOST_SYSTEM_FRAMES: usize = 64;
 /// Beyond this many records a count is estimated from as many, so that it takes about a millisecond.
 const MOST_COUNTED: usize = 1000;
 
-struct Goroutines {
+struct GoroutineSource {
     pid: i32,
     runtime: Runtime,
     /// Why the registers of its threads cannot be read, if that is known.
@@ -48,7 +48,7 @@ struct Goroutines {
 type Traced = (Goroutine, Vec<u64>);
 
 /// What is copied while a thread is paused.
-struct Snapshot {
+struct ThreadCopy {
     goroutine: Goroutine,
     /// Frames on the thread's own stack, where the runtime does some of a goroutine's work.
     system_frames: Vec<u64>,
@@ -57,9 +57,9 @@ struct Snapshot {
     stack: Block,
 }
 
-pub fn open(subject: &Subject) -> Opened {
+pub fn open(subject: &InspectedProcess) -> Opened {
     let elsewhere = cfg!(not(target_os = "linux")).then_some(Unreadable::NotOnThisSystem);
-    Ok(Box::new(Goroutines {
+    Ok(Box::new(GoroutineSource {
         pid: subject.member.pid,
         runtime: Runtime::find(subject)?,
         no_registers: subject.is_emulated.then_some(Unreadable::Emulated).or(elsewhere),
@@ -69,7 +69,7 @@ pub fn open(subject: &Subject) -> Opened {
     }))
 }
 
-impl StackSource for Goroutines {
+impl StackSource for GoroutineSource {
     fn read(&mut self, threads: Threads) -> Result<Dump, Unreadable> {
         let addresses = || self.runtime.addresses();
         let traced: Vec<_> = match threads {
@@ -84,7 +84,7 @@ impl StackSource for Goroutines {
     }
 }
 
-impl Goroutines {
+impl GoroutineSource {
     /// None if it has ended. It has no frames if it could not be caught.
     fn trace(&mut self, address: u64) -> Option<Traced> {
         let mut goroutine = self.runtime.goroutine(address)?;
@@ -127,9 +127,9 @@ impl Goroutines {
                 runtime.current_goroutine(runtime.memory.word(goroutine.checked_add(layout::THREAD as u64)?)?)
             };
             let goroutine = known.and_then(|thread| runtime.current_goroutine(thread)).or_else(from_register)?;
-            Snapshot::take(runtime, goroutine, registers)
+            ThreadCopy::take(runtime, goroutine, registers)
         });
-        let Snapshot { goroutine, system_frames, position, is_interrupted, stack } =
+        let ThreadCopy { goroutine, system_frames, position, is_interrupted, stack } =
             paused.map_err(|error| self.no_registers = Some(error)).ok()???;
         self.threads.insert(id, goroutine.thread);
         let walk = self.unwinder.walk(&self.runtime.table, &stack, position, is_interrupted);
@@ -167,7 +167,7 @@ impl Goroutines {
     }
 }
 
-impl Snapshot {
+impl ThreadCopy {
     fn take(runtime: &Runtime, goroutine: Goroutine, registers: &Registers) -> Option<Self> {
         let (sp, mut system_frames) = (registers.numbered[Registers::STACK]?, Vec::new());
         let is_interrupted = goroutine.stack.contains(&sp);
@@ -222,7 +222,7 @@ pub struct GoroutineCounter(Runtime);
 impl GoroutineCounter {
     /// None unless it is a Go process that can be read.
     pub fn open(member: &Member) -> Option<Self> {
-        let subject = Some(Subject::new(member, None)).filter(|subject| subject.language == Language::Go)?;
+        let subject = Some(InspectedProcess::new(member, None)).filter(|subject| subject.language == Language::Go)?;
         Runtime::find(&subject).ok().map(Self)
     }
 

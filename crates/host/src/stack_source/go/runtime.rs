@@ -10,7 +10,7 @@ use super::{
     table::Table,
 };
 use crate::stack_source::{
-    Subject,
+    InspectedProcess,
     remote::{self, Image, Memory, half_word, word},
 };
 
@@ -73,7 +73,7 @@ pub struct Position {
 }
 
 impl Runtime {
-    pub fn find(subject: &Subject) -> Result<Self, Unreadable> {
+    pub fn find(subject: &InspectedProcess) -> Result<Self, Unreadable> {
         let memory = Memory::open(subject.member.pid)?;
         let image = Image::open(&subject.file());
         let image = image.map_err(|error| Unreadable::Failed(format!("its executable cannot be read ({error})")))?;
@@ -86,7 +86,7 @@ impl Runtime {
     }
 
     /// Everything that is found is checked against something else, so a layout that differs is refused.
-    fn locate(subject: &Subject, memory: Memory, image: Image, layout: Layout) -> Option<Self> {
+    fn locate(subject: &InspectedProcess, memory: Memory, image: Image, layout: Layout) -> Option<Self> {
         let slide = remote::load_address(subject.member.pid, &subject.executable)?.wrapping_sub(image.base());
         let section = image.section(&[".go.module", "__go_module", ".noptrdata", "__noptrdata"])?;
         let module = scan(&memory, section.start.wrapping_add(slide)..section.end.wrapping_add(slide), 4, |words| {

@@ -10,11 +10,11 @@ const FRAMES_AT_EACH_END: usize = 100;
 
 /// Remembers what it has looked up, since most goroutines share their frames with others.
 #[derive(Default)]
-pub struct Unwinder(HashMap<u64, Option<Step>>);
+pub struct Unwinder(HashMap<u64, Option<UnwindRule>>);
 
 /// How to get from an address to its caller.
 #[derive(Clone, Copy)]
-struct Step {
+struct UnwindRule {
     frame_size: u64,
     is_entry: bool,
     is_outermost: bool,
@@ -34,7 +34,7 @@ impl Unwinder {
     pub fn walk(&mut self, table: &Table, stack: &Block, from: Position, mut is_interrupted: bool) -> Walk {
         let (mut addresses, mut at, is_arm) = (Vec::new(), from, table.instruction_bytes() == 4);
         let is_whole = loop {
-            let Some(step) = *self.0.entry(at.pc).or_insert_with(|| Step::at(table, at.pc)) else { break false };
+            let Some(step) = *self.0.entry(at.pc).or_insert_with(|| UnwindRule::at(table, at.pc)) else { break false };
             addresses.push(if is_interrupted || step.is_entry { at.pc } else { at.pc - 1 });
             if step.is_outermost {
                 break true;
@@ -51,7 +51,7 @@ impl Unwinder {
     }
 }
 
-impl Step {
+impl UnwindRule {
     fn at(table: &Table, pc: u64) -> Option<Self> {
         let function = table.function(pc)?;
         Some(Self {

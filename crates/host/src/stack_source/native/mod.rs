@@ -12,7 +12,7 @@ use stacks::{Dump, Frame, Group, Language, Stack, Unreadable};
 
 use self::module::Module;
 use super::{
-    Opened, StackSource, Subject, Threads,
+    InspectedProcess, Opened, StackSource, Threads,
     remote::{self, Block, Mapping, Memory, Registers, Thread},
 };
 
@@ -30,7 +30,7 @@ struct Native {
     frames: HashMap<u64, Vec<Frame>>,
 }
 
-pub fn open(subject: &Subject) -> Opened {
+pub fn open(subject: &InspectedProcess) -> Opened {
     if subject.is_emulated {
         return Err(Unreadable::Emulated);
     }

@@ -26,7 +26,7 @@ const OTHERS: &str = "(others)";
 
 /// What a request to the resource monitor says of where it comes from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Origin {
+pub struct RequestOrigin {
     /// The `file:line` that declared the resource, or called the function.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<Arc<str>>,
@@ -157,7 +157,7 @@ impl Timing {
             self.walk.end_call(call, self.allowed);
         }
         let CallStart { process, method, direction, urn: Some(subject), origin, .. } = &call.start else { return };
-        if *direction == Direction::To && !method.is_housekeeping() {
+        if *direction == Direction::To && !method.is_setup_or_shutdown() {
             entry(&mut self.calls, Key(*method, token_of(subject))).add(call);
         }
         if *direction == Direction::To && (method.takes_a_worker() || *method == Method::Invoke) && !is_under_load {
@@ -170,7 +170,7 @@ impl Timing {
                 self.blocking.entry(*process).or_default().add_planning(call);
             }
         }
-        if let Some(Origin { arguments: Some(arguments), site, .. }) = origin.as_deref() {
+        if let Some(RequestOrigin { arguments: Some(arguments), site, .. }) = origin.as_deref() {
             if self.invokes.len() == MOST_TOTALS {
                 self.invokes.retain(|_, repeat| repeat.total.count > 1);
                 self.invokes.truncate(MOST_TOTALS / 2);

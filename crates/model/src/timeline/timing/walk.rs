@@ -44,7 +44,7 @@ enum Activity {
 }
 
 #[derive(Debug)]
-struct Operation {
+struct TimedOperation {
     start: Point,
     link: Link,
 }
@@ -77,7 +77,7 @@ pub(super) struct Walk {
     workers: u64,
     work: (Micros, Micros),
     processes: BTreeMap<ProcessId, Participant>,
-    operations: HashMap<CallId, Operation>,
+    operations: HashMap<CallId, TimedOperation>,
     served: HashMap<Arc<str>, Served>,
     /// Two generations, the newer first.
     finished: [HashMap<Arc<str>, Point>; 2],
@@ -178,7 +178,7 @@ impl Walk {
             provider.latest = Some(start.clone());
         }
         if !is_requested {
-            self.operations.insert(call.call, Operation { start, link: Link::Sequence });
+            self.operations.insert(call.call, TimedOperation { start, link: Link::Sequence });
         }
     }
 
@@ -200,9 +200,9 @@ impl Walk {
             None => self.engine.until(self.now, Activity::Startup),
         };
         self.processes.entry(call.process).and_modify(|one| one.latest = Some(start.clone()));
-        if let Some(subject) = call.urn.as_ref().filter(|_| !call.method.is_housekeeping()) {
+        if let Some(subject) = call.urn.as_ref().filter(|_| !call.method.is_setup_or_shutdown()) {
             self.served.entry(subject.clone()).or_default().requests += 1;
-            self.operations.insert(call.call, Operation { start, link });
+            self.operations.insert(call.call, TimedOperation { start, link });
         }
     }
 

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Options,
-    recording::{Identity, Recording, Resource, identity},
+    recording::{Identity, RecordedResource, Recording, identity},
     redact::Redactor,
     state_file::{STATE_FILE, StateFile},
     syntax::{FN_VARIABLE, Formatter, escaped},
@@ -168,7 +168,7 @@ impl<'a> Builder<'a> {
     /// None for one that is only in the state.
     fn resource(&mut self, identity: &'a Identity, name: &str) -> Option<(String, Value)> {
         let key = self.redactor.keys[identity].clone();
-        let history: Vec<Option<&Resource>> =
+        let history: Vec<Option<&RecordedResource>> =
             self.versions.all().map(|version| version.get(identity).copied()).collect();
         if history.iter().all(Option::is_none) && !self.versions.state.is_empty() {
             return None;
@@ -205,7 +205,7 @@ impl<'a> Builder<'a> {
         Some((key, keys.into()))
     }
 
-    fn properties(&mut self, identity: &Identity, key: &str, history: &[&Resource]) -> Value {
+    fn properties(&mut self, identity: &Identity, key: &str, history: &[&RecordedResource]) -> Value {
         let (mut referring, mut literal) = (Vec::new(), Vec::new());
         for resource in history {
             let inputs = if urn::is_provider(identity) {
@@ -241,7 +241,7 @@ impl<'a> Builder<'a> {
         forms.into_iter().filter_map(|form| Some((form, reference.clone()?))).collect()
     }
 
-    fn resource_options(&mut self, resource: &Resource, properties: &Value) -> Value {
+    fn resource_options(&mut self, resource: &RecordedResource, properties: &Value) -> Value {
         let (registration, mut options) = (&resource.registration, Map::new());
         let text = |key: &str| registration[key].as_str().unwrap_or_default();
         for (option, target) in [("parent", text("parent")), ("provider", urn::of_reference(text("provider")))] {

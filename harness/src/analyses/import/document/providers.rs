@@ -4,17 +4,17 @@ use serde_json::{Map, Value, json};
 
 use super::Builder;
 use crate::analyses::import::{
-    recording::{Provider, Recording},
+    recording::{RecordedProvider, Recording},
     state_file::STATE_FILE,
 };
 
 impl Builder<'_> {
-    pub(super) fn provider(&mut self, package: &str, provider: &Provider, recording: &Recording) -> Value {
+    pub(super) fn provider(&mut self, package: &str, provider: &RecordedProvider, recording: &Recording) -> Value {
         let mut keys = provider.made_from.as_ref().map_or_else(Map::new, |made| self.parameters(package, made));
         // The version of a parameterized package's entry is that of its plugin.
         let plugin = provider.made_from.as_ref().map_or(Some(provider), |(name, _)| recording.providers.get(name));
         let is_valid = |version: &&str| semver::Version::parse(version.trim_start_matches('v')).is_ok();
-        let version = plugin.and_then(Provider::version).filter(is_valid);
+        let version = plugin.and_then(RecordedProvider::version).filter(is_valid);
         if let Some(version) = version {
             let variable = self.claim(&format!("{package}_version"));
             keys.insert("version".into(), format!("${{{variable}}}").into());

@@ -6,7 +6,7 @@ use model::{
 };
 
 use super::{Ongoing, Transcriber};
-use crate::sources::grpc_log::{Damage, Operation};
+use crate::sources::grpc_log::{Damage, InferredCommand};
 
 impl Transcriber {
     /// Ends the last operation, and says what the log could not tell.
@@ -32,7 +32,7 @@ impl Transcriber {
         }
     }
 
-    pub(super) fn end_operation(&mut self, operation: Operation, is_cut_off: bool) {
+    pub(super) fn end_operation(&mut self, operation: InferredCommand, is_cut_off: bool) {
         self.date_starts();
         let mut ongoing = std::mem::take(&mut self.ongoing);
         let mut open: Vec<_> = self.open.drain().flat_map(|(_, calls)| calls).map(|open| open.start).collect();
@@ -83,7 +83,7 @@ impl Transcriber {
     /// What went wrong with an operation, beyond calls that failed.
     fn fault(
         &self,
-        operation: &Operation,
+        operation: &InferredCommand,
         ongoing: &Ongoing,
         unfinished: Vec<UnfinishedCall>,
         is_cut_off: bool,

@@ -20,7 +20,7 @@ use recorder::Recorder;
 use serde_json::Value;
 
 use super::{Entry, Operations, Phase, Service, declared_urn, errors, extremes::Extremes, secrets_in};
-use crate::rpc::json::Encoded;
+use crate::rpc::json::WireMessage;
 
 pub struct Transcriber {
     recorder: Recorder,
@@ -117,7 +117,7 @@ impl Transcriber {
     }
 
     /// Whether a call is in flight or the program runs. Between operations, the CLI may be waiting for its user.
-    pub fn is_at_work(&self) -> bool {
+    pub fn is_working(&self) -> bool {
         !self.open.is_empty() || self.ongoing.is_running
     }
 
@@ -255,7 +255,7 @@ impl Transcriber {
     }
 
     fn measure(&mut self, entry: &Entry, call: &CallStart, is_response: bool, message: &Value) -> Size {
-        let Encoded { bytes, bags } = Encoded::of(&entry.path, is_response, message);
+        let WireMessage { bytes, bags } = WireMessage::of(&entry.path, is_response, message);
         let size = self.recorder.size_of_bags(call.method, is_response, bytes, &bags);
         if bags.iter().any(|bag| !bag.is_empty()) {
             let part = if is_response { "response" } else { "request" };

@@ -25,20 +25,20 @@ use nix::{
     unistd::{Pid, dup2_stderr, dup2_stdout},
 };
 
-use super::{Brief, Ending, Order, Report, receive, send};
+use super::{Ending, KeeperOptions, Order, Report, receive, send};
 use crate::process::{Tree, sandbox, system};
 
 /// How often the tree is looked at when no signal would tell of a change.
 const LOOK_EVERY_MS: u8 = 100;
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 /// A process that SIGKILL has not ended by then is stuck in the kernel, or is another user's.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const ORPHANS_REPORTED: usize = 200;
 
 /// The socket that a SIGCHLD writes to.
-static ALARM: AtomicI32 = AtomicI32::new(-1);
+static SIGCHLD_SOCKET: AtomicI32 = AtomicI32::new(-1);
 
-struct Duty {
+struct KeeperLoop {
     harness: UnixStream,
     child: Pid,
     /// Held open, as the real engine does.
@@ -53,10 +53,10 @@ struct Duty {
 pub fn serve() -> io::Result<()> {
     let harness = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let parent = Pid::parent();
-    let alarm = listen_for_children()?;
-    let brief: Brief = receive(&harness)?;
+    let child_exits = listen_for_children()?;
+    let options: KeeperOptions = receive(&harness)?;
     let adopts = system::adopt_orphans();
-    let mut child = match command(&brief).spawn() {
+    let mut child = match command(&options).spawn() {
         Ok(child) => child,
         Err(error) => {
             return send(&harness, &Report::NotStarted { errno: error.raw_os_error(), message: error.to_string() });
@@ -64,41 +64,42 @@ pub fn serve() -> io::Result<()> {
     };
     let pid = child.id() as i32;
     let tree = Tree::kept_by(Pid::this().as_raw(), pid);
-    let mut duty = Duty { harness, child: Pid::from_raw(pid), stdin: child.stdin.take(), tree, adopts, exited: None };
-    let outcome = duty.watch(&alarm, brief.grace);
-    duty.kill_everything();
-    if duty.is_abandoned_by(parent) {
-        brief.sandboxes.iter().for_each(|root| sandbox::remove(Path::new(root)));
+    let mut keeper =
+        KeeperLoop { harness, child: Pid::from_raw(pid), stdin: child.stdin.take(), tree, adopts, exited: None };
+    let outcome = keeper.watch(&child_exits, options.grace);
+    keeper.kill_everything();
+    if keeper.is_abandoned_by(parent) {
+        options.sandboxes.iter().for_each(|root| sandbox::remove(Path::new(root)));
     }
     outcome
 }
 
 /// Blocks every signal but SIGCHLD, which makes the socket returned readable.
 fn listen_for_children() -> io::Result<UnixStream> {
-    extern "C" fn ring(_: i32) {
+    extern "C" fn on_sigchld(_: i32) {
         let errno = Errno::last_raw();
         // SAFETY: `write` may be called in a handler, and the byte outlives the call.
-        unsafe { libc::write(ALARM.load(Ordering::Relaxed), [0_u8].as_ptr().cast(), 1) };
+        unsafe { libc::write(SIGCHLD_SOCKET.load(Ordering::Relaxed), [0_u8].as_ptr().cast(), 1) };
         Errno::set_raw(errno);
     }
-    let (alarm, bell) = UnixStream::pair()?;
-    alarm.set_nonblocking(true)?;
+    let (child_exits, bell) = UnixStream::pair()?;
+    child_exits.set_nonblocking(true)?;
     bell.set_nonblocking(true)?;
-    ALARM.store(bell.into_raw_fd(), Ordering::Relaxed);
-    let action = SigAction::new(SigHandler::Handler(ring), SaFlags::SA_RESTART, SigSet::empty());
+    SIGCHLD_SOCKET.store(bell.into_raw_fd(), Ordering::Relaxed);
+    let action = SigAction::new(SigHandler::Handler(on_sigchld), SaFlags::SA_RESTART, SigSet::empty());
     // SAFETY: the handler does nothing that a handler may not.
     unsafe { sigaction(Signal::SIGCHLD, &action) }?;
     let mut blocked = SigSet::all();
     blocked.remove(Signal::SIGCHLD);
     blocked.thread_set_mask()?;
-    Ok(alarm)
+    Ok(child_exits)
 }
 
-fn command(brief: &Brief) -> Command {
-    let mut command = Command::new(&brief.command[0]);
-    command.args(&brief.command[1..]).current_dir(&brief.cwd).env_clear().envs(brief.env.iter().cloned());
+fn command(options: &KeeperOptions) -> Command {
+    let mut command = Command::new(&options.command[0]);
+    command.args(&options.command[1..]).current_dir(&options.cwd).env_clear().envs(options.env.iter().cloned());
     command.stdin(Stdio::piped()).process_group(0);
-    let open_files = brief.open_files;
+    let open_files = options.open_files;
     // SAFETY: these are plain system calls, and the default disposition runs no code of ours.
     unsafe {
         command.pre_exec(move || {
@@ -112,15 +113,15 @@ fn command(brief: &Brief) -> Command {
     command
 }
 
-impl Duty {
+impl KeeperLoop {
     /// Returns when the tree has gone, or should be made to.
-    fn watch(&mut self, mut alarm: &UnixStream, grace: Duration) -> io::Result<()> {
+    fn watch(&mut self, mut child_exits: &UnixStream, grace: Duration) -> io::Result<()> {
         // The pipes must close when the last of the tree closes them.
         let null = File::options().write(true).open("/dev/null")?;
         dup2_stdout(&null).and_then(|()| dup2_stderr(&null))?;
         send(&self.harness, &Report::Started { pid: self.child.as_raw() })?;
         let mut waited = Duration::ZERO;
-        while self.is_anyone_left() {
+        while self.has_descendants() {
             if let Some(looked) = &mut self.exited {
                 // A much longer gap than we asked for is time in which we were stopped, and the tree with us.
                 waited += std::mem::replace(looked, Instant::now()).elapsed().min(LONGEST_GAP);
@@ -129,13 +130,13 @@ impl Duty {
                 }
             }
             let is_patient = self.adopts && self.exited.is_none();
-            let mut sources = [self.harness.as_fd(), alarm.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let mut sources = [self.harness.as_fd(), child_exits.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             _ = poll(&mut sources, if is_patient { PollTimeout::NONE } else { LOOK_EVERY_MS.into() });
             let has_order = sources[0].any() == Some(true);
-            _ = alarm.read(&mut [0; 4096]);
+            _ = child_exits.read(&mut [0; 4096]);
             if has_order {
                 // Without adoption, this is the last chance to see whose child a process is.
-                self.is_anyone_left();
+                self.has_descendants();
                 match receive(&self.harness)? {
                     Order::Kill => break,
                     Order::CloseInput => drop(self.stdin.take()),
@@ -151,7 +152,7 @@ impl Duty {
         if self.exited.is_none() { _ = killpg(self.child, signal) } else { self.tree.signal_group(signal) }
     }
 
-    fn is_anyone_left(&mut self) -> bool {
+    fn has_descendants(&mut self) -> bool {
         let has_children = self.reap();
         if self.adopts { has_children } else { !self.tree.members().is_empty() || has_children }
     }
@@ -160,7 +161,7 @@ impl Duty {
     fn reap(&mut self) -> bool {
         loop {
             let mut status = 0;
-            // SAFETY: the status outlives the call. The wrapper in nix loses a death by a real-time signal.
+            // SAFETY: the status outlives the call. The wrapper in nix does not report an exit by a real-time signal.
             match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
                 0 => return true,
                 -1 => return false,
@@ -195,8 +196,8 @@ impl Duty {
     fn kill_everything(&mut self) {
         let began = Instant::now();
         let mut pause = Duration::from_millis(1);
-        while self.is_anyone_left() && began.elapsed() < KILL_PATIENCE {
-            // Look first: where we do not adopt, a parent's death hides its children.
+        while self.has_descendants() && began.elapsed() < KILL_TIMEOUT {
+            // List them first: where we do not adopt orphans, a parent's exit hides its children.
             let members = self.tree.members();
             if members.is_empty() {
                 self.tree.search_everywhere();
