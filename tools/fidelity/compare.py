@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import json
 import re
 from typing import Any, Iterator, NamedTuple
@@ -24,6 +25,8 @@ SETS = {"dependencies", "urns", "configSecretKeys"}
 STATE = """custom inputs outputs parent provider dependencies propertyDependencies protect retainOnDelete deletedWith
 replaceWith external pendingReplacement initErrors importID refreshBeforeUpdate ignoreChanges replaceOnChanges
 replacementTrigger additionalSecretOutputs""".split()
+DELETED = "deleted or forgot what the harness keeps"
+RANDOM = "deleted in a random order"
 
 
 class Difference(NamedTuple):
@@ -211,18 +214,33 @@ def forgets_what_a_read_replaced(before: list[Json], step: Json) -> bool:
     )
 
 
-def comparable(pulumi: list[Json]) -> list[Json]:
-    """The steps before the first in which the CLI deletes or forgets a resource that the harness keeps on purpose."""
+def deletes_in_random_order(before: list[Json], step: Json) -> bool:
+    """Ahead of a replacement, Pulumi takes the resources that are deleted or replaced with it from a Go map."""
+    events = itertools.takewhile(lambda event: event["method"] != "end", step["events"])
+    deleted = {event["request"]["urn"] for event in events if event["method"] == "Delete" or is_delete_hook(event)}
+    tied = collections.defaultdict(set)
+    for resource in before:
+        for leader in filter(None, [resource.get("deletedWith"), *resource.get("replaceWith", [])]):
+            tied[leader].add(resource["urn"])
+    has_program = any(event["method"] == "begin" for event in step["events"])
+    # The order shows in two calls, or in how far the step got before one failed.
+    return has_program and any(len(urns) > 1 and len(urns & deleted) + step["failed"] > 1 for urns in tied.values())
+
+
+def first_incomparable(pulumi: list[Json]) -> tuple[int, str | None]:
+    """The step from which the two engines cannot be compared, and what the CLI did in it."""
     for index, step in enumerate(pulumi):
         before = pulumi[index - 1]["resources"] if index else []
         if deletes_a_need_of_the_protected(before, step) or forgets_what_a_read_replaced(before, step):
-            return pulumi[:index]
-    return pulumi
+            return index, DELETED
+        if deletes_in_random_order(before, step):
+            return index, RANDOM
+    return len(pulumi), None
 
 
 def differences(pulumi: list[Json], ours: list[Json]) -> list[Difference]:
     """Those of the first step that has any, since the later ones follow from them."""
-    pulumi, ours = with_named_ids(comparable(pulumi)), with_named_ids(ours)
+    pulumi, ours = with_named_ids(pulumi[: first_incomparable(pulumi)[0]]), with_named_ids(ours)
     for index, expected in enumerate(map(without_protection_errors, pulumi)):
         if index == len(ours):
             return [Difference(index, "the run ended", "", "went on", "did not")]

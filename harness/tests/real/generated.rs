@@ -18,7 +18,7 @@ fn compare(bench: &Bench, harness: &Path, arguments: &[&str]) -> Ran {
 fn the_written_cases_agree() {
     let cases = repository().join("tools/fidelity/cases.json");
     let ran = compare(&Bench::new(), Path::new(BINARY), &[cases.to_str().unwrap()]).exits(0);
-    assert_has(&ran.stdout, "19 cases, 0 with a difference");
+    assert_has(&ran.stdout, "21 cases, 0 with a difference");
 }
 
 #[test]
