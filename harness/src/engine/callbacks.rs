@@ -40,6 +40,8 @@ pub struct Hook {
     pub ignore_errors: bool,
 }
 
+type MigrationsAndAliases = (Vec<ProgramFunction>, Vec<Alias>);
+
 pub struct Callbacks {
     pub recorder: Recorder,
     pub preview: bool,
@@ -49,8 +51,8 @@ pub struct Callbacks {
     pub invoke_transforms: Mutex<Vec<ProgramFunction>>,
     /// A resource's own transforms, then its ancestors', for its children.
     pub transforms: Mutex<HashMap<Urn, Vec<ProgramFunction>>>,
-    /// The state migrations and aliases that a program gave a remote component, until its provider registers it.
-    pub migrations: Mutex<HashMap<Urn, (Vec<ProgramFunction>, Vec<Alias>)>>,
+    /// What a program gave each remote component, until its provider registers it.
+    pub migrations: Mutex<HashMap<Urn, MigrationsAndAliases>>,
     pub hooks: Mutex<HashMap<String, Hook>>,
     pub error_hooks: Mutex<HashMap<String, ProgramFunction>>,
     /// A hook that no program has registered is an error. Otherwise it is skipped.

@@ -32,9 +32,10 @@ pub struct Progress {
     refusals: Arc<Refusals>,
     expects_refusals: AtomicBool,
     resources: Mutex<IndexMap<Urn, TestedResource>>,
-    /// By type and name.
-    components: Mutex<IndexMap<(String, String), (Arc<Provider>, Goal)>>,
+    components: Mutex<IndexMap<TypeAndName, (Arc<Provider>, Goal)>>,
 }
+
+type TypeAndName = (String, String);
 
 /// A remote component, as it was first registered.
 pub struct TestedComponent {
