@@ -240,7 +240,7 @@ fn mistakes_in_a_load_have_a_place() {
         ("steps: [load: {rate: 5, concurrency: [1, 2]}]", "the most calls in flight"),
         ("steps: [load: {calls: 0}]", "send nothing"),
         ("limits: {deadline: 5m}\nsteps: [load: {duration: 1h}]", "the load alone takes 60 min"),
-        ("steps: [fault: {kind: drop, within: 1s}]", "means nothing"),
+        ("steps: [fault: {kind: drop, within: 1s}]", "does not take `within`"),
         ("budget: {error_rate: 5}", "from 0 to 1"),
         ("budget: {latency: {Crate: {p99: 1s}}}", "did you mean `Create`"),
     ] {

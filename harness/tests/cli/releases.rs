@@ -193,7 +193,7 @@ fn keys_that_cannot_work_are_mistakes() {
         (json!({"version": "1.2.3", "download_url": "example.com"}), "https://"),
         (json!({"plugin": "terraform-provider"}), "needs `parameters`"),
         (json!({"plugin": "bin/bridge", "parameters": "x"}), "a path goes in `command`"),
-        (json!({"builtin": "echo", "version": "1.2.3", "sha256": "a".repeat(64)}), "cannot stand beside"),
+        (json!({"builtin": "echo", "version": "1.2.3", "sha256": "a".repeat(64)}), "cannot be used together with"),
     ] {
         assert_has(&run(&Bench::new(), provider).exits(2).stderr, cause);
     }

@@ -170,7 +170,7 @@ fn the_schema_describes_every_key() {
     let schema: Value = serde_json::from_str(&Bench::new().cli(&["schema"]).exits(0).stdout).unwrap();
     let limits = &schema["properties"]["limits"]["anyOf"][0];
     assert_eq!(limits["additionalProperties"], false);
-    assert_has(&limits["properties"]["stall"]["description"], "Idle without progress");
+    assert_has(&limits["properties"]["stall"]["description"], "idle without progress");
     assert_has(&schema["properties"]["expect"].to_string(), "promise-leak");
 }
 

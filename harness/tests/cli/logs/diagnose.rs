@@ -145,7 +145,7 @@ fn measures_deep_and_large_messages_against_the_limits() {
 #[test]
 fn refuses_what_is_no_log_and_writes_nothing() {
     for (text, cause) in
-        [("", "no entries"), ("Updating (dev)\n", "line 1: it is not JSON"), ("{\"a\":1}\n", "no call")]
+        [("", "no entries"), ("Updating (dev)\n", "line 1: it is not JSON"), ("{\"a\":1}\n", "not a call")]
     {
         let (ran, _bench) = diagnose(text, &[]);
         let ran = ran.exits(2);
