@@ -78,10 +78,10 @@ impl Deployment {
             let response: StateMigrationResponse = self.callbacks.call(function, urn, &request).await?;
             let successors: Successors =
                 response.successors.into_iter().map(|(old, new)| (old.into(), new.into())).collect();
-            match response.new_state {
-                Some(json) => after = self.receive_migrated(&after, &json, &successors)?,
-                None if successors.is_empty() => {}
-                None => return Err(invalid("it names successors, but returns no state".into())),
+            if !response.new_state.is_empty() {
+                after = self.receive_migrated(&after, &response.new_state, &successors)?;
+            } else if !successors.is_empty() {
+                return Err(invalid("it names successors, but returns no state".into()));
             }
             all.values_mut().for_each(|new| *new = successors.get(new).unwrap_or(new).clone());
             all.extend(successors);
