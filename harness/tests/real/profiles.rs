@@ -86,7 +86,9 @@ fn a_regression_in_a_node_provider_names_its_function_and_draws_the_difference()
 fn the_kubernetes_providers_time_in_check_is_named() {
     let bench = Bench::new();
     let ran = profile(&bench, &repository().join("scenarios/kubernetes/cert-manager-v1.17.2-crds.yaml"), &[]).quiet();
-    assert_has(&hottest(&ran.first(), "kubernetes")[0]["site"], ".go:");
+    let hottest = hottest(&ran.first(), "kubernetes");
+    let check = hottest.iter().find(|one| one["function"].to_string().contains("(*kubeProvider).Check"));
+    assert_has(&check.unwrap_or_else(|| panic!("{hottest:#?}"))["site"], "provider.go:");
     assert_has(&bench.cli(&["report", "out", "--format", "html"]).exits(0).stdout, "(*kubeProvider).Check");
 }
 
