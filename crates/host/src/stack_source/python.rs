@@ -1,5 +1,7 @@
 //! CPython's threads, which py-spy reads from its memory without pausing it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use py_spy::{Config, PythonSpy, StackTrace, config::LockingStrategy};
 use stacks::{Dump, Frame, Group, Language, Stack, Unreadable};
 
@@ -17,18 +19,19 @@ pub fn open(subject: &InspectedProcess) -> Opened {
     // Unlike py-spy's, this error says which of the system's rules is in the way.
     Memory::open(subject.member.pid)?;
     let config = Config { blocking: LockingStrategy::NonBlocking, collect_thread_names: false, ..Config::default() };
-    Ok(Box::new(Interpreter(PythonSpy::retry_new(subject.member.pid, &config, 3).map_err(failed)?)))
+    Ok(Box::new(Interpreter(attempt(|| PythonSpy::retry_new(subject.member.pid, &config, 3))?)))
 }
 
-fn failed(error: anyhow::Error) -> Unreadable {
-    Unreadable::Failed(format!("its interpreter could not be read ({error})"))
+/// py-spy computes with whatever it finds in a running process's memory, and so may panic. That fails only this read.
+fn attempt<T>(read: impl FnOnce() -> anyhow::Result<T>) -> Result<T, Unreadable> {
+    let result = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(anyhow::anyhow!("py-spy panicked")));
+    result.map_err(|error| Unreadable::Failed(format!("its interpreter could not be read ({error})")))
 }
 
 impl StackSource for Interpreter {
     fn read(&mut self, _: Threads) -> Result<Dump, Unreadable> {
-        let traces =
-            (1..ATTEMPTS).fold(self.0.get_stack_traces(), |read, _| read.or_else(|_| self.0.get_stack_traces()));
-        let traces = traces.map_err(failed)?;
+        let mut read = || attempt(|| self.0.get_stack_traces());
+        let traces = (1..ATTEMPTS).fold(read(), |traces, _| traces.or_else(|_| read()))?;
         // Before 3.11 a thread's state in the kernel cannot be looked up, but the one that holds the lock is running.
         let has_holder = traces.iter().any(|trace| trace.owns_gil);
         let is_running = |trace: &StackTrace| {
@@ -45,5 +48,16 @@ impl StackSource for Interpreter {
 impl Interpreter {
     fn is_busy(&self) -> bool {
         super::remote::threads(self.0.pid).iter().any(|thread| thread.is_running)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_read_is_a_failed_read() {
+        let read = attempt::<()>(|| panic!("attempt to add with overflow"));
+        assert!(matches!(read, Err(Unreadable::Failed(reason)) if reason.contains("py-spy panicked")));
     }
 }
