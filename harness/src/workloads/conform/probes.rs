@@ -130,11 +130,7 @@ impl Tester<'_> {
     /// a random name or a key.
     async fn finds_anything(&self, resource: &TestedResource, state: &State) -> Result<bool, Failed> {
         let (id, other) = (state.id(), another_text(state.id()));
-        let rename = |leaf: &mut Value| {
-            if let Some(text) = leaf.as_str() {
-                *leaf = text.replace(id, &other).into();
-            }
-        };
+        let rename = |leaf: &mut Value| replace_id(leaf, id, &other);
         let renamed = |bag: &Bag| {
             marshal::edit(bag, |fields| fields.values_mut().for_each(|value| change_leaves(value, &rename)))
         };
@@ -142,6 +138,13 @@ impl Tester<'_> {
         let read =
             self.progress.expecting_refusals(resource.provider.read(&state.urn, &other, &outputs, Some(&inputs))).await;
         Ok(unless_refused(read)?.flatten().is_some())
+    }
+}
+
+/// A long ID is also replaced inside a text, such as an ARN. A short one occurs in other texts by chance.
+fn replace_id(leaf: &mut Value, id: &str, other: &str) {
+    if let Some(text) = leaf.as_str().filter(|text| *text == id || id.len() >= 8) {
+        *leaf = text.replace(id, other).into();
     }
 }
 
@@ -170,27 +173,12 @@ fn another_text(text: &str) -> String {
     let start = text.chars().count().saturating_sub(6);
     let changed = text.chars().enumerate().map(|(at, c)| match c {
         _ if at < start => c,
-        '0'..='9' => {
-            if c == '7' {
-                '8'
-            } else {
-                '7'
-            }
-        }
-        'a'..='z' => {
-            if c == 'e' {
-                'f'
-            } else {
-                'e'
-            }
-        }
-        'A'..='Z' => {
-            if c == 'E' {
-                'F'
-            } else {
-                'E'
-            }
-        }
+        '7' => '8',
+        'e' => 'f',
+        'E' => 'F',
+        '0'..='9' => '7',
+        'a'..='z' => 'e',
+        'A'..='Z' => 'E',
         _ => c,
     });
     Some(changed.collect()).filter(|changed| changed != text).unwrap_or_else(|| format!("{text}7"))
@@ -204,4 +192,20 @@ fn are_all_secret(changed: &[&str], inputs: &Bag) -> Result<bool, Failed> {
     let is_secret =
         |path: &&str| PropertyPath::parse(path).is_some_and(|path| secrets.iter().any(|at| at.overlaps(&path)));
     Ok(marshal::marks(inputs).secret && changed.iter().all(is_secret))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_id_is_not_replaced_inside_other_texts() {
+        let replaced = |text: &str, id: &str| {
+            let mut leaf = Value::from(text);
+            replace_id(&mut leaf, id, &another_text(id));
+            leaf
+        };
+        assert_eq!([replaced("2", "2"), replaced("version 2", "2")], ["7", "version 2"]);
+        assert_eq!(replaced("arn:queue/orders-17", "orders-17"), "arn:queue/ordfee-78");
+    }
 }
