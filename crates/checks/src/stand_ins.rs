@@ -83,20 +83,23 @@ fn missing_files(facts: &Facts) -> Option<Finding> {
     Some(Finding::new(Kind::Error, message).with_severity(Severity::Warning))
 }
 
-/// A program that stopped for lack of a configuration value has no fault, unless the scenario expects just that.
+/// A program that stopped for lack of a configuration value has no fault, unless the scenario expects just that. If it
+/// then hung instead of exiting, as Node 20.20 does while it prints that error, the hang stays as a warning.
 fn take_missing_config(result: &mut RunResult, history: &History) -> Option<String> {
     let key_in = |text: &str| Some(text.split_once(MISSING_KEY)?.1.split_once('\'')?.0.to_owned());
     let (at, key) = result.findings.iter().enumerate().find_map(|(at, finding)| {
         let mut processes = history.processes.values().rev();
         let program = processes.find(|one| one.role == Role::Program && Some(&one.name) == finding.process.as_ref())?;
         let key = key_in(&finding.message).or_else(|| program.logged_errors.iter().find_map(|error| key_in(error)))?;
-        (finding.kind == Kind::Error
-            && !finding.expected
-            && history.cli.faults.is_empty()
-            && history.cli.failure.is_none())
-        .then_some((at, key))
+        let is_about_it = finding.kind == Kind::Error || key_in(&finding.message).is_some();
+        (is_about_it && !finding.expected && history.cli.faults.is_empty() && history.cli.failure.is_none())
+            .then_some((at, key))
     })?;
-    result.findings.remove(at);
+    if result.findings[at].kind == Kind::Error {
+        result.findings.remove(at);
+    } else {
+        result.findings[at].severity = Severity::Warning;
+    }
     Some(format!(
         "the program needs the configuration value {key}: give it with `--config {key}=VALUE`, in the stack's file, \
          or under a scenario's `config`"

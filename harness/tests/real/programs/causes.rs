@@ -195,3 +195,12 @@ fn a_program_that_exits_after_its_provider_failed_gives_only_that_error() {
         assert_has(&sdk.run_in(&Bench::new(), source, rest).exits(1).only("error")["message"], "no room");
     }
 }
+
+#[test]
+fn a_missing_key_is_asked_for_even_if_node_spins_while_it_prints_that_error() {
+    let sdk = Sdk { program: "runtime: nodejs, node: '20.20', packages: ['@pulumi/pulumi@3.279.0']", ..NODE };
+    let source = "new (require('@pulumi/pulumi').Config)().require('size');";
+    let ran = sdk.run_in(&Bench::new(), source, "name: shop\nlimits: {spin: 3s}").exits(3);
+    assert_has(&ran.first()["reason"], "--config shop:size=VALUE");
+    assert_eq!(ran.only("spin")["severity"], "warning");
+}

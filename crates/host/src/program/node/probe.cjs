@@ -43,6 +43,7 @@ function poll() {
 const onRequest = {
     // Unlike the profiler's, this stack goes through the program's source maps.
     sample: () => format(capture(SAMPLE_FRAMES)),
+    raised: () => folder.write("raised.json", { raised: exceptions.describe() }),
     snapshot: (threads) => {
         const parts = { ...quietly(sdk.unsettled)(), holders: quietly(handles.describe)() };
         folder.write("snapshot.json", { ...parts, threads, raised: exceptions.describe() });

@@ -43,6 +43,8 @@ async function respond() {
     const post = (method, params) => new Promise((resolve) => session.post(method, params, (_, it) => resolve(it)));
     const call = async (expression) =>
         (await post("Runtime.evaluate", { expression: `${PROBE}.${expression}`, silent: true }))?.result.value;
+    // First, since a program that is busy collecting garbage may not get as far as the snapshot in time.
+    await call("raised()");
     const stacks = [];
     while (isAsked()) {
         // The first two frames are those of the question itself.

@@ -12,6 +12,7 @@
 //! | `finished` | Nothing is left to do, for as long as it exists |
 //! | `question` | From the harness: the program is stuck. It is removed once the harness has read the report |
 //! | `snapshot.json` | The response: a [`ProbeReport`], with its stacks as text |
+//! | `raised.json` | From Node, ahead of the snapshot: a report of the exceptions alone |
 //! | `samples.txt` | Stack samples, which need no help from a blocked interpreter |
 //! | `crash.txt` | Python's stack at a fatal signal |
 //! | `exit.json` | A report of the exception, or of what is unsettled, as the program ends |

@@ -44,6 +44,7 @@ impl Reader {
         let samples = samples(&folder.text("samples.txt"), &self.sources);
         let mut whole = String::new();
         let report = self.read(folder, "snapshot.json", &mut whole);
+        let has_snapshot = report.is_some();
         _ = (folder.take("snapshot.json"), folder.take("samples.txt"));
 
         // The signal that takes a sample may also end the call that held Python up. The snapshot is then of what came next.
@@ -58,6 +59,10 @@ impl Reader {
             }
             None => report.or_else(|| (!samples.is_empty()).then(ProbeReport::default))?,
         };
+        if !has_snapshot {
+            report.raised = self.read(folder, "raised.json", &mut whole).unwrap_or_default().raised;
+        }
+        folder.take("raised.json");
         if kind == Kind::Spin {
             for (stack, count) in tally(&samples) {
                 _ = writeln!(whole, "{count} of {} samples:\n{stack}", samples.len());
