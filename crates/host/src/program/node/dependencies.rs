@@ -30,12 +30,13 @@ pub fn installed(folder: &Path, manager: Option<&str>) -> anyhow::Result<(Vec<Pa
     let listed = own["dependencies"].as_object().into_iter().flat_map(|all| all.keys().map(String::as_str));
     let needed = [SDK].into_iter().chain(listed.filter(|name| *name != SDK));
     let missing: Vec<_> = needed.filter(|name| !found.iter().any(|modules| modules.join(name).is_dir())).collect();
-    let used = folder.ancestors().find_map(|one| {
-        let by_file = MANAGERS.iter().find(|(_, file)| one.join(file).exists()).map(|(name, _)| *name);
-        let is_workspace = || manifest(one).is_some_and(|manifest| manifest.get("workspaces").is_some());
-        by_file.or_else(|| is_workspace().then_some("npm")).map(|name| (name, one))
-    });
-    let (usual, home) = used.unwrap_or(("npm", folder));
+    let is_workspace = |one: &&Path| {
+        one.join("pnpm-workspace.yaml").exists() || manifest(one).is_some_and(|it| it.get("workspaces").is_some())
+    };
+    let has_manifest = |one: &&Path| one.join("package.json").exists();
+    let home =
+        folder.ancestors().find(is_workspace).or_else(|| folder.ancestors().find(has_manifest)).unwrap_or(folder);
+    let usual = MANAGERS.iter().find(|(_, file)| home.join(file).exists()).map_or("npm", |(name, _)| name);
     let command = format!("{} install", manager.unwrap_or(usual));
     if !missing.iter().any(|name| name.starts_with("@pulumi/")) {
         let packages: Vec<_> = missing.into_iter().map(Into::into).collect();
@@ -55,6 +56,18 @@ pub fn installed(folder: &Path, manager: Option<&str>) -> anyhow::Result<(Vec<Pa
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_project_below_another_package_that_is_no_workspace_is_told_to_install_in_its_own_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let project = root.path().join("infra");
+        fs::create_dir(&project).unwrap();
+        for file in ["package.json", "yarn.lock", "infra/package.json"] {
+            fs::write(root.path().join(file), "{}").unwrap();
+        }
+        let error = installed(&project, None).unwrap_err().to_string();
+        assert!(error.contains(&format!("run `npm install` in {},", project.display())), "{error}");
+    }
 
     #[test]
     fn a_member_of_a_workspace_is_told_to_install_at_its_root_and_then_finds_the_packages_there() {
