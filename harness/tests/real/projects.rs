@@ -105,6 +105,7 @@ pulumi.Output.concat(subnet, ' ', service.status.load_balancer.ingress[0].ip).ap
 fn an_es_module_in_a_workspace_gets_an_empty_component_and_its_dynamic_provider_does_not_run() {
     let bench = Bench::new();
     bench.write("yarn.lock", "");
+    bench.write("package.json", r#"{"workspaces": ["infra"]}"#);
     bench.write("infra/Pulumi.yaml", "name: shop\nruntime: nodejs");
     bench.write("infra/package.json", r#"{"type": "module", "main": "index.js"}"#);
     let program = "
