@@ -73,14 +73,14 @@ pub fn run(Args { provider, safety, time, proof, out }: Args) -> Result<Status, 
 
     let request = known.learning(&provider, chosen, examples, &options, time / 3);
     let Learnt { mut samples, mut fatal, runs } = learn::learn(&mut runner, request, &document, preview_only)?;
-    // Inputs that the provider died of get a scenario of their own, so that they do not end the test of the others.
+    // Inputs that crashed or hung the provider get a scenario of their own, so that the others are still tested.
     if !samples.0.values().any(|sample| sample.is_accepted) {
         samples.0.extend(fatal.drain(..).flat_map(|more| more.0));
     }
     let mut test = Test { known, base_scenario: document, options, preview_only, seed: provider.seed, proof };
     test.run(&mut runner, "scenario", samples)?;
     for samples in fatal {
-        let stem = format!("crash-{}", samples.0.keys().next_back().map_or("", String::as_str));
+        let stem = format!("fault-{}", samples.0.keys().next_back().map_or("", String::as_str));
         test.base_scenario["name"] = format!("{}-{stem}", test.known.name).into();
         test.run(&mut runner, &stem, samples)?;
     }

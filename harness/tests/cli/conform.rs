@@ -175,5 +175,14 @@ fn inputs_that_crash_the_provider_get_a_scenario_of_their_own_and_the_rest_is_te
     let runs = ran.result()["runs"].take();
     assert_eq!([&runs[0]["verdict"], &runs[0]["types"]["reference:index:Thing"]], ["pass", "tested"]);
     assert_eq!(runs[1]["findings"][0]["kind"], "crash");
-    assert_has(&bench.cli(&["run", "out/crash-thing-full.yaml", "--out", "again"]).exits(1).stdout, "crash: reference");
+    assert_has(&bench.cli(&["run", "out/fault-thing-full.yaml", "--out", "again"]).exits(1).stdout, "crash: reference");
+}
+
+#[test]
+fn inputs_that_block_the_provider_do_not_end_the_test_of_the_others() {
+    let flags = ["--type", "Thing", "--limit", "stall=4s"];
+    let ran = conform(&Bench::new(), json!([{"fault": "block", "when": "ports"}]), &flags).exits(1);
+    let runs = ran.result()["runs"].take();
+    assert_eq!([&runs[0]["verdict"], &runs[0]["types"]["reference:index:Thing"]], ["pass", "tested"]);
+    assert_eq!(runs[1]["findings"][0]["kind"], "blocked");
 }

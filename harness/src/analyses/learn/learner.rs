@@ -9,6 +9,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
+use model::Kind;
 use parking_lot::Mutex;
 use pulumi_stress_proto::special;
 use scenario::{Bindings, Member, Outcome, Resource, Scenario, Trials, Variables};
@@ -331,12 +332,14 @@ impl Learner {
         }
     }
 
-    /// The provider has died, and all that it made has been deleted. False if a new launch would have nothing to try.
-    pub fn resume_after_crash(&mut self) -> bool {
+    /// The provider has died of `fault` or been killed for it, and all that it made has been deleted. False if a new
+    /// launch would have nothing to try.
+    pub fn resume_after(&mut self, fault: Kind) -> bool {
         let in_flight = self.items.values().filter(|item| item.is_in_flight()).count();
         for item in self.items.values_mut() {
             match item.status {
-                Status::Trying(..) if in_flight == 1 => item.status = Status::Fatal,
+                // A provider is blocked only when every call to it is.
+                Status::Trying(..) if in_flight == 1 || fault == Kind::Blocked => item.status = Status::Fatal,
                 Status::Trying(..) => (item.status, item.is_suspect) = (Status::Waiting, true),
                 Status::Accepted(_) => item.status = Status::Deleted,
                 _ => {}
@@ -359,7 +362,7 @@ impl Learner {
         Samples(self.items.iter().map(|(name, item)| (name.clone(), sample(item))).collect())
     }
 
-    /// Each sample that the provider died of, after those that it needs.
+    /// Each sample that crashed or hung the provider, after those that it needs.
     pub fn fatal(&self) -> Vec<Samples> {
         let (all, fatal) = (self.all(), self.items.iter().filter(|(_, item)| matches!(item.status, Status::Fatal)));
         fatal.map(|(name, _)| all.closure([name.as_str()], &[])).collect()

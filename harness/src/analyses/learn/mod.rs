@@ -58,14 +58,14 @@ pub struct Samples(pub IndexMap<String, Sample>);
 
 pub struct Learnt {
     pub samples: Samples,
-    /// Each sample that the provider died of, after those that it needs. They are not among `samples`.
+    /// Each sample that crashed or hung the provider, after those that it needs. They are not among `samples`.
     pub fatal: Vec<Samples>,
     /// One for each launch. They are not among the runner's results.
     pub runs: Vec<RunResult>,
 }
 
-/// Tries inputs, and deletes what that made. It launches the provider again only after a crash. `base_scenario` has the
-/// keys that a scenario for the provider starts with.
+/// Tries inputs, and deletes what that made. It launches the provider again only after a crash or a hang.
+/// `base_scenario` has the keys that a scenario for the provider starts with.
 pub fn learn(
     runner: &mut Runner,
     request: Request,
@@ -90,10 +90,11 @@ pub fn learn(
     loop {
         let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
         runner.folder.discard(&run)?;
-        let has_crashed = run.findings.iter().any(|finding| finding.kind == Kind::Crash);
+        let mut kinds = run.findings.iter().map(|finding| finding.kind);
+        let fault = kinds.find(|kind| matches!(kind, Kind::Crash | Kind::Spin | Kind::Blocked | Kind::Memory));
         runs.push(run);
-        let may_go_on = has_crashed && runs.len() < most_launches && !runner.interrupts.happened();
-        if !(may_go_on && learner.lock().resume_after_crash()) {
+        let may_go_on = runs.len() < most_launches && !runner.interrupts.happened();
+        if !fault.is_some_and(|fault| may_go_on && learner.lock().resume_after(fault)) {
             let learner = learner.lock();
             return Ok(Learnt { samples: learner.samples(), fatal: learner.fatal(), runs });
         }

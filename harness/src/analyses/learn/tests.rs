@@ -137,7 +137,7 @@ fn of_the_samples_in_flight_only_the_one_that_crashes_the_provider_is_given_up()
     let is_fatal = |resource: &scenario::Resource| resource.inputs.get("attributes").is_some();
     loop {
         let in_flight = Vec::from_iter(std::iter::from_fn(|| learner.next(Path::new("/tmp"))));
-        if in_flight.is_empty() || in_flight.iter().any(is_fatal) && !learner.resume_after_crash() {
+        if in_flight.is_empty() || in_flight.iter().any(is_fatal) && !learner.resume_after(model::Kind::Crash) {
             break;
         }
         in_flight.iter().for_each(|resource| respond(&mut learner, resource));
