@@ -76,7 +76,7 @@ dist: ## Pack a release build into target/dist: a wheel, an npm package, a Pulum
 baselines: ## Measure the baselines in results/ anew (needs the same)
 	tools/nightly.sh renew
 
-sensitivity: ## Count the false alarms and the catches of `compare` on this machine
+sensitivity: tools ## Count the false alarms and the catches of `compare` on this machine
 	tools/sensitivity.sh
 
 soak: tools ## Make 1,000 healthy runs beside a compiler, and fail on any finding; RUNS=N

@@ -180,7 +180,7 @@ fn inputs_that_crash_the_provider_get_a_scenario_of_their_own_and_the_rest_is_te
 
 #[test]
 fn inputs_that_block_the_provider_do_not_end_the_test_of_the_others() {
-    let flags = ["--type", "Thing", "--limit", "stall=4s"];
+    let flags = ["--type", "Thing", "--limit", "stall=4s", "--timeout", "1s"];
     let ran = conform(&Bench::new(), json!([{"fault": "block", "when": "ports"}]), &flags).exits(1);
     let runs = ran.result()["runs"].take();
     assert_eq!([&runs[0]["verdict"], &runs[0]["types"]["reference:index:Thing"]], ["pass", "tested"]);
