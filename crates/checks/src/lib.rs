@@ -11,6 +11,7 @@ mod budget;
 mod busy_wait;
 mod calls;
 mod cleanup;
+pub mod culprit;
 mod engine;
 mod executables;
 mod fuzz;

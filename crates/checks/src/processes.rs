@@ -1,6 +1,6 @@
 //! Processes that died, failed or left descendants.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use indexmap::IndexSet;
 use model::{
@@ -9,7 +9,11 @@ use model::{
     units,
 };
 
-use super::{call_name, program, stops_a_step};
+use super::{
+    call_name,
+    culprit::{self, Ended},
+    program, stops_a_step,
+};
 
 /// "exited with code 2", "died of SIGSEGV".
 pub fn ending(exit: &ProcessExit) -> String {
@@ -34,7 +38,10 @@ pub fn crash(history: &History, id: ProcessId, until: Option<Micros>) -> Option<
     let mut lost: Vec<_> = lost.filter(|call| call.started <= *at).collect();
     // Unless its stack tells, whatever killed it was most likely sent before the rest.
     let died_in = process.evidence.iter().find_map(|evidence| evidence.method);
-    lost.sort_by_key(|call| (Some(call.start.method) != died_in, call.start.call));
+    let fit = culprit::fit(process);
+    lost.sort_by_cached_key(|call| {
+        (Reverse(fit(Ended { method: call.start.method, urn: call.start.urn.as_deref() })), call.start.call)
+    });
     let methods: IndexSet<_> = lost.iter().map(|call| call.start.method.name()).collect();
     let place = match (lost.first(), process.ready) {
         (Some(call), _) if died_in == Some(call.start.method) => format!("during {}", call.start.method),

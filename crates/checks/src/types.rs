@@ -9,8 +9,11 @@ use model::{
     urn,
 };
 
+use crate::culprit;
+
 /// Each type's status, with the reason unless it was tested.
 pub fn statuses(history: &History) -> BTreeMap<String, (TypeStatus, Option<String>)> {
+    let has_ended_early = !history.halts.is_empty() || culprit::of_run(history).is_some();
     let refusal = |type_token: &str| {
         let reason = history.workload.all().find_map(|fact| match fact {
             WorkloadEvent::Refused { method, urn, reason } if urn::type_of(urn) == type_token => {
@@ -18,7 +21,11 @@ pub fn statuses(history: &History) -> BTreeMap<String, (TypeStatus, Option<Strin
             }
             _ => None,
         });
-        (TypeStatus::Refused, Some(reason.unwrap_or_else(|| "no resource of this type got as far as Create".into())))
+        match reason {
+            Some(reason) => (TypeStatus::Refused, Some(reason)),
+            None if has_ended_early => (TypeStatus::Skipped, Some(why_not_reached(None))),
+            None => (TypeStatus::Refused, Some("no resource of this type got as far as Create".into())),
+        }
     };
     let mut statuses = BTreeMap::new();
     let mut skip = |type_token: &String, reason: String| {

@@ -7,6 +7,7 @@ pub mod large_stack;
 mod limits;
 mod machine;
 mod method;
+pub mod names;
 pub mod result;
 mod rule;
 mod seed;

@@ -141,8 +141,20 @@ pub trait Trials: std::fmt::Debug + Send + Sync {
     /// A resource with a new name, unless the search is over or waits to hear of another. `tmp` is the run's `${tmp}`.
     fn next(&self, tmp: &std::path::Path) -> Option<Resource>;
 
-    /// What the resource of this name became, or the provider's refusal.
-    fn hear(&self, name: &str, result: Result<Outcome, String>);
+    /// What became of the resource of this name.
+    fn hear(&self, name: &str, result: TrialResult);
+
+    /// The provider has died of `fault` or been killed for it, most likely because of a resource with one of these
+    /// names. True if it is to be started again.
+    fn resume_after(&self, fault: model::Kind, suspects: &[&str]) -> bool;
+}
+
+pub enum TrialResult {
+    Accepted(Outcome),
+    /// With the provider's reason.
+    Refused(String),
+    /// The provider broke a rule of the protocol over it.
+    BrokeRule,
 }
 
 impl Action {

@@ -1,8 +1,19 @@
 //! `conform`.
 
-use std::time::Duration;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
-use model::{Error, result::RunResult, units};
+use anyhow::Context;
+use checks::culprit;
+use model::{
+    Error, Kind, Rule,
+    result::{RunResult, TypeStatus},
+    units, urn,
+};
+use scenario::{Plan, Scenario};
 use serde_json::{Value, json};
 
 use super::{
@@ -14,7 +25,7 @@ use super::{
 use crate::{
     analyses::{
         fuzz::{self, probed},
-        learn::{self, Learnt, Samples},
+        learn::{self, Learnt, LeftOut, Samples},
         provider_schema::sample::REVISION,
     },
     report::{progress, summary::Summary},
@@ -24,6 +35,9 @@ use crate::{
 
 /// Unless `--type` names them.
 const MOST_TYPES: usize = 10;
+/// Of the test of all types together.
+const MOST_RESTARTS: usize = 4;
+const ENDS_A_TEST: [Kind; 4] = [Kind::Crash, Kind::Spin, Kind::Blocked, Kind::Memory];
 /// Providers poll until a resource has settled, and for some that takes minutes even on a local stand-in.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -55,6 +69,9 @@ struct Test {
     preview_only: bool,
     seed: u64,
     proof: ProofArgs,
+    began: Instant,
+    /// For the search and all the runs.
+    time: Duration,
 }
 
 pub fn run(Args { provider, safety, time, proof, out }: Args) -> Result<Status, Error> {
@@ -71,37 +88,116 @@ pub fn run(Args { provider, safety, time, proof, out }: Args) -> Result<Status, 
         progress::say(&format!("Testing {count} of {all}; --type chooses others:\n  {}", chosen.join("\n  ")));
     }
 
-    let request = known.learning(&provider, chosen, examples, &options, time / 3);
-    let Learnt { mut samples, mut fatal, runs } = learn::learn(&mut runner, request, &document, preview_only)?;
+    let (began, request) = (Instant::now(), known.learning(&provider, chosen, examples, &options, time / 3));
+    let may_start_again = request.may_add_types;
+    let mut learnt = learn::learn(&mut runner, request, &document, preview_only)?;
     // Inputs that crashed or hung the provider get a scenario of their own, so that the others are still tested.
-    if !samples.0.values().any(|sample| sample.is_accepted) {
-        samples.0.extend(fatal.drain(..).flat_map(|more| more.0));
+    if !learnt.samples.has_accepted() {
+        learnt.samples.0.extend(learnt.fatal.drain(..).flat_map(|more| more.0));
     }
-    let mut test = Test { known, base_scenario: document, options, preview_only, seed: provider.seed, proof };
-    test.run(&mut runner, "scenario", samples)?;
-    for samples in fatal {
+    let seed = provider.seed;
+    let mut test = Test { known, base_scenario: document, options, preview_only, seed, proof, began, time };
+    let mut discarded = test.run_together(&mut runner, &mut learnt, may_start_again)?;
+    for samples in learnt.fatal {
         let stem = format!("fault-{}", samples.0.keys().next_back().map_or("", String::as_str));
         test.base_scenario["name"] = format!("{}-{stem}", test.known.name).into();
-        test.run(&mut runner, &stem, samples)?;
+        let (scenario, file) = test.save(&runner, &stem, &samples)?;
+        if test.has_time() && !runner.interrupts.happened() {
+            let run = test.run(&mut runner, &scenario)?;
+            test.report(&mut runner, run, samples, &file)?;
+        }
     }
-    provider_args::keep_if_new(&mut runner, &runs)?;
+    discarded.insert(0, learnt.run);
+    discarded.iter_mut().try_for_each(|run| provider_args::keep_if_new(&mut runner, run))?;
     conclude(&mut runner)
 }
 
+/// The types whose crash or hang ended a test before the life cycles were complete.
+fn culprits(run: &RunResult, runner: &Runner) -> Result<Option<(Kind, Vec<String>)>, Error> {
+    if run.findings.iter().any(|finding| finding.rule == Some(Rule::BadInputCrash)) {
+        return Ok(None);
+    }
+    let fault = store::history_of(run, runner.path())?.as_ref().and_then(culprit::of_run);
+    Ok(fault.map(|fault| (fault.kind, fault.suspects.iter().map(|urn| urn::type_of(urn).into()).collect())))
+}
+
 impl Test {
-    /// Saves the samples' scenario as `STEM.yaml`, and runs it.
-    fn run(&self, runner: &mut Runner, stem: &str, samples: Samples) -> Result<(), Error> {
+    /// Whether it is worth starting another run.
+    fn has_time(&self) -> bool {
+        self.began.elapsed() < self.time.mul_f32(0.9)
+    }
+
+    /// Tests the samples, and again without the types that crash or hang the provider. Gives the runs that those ended.
+    fn run_together(
+        &self,
+        runner: &mut Runner,
+        learnt: &mut Learnt,
+        may_start_again: bool,
+    ) -> Result<Vec<RunResult>, Error> {
+        let mut discarded = Vec::<RunResult>::new();
+        loop {
+            let (scenario, file) = self.save(runner, "scenario", &learnt.samples)?;
+            if runner.interrupts.happened() {
+                return Ok(discarded);
+            }
+            let mut run = self.run(runner, &scenario)?;
+            let earlier = || discarded.iter().flat_map(|run| &run.findings);
+            // A fault that two types show is not theirs.
+            let is_repeated = run
+                .findings
+                .iter()
+                .any(|now| ENDS_A_TEST.contains(&now.kind) && earlier().any(|then| fuzz::is_same(now, then)));
+            if may_start_again
+                && !is_repeated
+                && discarded.len() < MOST_RESTARTS
+                && self.has_time()
+                && !runner.interrupts.happened()
+                && let Some((kind, types)) = culprits(&run, runner)?
+                && learnt.set_aside(kind, &types)
+            {
+                progress::say(&format!("Testing again without {}", types.join(", ")));
+                runner.folder.discard(&run)?;
+                fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?;
+                discarded.push(run);
+                continue;
+            }
+            for LeftOut { token, status, reason } in &learnt.left_out {
+                if run.types.get(token) != Some(&TypeStatus::Tested) {
+                    run.types.insert(token.clone(), *status);
+                    run.type_reasons.insert(token.clone(), reason.clone());
+                    run.notes.push(format!("not tested: {token}: {reason}"));
+                }
+            }
+            self.report(runner, run, learnt.samples.clone(), &file)?;
+            return Ok(discarded);
+        }
+    }
+
+    /// Saves the samples' scenario as `STEM.yaml`.
+    fn save(&self, runner: &Runner, stem: &str, samples: &Samples) -> Result<(Scenario, PathBuf), Error> {
         let mut document = self.base_scenario.clone();
         document["variables"] = json!({REVISION: 1});
         document["resources"] = samples.resources(&self.known.inputs, &self.options).into();
         let step = if self.preview_only { json!({"preview_only": true}) } else { json!({"update": {REVISION: 2}}) };
         document["steps"] = json!([{"conform": step}]);
         let scenario = provider_args::parse(&document)?;
-        let file = provider_args::save(runner.path(), stem, &yaml::to_string(&self.known.publishable(&document)))?;
-        if runner.interrupts.happened() {
-            return Ok(());
-        }
-        let mut run = runner.run(&scenario, &Default::default(), self.seed)?;
+        Ok((scenario, provider_args::save(runner.path(), stem, &yaml::to_string(&self.known.publishable(&document)))?))
+    }
+
+    /// Runs it in what is left of `--time`, but in no less than a third of that.
+    fn run(&self, runner: &mut Runner, scenario: &Scenario) -> Result<RunResult, Error> {
+        let left = self.time.saturating_sub(Duration::from_secs(self.began.elapsed().as_secs())).max(self.time / 3);
+        let adjust = |plan: &mut Plan| {
+            if plan.limits.deadline == self.time {
+                plan.limits.deadline = left;
+            }
+        };
+        let run = runner.run_adjusted(scenario, &Default::default(), self.seed, &adjust)?;
+        runner.folder.store(&run)?;
+        Ok(run)
+    }
+
+    fn report(&self, runner: &mut Runner, mut run: RunResult, samples: Samples, file: &Path) -> Result<(), Error> {
         runner.folder.store(&run)?;
         let scripts = self.prove(runner, &mut run, samples)?;
         runner.folder.store(&run)?;

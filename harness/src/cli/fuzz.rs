@@ -72,7 +72,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
     }
     let learnt = &types[..types.len().min(if known.are_types_named { usize::MAX } else { MOST_TYPES_LEARNT })];
     let learning = known.learning(&provider, learnt, examples, &options, time);
-    let learn::Learnt { samples, runs: trials, .. } =
+    let learn::Learnt { samples, run: mut trials, .. } =
         learn::learn(&mut runner, learning, &base_scenario, preview_only)?;
     let request = Request {
         samples,
@@ -129,7 +129,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
         summary.next_steps = indexmap::IndexSet::<String>::from_iter(steps).into_iter().collect();
     }
     print(&format!("{summary}\n"))?;
-    provider_args::keep_if_new(&mut runner, &trials)?;
+    provider_args::keep_if_new(&mut runner, &mut trials)?;
     conclude(&mut runner)
 }
 

@@ -285,6 +285,10 @@ impl KnownProvider {
             examples,
             options: options.clone(),
             inputs: self.inputs.clone(),
+            settings: ["region", "zone", "location", "project"]
+                .iter()
+                .map(|key| (*key, self.keys["config"][key].clone()))
+                .collect(),
             seed: args.seed,
             time,
         }
@@ -298,23 +302,16 @@ pub fn preview_only_note(is_preview_only: bool) -> summary::Block {
     Vec::from_iter(is_preview_only.then(|| note.into()))
 }
 
-/// Stores and prints each run that sought inputs, if it shows something that the runs after it have not.
-pub fn keep_if_new(runner: &mut Runner, runs: &[RunResult]) -> Result<(), Error> {
-    // Their notes are the refusals that the search has since repaired.
-    runs.iter().try_for_each(|run| {
-        let mut run = run.clone();
-        run.notes.clear();
-        keep_one(runner, &run)
-    })
-}
-
-fn keep_one(runner: &mut Runner, run: &RunResult) -> Result<(), Error> {
+/// Stores and prints the run that sought inputs, if it shows something that the runs after it have not.
+pub fn keep_if_new(runner: &mut Runner, run: &mut RunResult) -> Result<(), Error> {
+    // Its notes are the refusals that the search has since repaired.
+    run.notes.clear();
     let known = Vec::from_iter(runner.folder.results().runs.iter().flat_map(|run| &run.findings));
     let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error);
     if !run.left_behind.is_empty() || errors.any(|finding| !known.iter().any(|other| is_same(finding, other))) {
         runner.folder.store(run)?;
         print(&format!(
-            "This happened earlier, during the search for inputs that the provider accepts:\n\n{}\n",
+            "This happened earlier, in the search for inputs or in a test that was started again:\n\n{}\n",
             summary::render(run, runner.path())
         ))?;
     }

@@ -255,9 +255,9 @@ impl Plugin {
         })
     }
 
-    /// Once for each launch. `call` is the method that failed of it, with its resource and its error.
+    /// `call` is the method that failed of it, with its resource and its error.
     fn record_dead_child(&self, executable: String, call: Option<(Method, Option<&Arc<str>>, &str)>) {
-        if self.dead_child().is_none() {
+        if call.is_some_and(|(_, urn, _)| urn.is_some()) || self.dead_child().is_none() {
             let (method, error) = call.map(|(method, _, error)| (method, error.to_owned())).unzip();
             let urn = call.and_then(|(_, urn, _)| urn).map(ToString::to_string);
             self.record(EngineEvent::ChildDied { process: self.id(), executable, method, urn, error });

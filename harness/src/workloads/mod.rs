@@ -12,6 +12,7 @@ mod trials;
 
 use std::sync::Arc;
 
+use checks::culprit::Fault;
 use futures_util::future::LocalBoxFuture;
 use recorder::Recorder;
 use refusals::Refusals;
@@ -27,6 +28,16 @@ pub trait Workload {
     }
 
     fn run<'a>(&'a self, deployment: &'a Arc<Deployment>) -> LocalBoxFuture<'a, Result<(), Failed>>;
+
+    /// Whether it is to run again after this fault, with new launches of its providers and the state that it has left.
+    fn goes_on_after(&self, _: &Fault) -> bool {
+        false
+    }
+
+    /// Records how far it got. It is called after the step, even one that got stuck.
+    fn conclude<'a>(&'a self, _: &'a Arc<Deployment>) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
 }
 
 /// Makes the workloads of one run, and holds what they share.
@@ -49,7 +60,7 @@ impl Workloads {
             Action::Refresh => Box::new(commands::Refresh),
             Action::Destroy => Box::new(commands::Destroy),
             Action::Schema(text) => Box::new(commands::ReadSchema(text)),
-            Action::Trials { trials, .. } => Box::new(trials::TryInputs(&**trials)),
+            Action::Trials { trials, .. } => Box::new(trials::TryInputs::new(&**trials)),
             Action::Resume(journal) => Box::new(commands::Resume(journal)),
             Action::Conform(step) => Box::new(conform::Conformance::new(step, &self.refusals, self.rules.leaks())),
             Action::Load(step) => Box::new(load::LoadTest::new(step)),

@@ -186,3 +186,15 @@ fn inputs_that_block_the_provider_do_not_end_the_test_of_the_others() {
     assert_eq!([&runs[0]["verdict"], &runs[0]["types"]["reference:index:Thing"]], ["pass", "tested"]);
     assert_eq!(runs[1]["findings"][0]["kind"], "blocked");
 }
+
+#[test]
+fn a_type_that_crashes_the_provider_in_a_refresh_does_not_end_the_test_of_the_others() {
+    let bench = Bench::new();
+    let fault = json!([{"fault": "crash", "method": "Read", "resource": "thing*"}]);
+    let ran = conform(&bench, fault, &[]).exits(1);
+    let runs = ran.result()["runs"].take();
+    assert_eq!(runs.as_array().unwrap().len(), 2, "{}", ran.stdout);
+    assert_eq!([&runs[0]["verdict"], &runs[0]["types"]["reference:index:Group"]], ["pass", "tested"]);
+    assert_eq!([&runs[1]["findings"][0]["kind"], &runs[1]["findings"][0]["method"]], ["crash", "Read"]);
+    bench.cli(&["run", "out/scenario.yaml", "--out", "again"]).exits(0);
+}

@@ -1,11 +1,15 @@
 //! Words an [`EngineEvent`].
 
+use std::cmp::Reverse;
+
 use model::{
     Finding, Kind, Method, Severity, seconds,
     text::clipped,
     timeline::{EngineEvent, History, InputFailure, StandIns, WhyEncrypted},
     units::counted,
 };
+
+use crate::culprit;
 
 const LISTED_FAILURES: usize = 10;
 
@@ -38,6 +42,10 @@ pub fn finding(history: &History, fact: &EngineEvent) -> Option<Finding> {
             of(*process, Kind::Error, format!("printed port {port}, but does not listen on 127.0.0.1:{port}: {error}"))
         }
         EngineEvent::ChildDied { process, executable, method, urn, error } => {
+            // One finding, for the call that fits the crash best.
+            let fit = culprit::fit(history.processes.get(process)?);
+            let best = culprit::ended_by_child(history, *process).min_by_key(|(call, _)| Reverse(fit(*call)));
+            best.is_none_or(|(_, best)| best == fact).then_some(())?;
             let mut problem = format!("lost its child {executable}, which died");
             problem.extend(method.map(|method| format!(" during {method} or before it")));
             problem.extend(

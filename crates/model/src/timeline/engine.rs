@@ -63,7 +63,8 @@ pub enum EngineEvent {
         input: String,
         similar: Option<String>,
     },
-    /// A plugin that a provider had started was dead when this call failed, or else when the step ended.
+    /// A plugin that a provider had started was dead when this call failed, or else when the step ended. Each such call
+    /// has one.
     ChildDied {
         process: ProcessId,
         executable: String,

@@ -92,6 +92,8 @@ pub struct ProcessRecord {
     /// The highest value of each measure.
     pub peak: Option<Sample>,
     pub logged_errors: Vec<String>,
+    /// The resource that the last of them was about.
+    pub last_error_urn: Option<String>,
     pub orphans: Vec<(i32, String)>,
     pub evidence: Vec<Evidence>,
     pub stacks: Vec<StackReading>,
@@ -124,6 +126,7 @@ impl ProcessRecord {
             busy_wait: None,
             peak: None,
             logged_errors: Vec::new(),
+            last_error_urn: None,
             orphans: Vec::new(),
             evidence: Vec::new(),
             stacks: Vec::new(),
@@ -215,9 +218,10 @@ impl History {
         self.processes.iter().filter(|(_, record)| record.is_live() && record.ready.is_none()).map(|(id, _)| *id)
     }
 
-    /// Whether a provider has crashed, which a step that needed nothing more of it would not notice.
+    /// Whether a provider of the last step has crashed. A step that needed nothing more of it would not notice.
     pub fn has_lost_a_provider(&self) -> bool {
-        self.processes.values().any(ProcessRecord::has_crashed)
+        let began = self.steps.last().map_or(0, |step| step.started);
+        self.processes.values().any(|process| process.started >= began && process.has_crashed())
     }
 
     pub fn apply(&mut self, Event { at, what }: Event) {
@@ -270,8 +274,11 @@ impl History {
             EventKind::CallStarted(start) => self.start_call(at, start),
             EventKind::CallEnded(end) => _ = self.end_call(at, end),
             EventKind::Calls(interval) => self.add_interval(at, *interval),
-            EventKind::Log { process, error: true, message, .. } => {
-                self.update(process, |record| keep(&mut record.logged_errors, message));
+            EventKind::Log { process, error: true, message, urn, .. } => {
+                self.update(process, |record| {
+                    keep(&mut record.logged_errors, message);
+                    record.last_error_urn = urn;
+                });
             }
             EventKind::Log { .. } => {}
             EventKind::Load(event) => self.add_load_event(at, event),

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
+use model::names::{contains, words};
 use pulumi_stress_proto::special;
 use serde_json::Value;
 
 use crate::analyses::provider_schema::{
-    names::{contains, words},
-    prose::regex,
+    prose::{is_harmless, regex},
     slots::Slot,
 };
 
@@ -28,6 +28,10 @@ pub fn complaints(refusal: &str) -> Vec<Complaint<'_>> {
     let part = |groups: &regex_lite::Captures, at: usize| groups.get(at).map_or("", |part| &refusal[part.range()]);
     let mut found: Vec<_> =
         bridged.map(|groups| Complaint { text: part(&groups, 1), path: Some(part(&groups, 2)) }).collect();
+    if found.is_empty() {
+        let nested = regex!(r#"\[AttributeName\("#).split(refusal).skip(1);
+        found.extend(nested.map(|text| Complaint { text, path: None }));
+    }
     if found.is_empty() {
         found.extend(prefixed.map(|groups| Complaint { text: part(&groups, 0), path: Some(part(&groups, 1)) }));
         if found.len() < refusal.lines().count() {
@@ -55,7 +59,8 @@ impl Complaint<'_> {
     /// The slots that it speaks of, the likeliest first.
     pub fn suspects<'s, 'v>(&self, slots: &'s [Slot<'v>]) -> Vec<&'s Slot<'v>> {
         let unindexed = |path: &str| regex!(r"\[\d+\]").replace_all(path, "").into_owned() + ".";
-        let (said, given) = (words(self.text), self.path.filter(|path| !path.is_empty()).map(unindexed));
+        let said = words(&regex!(r"\$\{[^}]*\}").replace_all(self.text, ""));
+        let given = self.path.filter(|path| !path.is_empty()).map(unindexed);
         let score = |slot: &Slot| {
             let (name, path) = (words(&slot.key), unindexed(&slot.place().path));
             let mention = if contains(&said, &name) { name.len().min(9) } else { 0 };
@@ -77,7 +82,8 @@ impl Complaint<'_> {
         let value = slot.value?;
         let members = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let texts = members.iter().filter_map(|member| member.get("fn::secret").unwrap_or(member).as_str());
-        let mut known = texts.map(|text| text.split("${").next().unwrap_or(text));
+        // Of a text that ends in `${revision}`, only the start is known.
+        let mut known = texts.map(|text| text.split("${").next().filter(|start| !start.is_empty()).unwrap_or(text));
         known.find(|text| text.len() >= SHORTEST_QUOTE && self.text.contains(text))
     }
 
@@ -85,6 +91,11 @@ impl Complaint<'_> {
     pub fn quotes_key_of(&self, map: &Value) -> bool {
         let is_quoted = |key: &String| key.len() >= SHORTEST_QUOTE && self.text.contains(key);
         special::signature(map).is_none() && map.as_object().is_some_and(|map| map.keys().any(is_quoted))
+    }
+
+    /// Only a provider's validation gives one.
+    pub fn has_path(&self) -> bool {
+        self.path.is_some()
     }
 
     /// Some inputs cannot stand together.
@@ -95,8 +106,13 @@ impl Complaint<'_> {
 
     /// An input is missing.
     pub fn is_omission(&self) -> bool {
-        regex!(r"(?i)must be (specified|set|configured|provided)|is required|missing|required value|at least one (of|attr)|must have a conf")
+        regex!(r"(?i)must be (specified|set|configured|provided)|must (specify|provide)|(is|are) required|missing|required (value|field|member)|not be (empty|null)|at least one (of|attr)|must have a conf")
             .is_match(self.text)
+    }
+
+    /// What an input refers to does not exist.
+    pub fn is_absence(&self) -> bool {
+        regex!(r"(?i)not ?found|n[o']t (find|exist|refer)|no ?such").is_match(self.text)
     }
 
     /// A value must be the same as that of another input.
@@ -128,10 +144,20 @@ impl Complaint<'_> {
         Some(groups[1].trim_end_matches([',', ':', '.']).replace(r"\\", r"\"))
     }
 
+    /// A value that it gives as an example, or as a template.
+    pub fn example(&self) -> Option<String> {
+        let found = regex!(r#"(?i)(?:\b(?:e\.g|i\.e)\.?|for example|format(?: of)?)[,:]? ["'`]?(\w+[-:/][\w:/-]+)"#);
+        found.captures(self.text).map(|groups| groups[1].to_owned()).filter(|value| is_harmless(value))
+    }
+
     /// `word` with the beginning or the ending that a value must have.
     pub fn affixed(&self, word: &str) -> Option<String> {
         let affix = |pattern: &regex_lite::Regex| pattern.captures(self.text).map(|groups| groups[1].to_owned());
-        let start = affix(regex!(r#"(?i)(?:begin|start)s?(?: and end)? with:? (?:prefix )?["'`]([^"'`]+)"#));
+        let start = affix(regex!(r#"(?i)(?:begin|start)s?(?: and end)? with:? (?:prefix )?["'`]([^"'`]+)"#))
+            .or_else(|| {
+                affix(regex!(r"(?:begin|start)s? with:? (?:prefix )?([\w.]+[-_/:]+|[A-Z]\w*[A-Z]\w*)(?:[\s),.]|$)"))
+            })
+            .filter(|start| !start.starts_with("http"));
         let end = affix(regex!(r#"(?i)\bends? (?:with|in):? (?:suffix )?["'`]([^"'`]+)"#));
         (start.is_some() || end.is_some())
             .then(|| format!("{}{word}{}", start.unwrap_or_default(), end.unwrap_or_default()))

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use model::{Error, Method, Seed, urn};
+use model::{Error, Method, Seed, names::is_own_name, urn};
 use pulumi_stress_proto::special;
 use serde_json::Value;
 use yaml::{Dialect, Numbers, Source};
@@ -13,7 +13,6 @@ use yaml::{Dialect, Numbers, Source};
 use crate::{
     analyses::provider_schema::{
         Package, is_call, literal, merge,
-        names::is_own_name,
         prose::{is_harmless, regex},
         sample::{self, Fill},
     },

@@ -12,10 +12,10 @@ use indexmap::IndexMap;
 use model::Kind;
 use parking_lot::Mutex;
 use pulumi_stress_proto::special;
-use scenario::{Bindings, Member, Outcome, Resource, Scenario, Trials, Variables};
+use scenario::{Bindings, Member, Outcome, Resource, Scenario, TrialResult, Trials, Variables};
 use serde_json::{Value, json};
 
-use super::{Examples, Request, Sample, Samples, declaration, reference, repair::Repairer, search::Search};
+use super::{Examples, Request, Sample, declaration, reference, repair::Repairer, search::Search};
 use crate::analyses::provider_schema::{
     links::Link,
     merge,
@@ -26,11 +26,15 @@ use crate::analyses::provider_schema::{
 const MOST_DEPTH: usize = 4;
 /// A refusal that takes longer is a wait that ran out, and the next trial would most likely wait as long.
 const SLOW_REFUSAL: Duration = Duration::from_secs(90);
+/// What the Terraform bridge gives as the ID of a resource that has none.
+const NO_ID: &str = "missing ID";
+/// A shorter one may be in a refusal by chance.
+const SHORTEST_OUTPUT: usize = 6;
 const BARE: &str = "-bare";
-const REVEALING: &str = "refused-with-secret";
+pub(super) const REVEALING: &str = "refused-with-secret";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub(super) enum Role {
     /// The least that is accepted.
     Bare,
     /// With an input that changes.
@@ -40,51 +44,64 @@ enum Role {
     Copy,
 }
 
-enum Status {
+pub(super) enum Status {
     Waiting,
-    /// Under this name, with this replacement for each generated word, and since then.
-    Trying(String, HashMap<String, String>, Instant),
+    Trying(Trial),
     Accepted(Outcome),
-    /// Accepted, and deleted since.
-    Deleted,
     Refused,
-    /// The provider died of it.
-    Fatal,
+    /// Inputs that show a fault are worth keeping as they are.
+    BrokeRule,
+    /// It caused the provider's crash or hang with this number.
+    Fatal(Kind, usize),
 }
 
-struct Item {
-    token: String,
-    role: Role,
+pub(super) struct Trial {
+    /// Of its resource.
+    pub name: String,
+    /// What each output and each generated word that was sent stands for.
+    originals: Vec<(String, String)>,
+    pub began: Instant,
+}
+
+pub(super) struct Item {
+    pub token: String,
+    pub role: Role,
     /// How many samples lie between it and a type that was asked for.
-    depth: usize,
-    search: Search,
-    status: Status,
-    /// It was in flight, among others, when the provider died.
-    is_suspect: bool,
+    pub depth: usize,
+    pub search: Search,
+    pub status: Status,
+    /// When its trial began, if that was in flight, among others, when the provider died.
+    pub suspected: Option<Instant>,
     /// That of the resource that was created for it.
-    id: Option<String>,
+    pub id: Option<String>,
+    /// That of the inputs that went furthest, with the time that it took.
+    pub refusal: Option<(String, Duration)>,
 }
 
 impl Item {
-    fn is_waiting(&self) -> bool {
+    pub fn is_waiting(&self) -> bool {
         matches!(self.status, Status::Waiting)
     }
 
-    fn is_in_flight(&self) -> bool {
-        matches!(self.status, Status::Trying(..))
+    pub fn is_in_flight(&self) -> bool {
+        matches!(self.status, Status::Trying(_))
     }
 }
 
 pub struct Learner {
-    request: Request,
+    pub(super) request: Request,
     /// What the names of each type's samples start with.
     stems: IndexMap<String, String>,
-    items: IndexMap<String, Item>,
+    pub(super) items: IndexMap<String, Item>,
     links: HashMap<String, Mutex<HashMap<String, Vec<Link>>>>,
     /// The first inputs whose refusal quoted one of their secrets. Repairing them must not hide that.
-    revealing: Option<Sample>,
+    pub(super) revealing: Option<Sample>,
     trials: u64,
     began: Option<Instant>,
+    /// Its time was up when there was still a sample to try.
+    pub(super) has_run_out: bool,
+    pub(super) faults: usize,
+    pub(super) suspects_at_once: usize,
 }
 
 impl Learner {
@@ -107,6 +124,9 @@ impl Learner {
             revealing: None,
             trials: 0,
             began: None,
+            has_run_out: false,
+            faults: 0,
+            suspects_at_once: 0,
         };
         learner.request.types.clone().iter().for_each(|token| learner.add_bare(token, 0));
         learner
@@ -114,8 +134,16 @@ impl Learner {
 
     fn add(&mut self, name: String, token: &str, role: Role, depth: usize, search: Search) {
         self.links.entry(token.into()).or_default();
-        let item =
-            Item { token: token.into(), role, depth, search, status: Status::Waiting, is_suspect: false, id: None };
+        let item = Item {
+            token: token.into(),
+            role,
+            depth,
+            search,
+            status: Status::Waiting,
+            suspected: None,
+            id: None,
+            refusal: None,
+        };
         self.items.entry(name).or_insert(item);
     }
 
@@ -166,9 +194,7 @@ impl Learner {
     /// Makes sure that the sample `need`, which another at `depth` refers to, is being sought.
     fn require(&mut self, need: &str, depth: usize) {
         let Some((stem, ending)) = need.split_once('-').filter(|_| !self.items.contains_key(need)) else { return };
-        let Some(token) = self.stems.iter().find(|(_, known)| *known == stem).map(|(token, _)| token.clone()) else {
-            return;
-        };
+        let Some(token) = type_of(&self.stems, need) else { return };
         let bare = format!("{stem}{BARE}");
         if need == bare {
             self.add_bare(&token, depth + 1);
@@ -181,7 +207,9 @@ impl Learner {
     /// Does `work` on a sample's search.
     fn with_search<T>(&mut self, at: usize, work: impl FnOnce(&mut Search, &Repairer) -> T) -> T {
         let Self { request, stems, links, items, .. } = self;
-        let refused = items.iter().filter(|(_, item)| matches!(item.status, Status::Refused | Status::Fatal));
+        let refused = items
+            .iter()
+            .filter(|(_, item)| matches!(item.status, Status::Refused | Status::BrokeRule | Status::Fatal(..)));
         let refused: Vec<_> = refused.map(|(name, _)| name.clone()).collect();
         let (name, item) = items.get_index_mut(at).expect("the index is of an item");
         let (token, is_deep, seed) = (item.token.clone(), item.depth >= MOST_DEPTH, request.seed_for(name));
@@ -189,8 +217,17 @@ impl Learner {
             let is_allowed = !is_deep && (request.may_add_types || request.types.iter().any(|asked| asked == other));
             Some(format!("{}{BARE}", stems[other])).filter(|name| is_allowed && !refused.contains(name))
         };
-        let repairer =
-            Repairer { package: &request.package, token: &token, seed, source: &source, links: &links[&token] };
+        let type_of = |name: &str| type_of(stems, name);
+        let Request { package, settings, .. } = &*request;
+        let repairer = Repairer {
+            package,
+            token: &token,
+            seed,
+            source: &source,
+            type_of: &type_of,
+            settings,
+            links: &links[&token],
+        };
         work(&mut item.search, &repairer)
     }
 
@@ -209,9 +246,6 @@ impl Learner {
         let (mut variables, mut is_ready) = (Variables::new(), true);
         for (need, output) in reference::all_in(&inputs) {
             self.require(need, depth);
-            if let Some(deleted) = self.items.get_mut(need).filter(|item| matches!(item.status, Status::Deleted)) {
-                deleted.status = Status::Waiting;
-            }
             let value = match self.items.get(need).map(|item| &item.status) {
                 Some(Status::Accepted(outcome)) => output_of(outcome, output),
                 Some(Status::Waiting | Status::Trying(..)) if !self.waits_for(need, &name, 4 * MOST_DEPTH) => {
@@ -235,37 +269,37 @@ impl Learner {
     }
 
     pub fn next(&mut self, tmp: &Path) -> Option<Resource> {
-        if self.is_out_of_time() {
+        if self.began.get_or_insert_with(Instant::now).elapsed() > self.request.time {
+            self.has_run_out = true;
             return None;
         }
-        // Each suspect is tried with nothing else in flight, so that the next crash has only one.
-        if self.items.values().any(|item| item.is_suspect && item.is_in_flight()) {
-            return None;
-        }
-        let is_idle = !self.items.values().any(Item::is_in_flight);
-        let (at, needs) = match self.next_ready(true) {
-            Some(suspect) => is_idle.then_some(suspect)?,
-            None => self.next_ready(false)?,
+        let in_flight = self.items.values().filter(|item| item.is_in_flight()).count();
+        let (at, needs) = match self.limit_among_suspects() {
+            Some(limit) if in_flight >= limit => return None,
+            Some(_) => {
+                let latest = self.latest_suspect();
+                self.next_ready(|item| latest.is_some() && item.suspected == latest)
+                    .or_else(|| (in_flight == 0).then(|| self.next_ready(|_| true))?)?
+            }
+            // What decides whether a type is tested at all comes first.
+            None => self.next_ready(|item| item.role == Role::Bare).or_else(|| self.next_ready(|_| true))?,
         };
         self.trial(at, needs, tmp).or_else(|| self.next(tmp))
     }
 
-    /// A waiting sample whose needs exist, among the suspects or among all.
-    fn next_ready(&mut self, only_suspects: bool) -> Option<(usize, Variables)> {
-        let deleted =
-            |items: &IndexMap<_, Item>| items.values().filter(|it| matches!(it.status, Status::Deleted)).count();
+    /// A waiting sample whose needs exist.
+    fn next_ready(&mut self, is_wanted: impl Fn(&Item) -> bool) -> Option<(usize, Variables)> {
         let mut at = 0;
         while at < self.items.len() {
-            let (was_waiting, deleted_before) = (self.items[at].is_waiting(), deleted(&self.items));
+            let was_waiting = self.items[at].is_waiting();
             if was_waiting
-                && (self.items[at].is_suspect || !only_suspects)
+                && is_wanted(&self.items[at])
                 && let Some(needs) = self.needs_of(at)
             {
                 return Some((at, needs));
             }
-            // An earlier sample may have been waiting for this one, or be needed again.
-            let has_changed = self.items[at].is_waiting() != was_waiting || deleted(&self.items) != deleted_before;
-            at = if has_changed { 0 } else { at + 1 };
+            // An earlier sample may have been waiting for this one.
+            at = if self.items[at].is_waiting() != was_waiting { 0 } else { at + 1 };
         }
         None
     }
@@ -280,6 +314,14 @@ impl Learner {
             if let Status::Accepted(outcome) = &self.items[need].status { Some(outcome.urn.clone()) } else { None }
         };
         let depends_on = vec![variables.keys().filter_map(accepted).collect()];
+        let sent = |(need, output): (&str, &str)| {
+            let text = special::revealed(&variables.get(need)?[output]).as_str()?;
+            (text.len() >= SHORTEST_OUTPUT).then(|| (text.to_owned(), reference::spelt(need, output)))
+        };
+        let mut originals = Vec::from_iter(reference::all_in(&item.search.inputs).filter_map(sent));
+        // One may be a part of another.
+        originals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
+        originals.extend(sample::renamings(&item.search.inputs, salt));
         variables.insert(REVISION.into(), 1.into());
         let declared = declaration(
             &item.token,
@@ -288,30 +330,35 @@ impl Learner {
             &self.request.options,
         );
         let resource = evaluated(&name, declared, Bindings { variables, seed: self.request.seed, tmp: tmp.into() });
-        let originals = sample::renamings(&item.search.inputs, salt);
-        self.items[at].status =
-            if resource.is_some() { Status::Trying(name, originals, Instant::now()) } else { Status::Refused };
+        self.items[at].status = if resource.is_some() {
+            Status::Trying(Trial { name, originals, began: Instant::now() })
+        } else {
+            Status::Refused
+        };
         resource.map(|resource| Resource { depends_on, ..resource })
     }
 
-    pub fn hear(&mut self, trial: &str, result: Result<Outcome, String>) {
-        let is_it = |item: &Item| matches!(&item.status, Status::Trying(name, ..) if name == trial);
+    pub fn hear(&mut self, trial: &str, result: TrialResult) {
+        let is_it = |item: &Item| matches!(&item.status, Status::Trying(Trial { name, .. }) if name == trial);
         let Some(at) = self.items.values().position(is_it) else { return };
-        let Status::Trying(_, originals, began) = std::mem::replace(&mut self.items[at].status, Status::Waiting) else {
+        let Status::Trying(Trial { originals, began, .. }) =
+            std::mem::replace(&mut self.items[at].status, Status::Waiting)
+        else {
             return;
         };
-        self.items[at].is_suspect = false;
+        self.items[at].suspected = None;
         match result {
-            Ok(outcome) => {
+            TrialResult::BrokeRule => self.items[at].status = Status::BrokeRule,
+            TrialResult::Accepted(outcome) => {
                 let item = &mut self.items[at];
-                item.id = outcome.id.clone().filter(|_| !outcome.partial);
+                item.id = id_of(&outcome).filter(|_| !outcome.partial);
                 item.status = Status::Accepted(outcome);
                 if item.role == Role::Bare && item.depth == 0 {
                     let bare = format!("{}{BARE}", self.stems[&item.token]);
                     self.add_variants(&bare);
                 }
             }
-            Err(refusal) => {
+            TrialResult::Refused(refusal) => {
                 let refusal = originals.iter().fold(refusal, |text, (sent, original)| text.replace(sent, original));
                 let Item { token, search, .. } = &self.items[at];
                 let is_quoted = |value: &Value| {
@@ -323,79 +370,32 @@ impl Learner {
                     let inputs = sample::renamed(&search.inputs, self.request.seed_for(REVEALING));
                     self.revealing = Some(Sample { token: token.clone(), inputs, is_accepted: false });
                 }
-                if began.elapsed() > SLOW_REFUSAL
-                    || !self.with_search(at, |search, repairer| search.advance(repairer, &refusal))
-                {
+                let (refused, took) = (search.inputs.clone(), began.elapsed());
+                if took > SLOW_REFUSAL || !self.with_search(at, |search, repairer| search.advance(repairer, &refusal)) {
                     self.items[at].status = Status::Refused;
+                }
+                let item = &mut self.items[at];
+                if item.search.furthest == refused || took > SLOW_REFUSAL || item.refusal.is_none() {
+                    item.refusal = Some((refusal, took));
                 }
             }
         }
     }
+}
 
-    /// The provider has died of `fault` or been killed for it, and all that it made has been deleted. False if a new
-    /// launch would have nothing to try.
-    pub fn resume_after(&mut self, fault: Kind) -> bool {
-        let in_flight = self.items.values().filter(|item| item.is_in_flight()).count();
-        for item in self.items.values_mut() {
-            match item.status {
-                // A provider is blocked only when every call to it is.
-                Status::Trying(..) if in_flight == 1 || fault == Kind::Blocked => item.status = Status::Fatal,
-                Status::Trying(..) => (item.status, item.is_suspect) = (Status::Waiting, true),
-                Status::Accepted(_) => item.status = Status::Deleted,
-                _ => {}
-            }
-        }
-        in_flight > 0 && !self.is_out_of_time() && self.items.values().any(Item::is_waiting)
-    }
+fn type_of(stems: &IndexMap<String, String>, sample: &str) -> Option<String> {
+    let stem = sample.split('-').next()?;
+    stems.iter().find(|(_, known)| *known == stem).map(|(token, _)| token.clone())
+}
 
-    fn is_out_of_time(&mut self) -> bool {
-        self.began.get_or_insert_with(Instant::now).elapsed() > self.request.time
-    }
-
-    fn all(&self) -> Samples {
-        let sample = |item: &Item| {
-            let is_refused = matches!(item.status, Status::Refused);
-            let inputs = if is_refused { &item.search.furthest } else { &item.search.inputs }.clone();
-            let is_accepted = matches!(item.status, Status::Accepted(_) | Status::Deleted);
-            Sample { token: item.token.clone(), inputs, is_accepted }
-        };
-        Samples(self.items.iter().map(|(name, item)| (name.clone(), sample(item))).collect())
-    }
-
-    /// Each sample that crashed or hung the provider, after those that it needs.
-    pub fn fatal(&self) -> Vec<Samples> {
-        let (all, fatal) = (self.all(), self.items.iter().filter(|(_, item)| matches!(item.status, Status::Fatal)));
-        fatal.map(|(name, _)| all.closure([name.as_str()], &[])).collect()
-    }
-
-    /// The accepted samples of each type that was asked for. A type without any gets the inputs that went furthest,
-    /// and a sample that was being tried is kept too, since the provider may be stuck in it.
-    pub fn samples(&self) -> Samples {
-        let mut all = self.all();
-        all.0.extend(self.revealing.clone().map(|sample| (REVEALING.into(), sample)));
-        let mut names = Vec::new();
-        for token in &self.request.types {
-            let mut ids = HashSet::new();
-            for role in [Role::Typical, Role::Bare, Role::Full] {
-                let found = self.items.iter().find(|(_, item)| item.token == *token && item.role == role);
-                let is_kept = |(_, item): &(&String, &Item)| match &item.status {
-                    // Two samples with one ID would be one resource, and undo each other's changes.
-                    Status::Accepted(_) | Status::Deleted => item.id.as_ref().is_none_or(|id| ids.insert(id.clone())),
-                    Status::Trying(..) => true,
-                    Status::Fatal => false,
-                    Status::Waiting | Status::Refused => role == Role::Bare,
-                };
-                names.extend(found.filter(is_kept).map(|(name, _)| name.as_str()));
-            }
-        }
-        all.closure(names.into_iter().chain([REVEALING]), &[])
-    }
+fn id_of(outcome: &Outcome) -> Option<String> {
+    outcome.id.clone().filter(|id| id != NO_ID)
 }
 
 /// None if it is missing or empty, and so of no use as an input.
 fn output_of(outcome: &Outcome, output: &str) -> Option<Value> {
     let value = if output == "id" {
-        outcome.id.clone().map(Value::from)
+        id_of(outcome).map(Value::from)
     } else {
         outcome.outputs.decode().ok()?.shift_remove(output)
     };
@@ -428,7 +428,11 @@ impl Trials for Shared {
         self.0.lock().next(tmp)
     }
 
-    fn hear(&self, name: &str, result: Result<Outcome, String>) {
+    fn hear(&self, name: &str, result: TrialResult) {
         self.0.lock().hear(name, result);
+    }
+
+    fn resume_after(&self, fault: Kind, suspects: &[&str]) -> bool {
+        self.0.lock().resume_after(fault, suspects)
     }
 }

@@ -5,11 +5,14 @@
 
 mod complaint;
 mod examples;
+mod faults;
 mod learner;
 mod pattern;
 mod reference;
 mod repair;
 mod search;
+mod selection;
+mod sources;
 #[cfg(test)]
 mod tests;
 
@@ -19,15 +22,15 @@ pub use examples::Examples;
 use indexmap::IndexMap;
 use learner::Learner;
 pub use learner::evaluated;
-use model::{Error, Kind, Seed, result::RunResult};
+use model::{
+    Error, Seed,
+    result::{RunResult, TypeStatus},
+};
 use scenario::{Action, Plan, Scenario, Variables};
 use serde_json::{Map, Value, json};
 
 use super::provider_schema::{Package, merge};
 use crate::sources::run::Runner;
-
-/// It takes two to tell which of several samples the provider dies of.
-const MOST_LAUNCHES: usize = 12;
 
 pub struct Request {
     pub package: Arc<Package>,
@@ -39,6 +42,8 @@ pub struct Request {
     pub options: Value,
     /// Merged into each resource's inputs.
     pub inputs: Value,
+    /// The part of the provider's configuration that says where resources go.
+    pub settings: Value,
     pub seed: u64,
     /// After this, no more inputs are tried.
     pub time: Duration,
@@ -56,12 +61,22 @@ pub struct Sample {
 #[derive(Clone, Debug, Default)]
 pub struct Samples(pub IndexMap<String, Sample>);
 
+/// A type that is not tested with the others.
+#[derive(Debug)]
+pub struct LeftOut {
+    pub token: String,
+    pub status: TypeStatus,
+    pub reason: String,
+}
+
 pub struct Learnt {
     pub samples: Samples,
-    /// Each sample that crashed or hung the provider, after those that it needs. They are not among `samples`.
+    /// For each crash or hang, the samples that caused it, after those that they need. They are not among `samples`.
     pub fatal: Vec<Samples>,
-    /// One for each launch. They are not among the runner's results.
-    pub runs: Vec<RunResult>,
+    /// The types that have no sample among `samples`.
+    pub left_out: Vec<LeftOut>,
+    /// It is not among the runner's results.
+    pub run: RunResult,
 }
 
 /// Tries inputs, and deletes what that made. It launches the provider again only after a crash or a hang.
@@ -81,24 +96,14 @@ pub fn learn(
     // Most trials wait for a cloud.
     document["parallel"] = 32.into();
     let scenario = Scenario::parse("the scenario made from your flags", &yaml::to_string(&document), Path::new("."))?;
-    // In the user's own account, each crash may leave resources behind.
-    let (seed, most_launches) = (request.seed, if request.may_add_types { MOST_LAUNCHES } else { 1 });
+    let seed = request.seed;
     let learner = Arc::new(parking_lot::Mutex::new(Learner::new(request)));
     let trials = Arc::new(learner::Shared(learner.clone()));
     let adjust = |plan: &mut Plan| plan.steps[0].action = Action::Trials { trials: trials.clone(), preview_only };
-    let mut runs = Vec::new();
-    loop {
-        let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
-        runner.folder.discard(&run)?;
-        let mut kinds = run.findings.iter().map(|finding| finding.kind);
-        let fault = kinds.find(|kind| matches!(kind, Kind::Crash | Kind::Spin | Kind::Blocked | Kind::Memory));
-        runs.push(run);
-        let may_go_on = runs.len() < most_launches && !runner.interrupts.happened();
-        if !fault.is_some_and(|fault| may_go_on && learner.lock().resume_after(fault)) {
-            let learner = learner.lock();
-            return Ok(Learnt { samples: learner.samples(), fatal: learner.fatal(), runs });
-        }
-    }
+    let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
+    runner.folder.discard(&run)?;
+    let learner = learner.lock();
+    Ok(Learnt { samples: learner.samples(), fatal: learner.fatal(), left_out: learner.left_out(), run })
 }
 
 /// So that a scenario does not wait for its providers' descendants to exit.
@@ -108,6 +113,10 @@ pub fn waive_orphans(document: &mut Value, reason: &str) {
 }
 
 impl Samples {
+    pub fn has_accepted(&self) -> bool {
+        self.0.values().any(|sample| sample.is_accepted)
+    }
+
     /// These samples, and all that they or `inputs` refer to, each after those that it needs.
     pub fn closure<'a>(&'a self, names: impl IntoIterator<Item = &'a str>, inputs: &[&'a Value]) -> Self {
         let mut found = IndexMap::new();

@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
-use model::Seed;
+use model::{
+    Seed,
+    names::{is_own_name, words},
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -12,7 +15,6 @@ use crate::analyses::provider_schema::{
     Package, Shape, formats,
     links::Link,
     literal,
-    names::{is_own_name, words},
     prose::{self, regex},
     sample::{self, is_generated},
     slots::{Edit, Slot},
@@ -31,6 +33,9 @@ pub struct Repairer<'a> {
     pub seed: Seed,
     /// The name of a type's resource, if its outputs may be used.
     pub source: &'a dyn Fn(&str) -> Option<String>,
+    /// The type of the sample with this name.
+    pub type_of: &'a dyn Fn(&str) -> Option<String>,
+    pub settings: &'a Value,
     /// Looking through a large schema is slow.
     pub links: &'a Mutex<HashMap<String, Vec<Link>>>,
 }
@@ -45,7 +50,8 @@ impl Repairer<'_> {
         if complaint.is_conflict() {
             edits.extend(removals.clone());
         }
-        if complaint.is_mismatch() {
+        let has_list = !self.listed(complaint).is_empty();
+        if complaint.is_mismatch() && !has_list {
             edits.extend(
                 suspects
                     .iter()
@@ -54,11 +60,21 @@ impl Repairer<'_> {
             );
         }
         if complaint.is_omission() {
-            let absent = suspects.iter().filter(|slot| slot.value.is_none());
-            edits.extend(absent.map(|slot| slot.set(self.first_value(slot))));
+            let is_empty = |slot: &Slot| slot.value.is_some_and(|value| [json!({}), json!([{}])].contains(value));
+            let is_in_empty = |slot: &&Slot| {
+                suspects.iter().any(|outer| is_empty(outer) && slot.parent.pointer.starts_with(&outer.place().pointer))
+            };
+            let absent = suspects.iter().copied().filter(|slot| slot.value.is_none());
+            let absent = absent.chain(slots.iter().filter(is_in_empty).take(MOST_SUSPECTS));
+            let mut additions: Vec<_> = absent.map(|slot| slot.set(self.first_value(slot))).collect();
+            // Another sample may take long to find, and may need this one.
+            additions.sort_by_key(|edit| edit.value().is_some_and(|value| reference::all_in(value).next().is_some()));
+            edits.extend(additions);
         }
-        for slot in &suspects {
-            let values = self.values(complaint, slot).into_iter().filter(|value| Some(value) != slot.value);
+        // A list of values is for one input.
+        let is_certain = has_list && suspects.first().is_some_and(|slot| complaint.quoted_from(slot).is_some());
+        for slot in suspects.iter().take(if is_certain { 1 } else { MOST_SUSPECTS }) {
+            let values = self.values(complaint, slot, slots).into_iter().filter(|value| Some(value) != slot.value);
             edits.extend(values.map(|value| slot.set(value)));
         }
         edits.extend(removals);
@@ -76,19 +92,25 @@ impl Repairer<'_> {
         };
         let mut ranked: Vec<_> = slots.iter().filter_map(|slot| Some((rank(slot)?, slot))).collect();
         ranked.sort_by_key(|(rank, _)| *rank);
-        ranked.into_iter().map(|(_, slot)| slot.set(self.first_value(slot))).collect()
+        let made_up = slots.iter().filter(|slot| slot.value.is_some_and(is_generated));
+        let similar = made_up.flat_map(|slot| self.similar(slot, slots).into_iter().map(|value| slot.set(value)));
+        similar.chain(ranked.into_iter().map(|(_, slot)| slot.set(self.first_value(slot)))).collect()
     }
 
-    /// References to the outputs that the slot may want, or only to the likely ones.
-    pub fn linked(&self, slot: &Slot, only_likely: bool) -> Vec<Value> {
-        if !matches!(self.package.member_shape(&slot.property), Shape::Text) {
-            return Vec::new();
-        }
-        let mut known = self.links.lock();
-        let links = known.entry(slot.key.clone()).or_insert_with(|| self.package.links(self.token, &slot.key));
-        let links = links.iter().filter(|link| link.is_likely || !only_likely);
-        let references = links.filter_map(|link| Some(reference::spelt(&(self.source)(&link.token)?, &link.output)));
-        references.filter_map(|text| self.package.fitted(&slot.property, &text)).collect()
+    /// What the provider's own configuration has for an input of this name, or for a zone of its region.
+    pub fn configured(&self, slot: &Slot) -> Vec<Value> {
+        let name = words(&slot.key);
+        let settings = self.settings.as_object().into_iter().flatten();
+        let same = settings.filter(|(key, _)| name.ends_with(&words(key))).filter_map(|(_, value)| value.as_str());
+        let region = self.settings["region"].as_str().filter(|_| name.last().is_some_and(|last| last == "zone"));
+        let zones = region.into_iter().flat_map(|region| [format!("{region}a"), format!("{region}-a")]);
+        same.map(str::to_owned).chain(zones).filter_map(|text| self.package.fitted(&slot.property, &text)).collect()
+    }
+
+    /// Where inputs are missing or conflict, what a complaint lists is their names.
+    fn listed(&self, complaint: &Complaint) -> Vec<String> {
+        let has_values = !complaint.is_omission() && !complaint.is_conflict();
+        prose::listed_values(complaint.text).into_iter().take(if has_values { MOST_LISTED } else { 0 }).collect()
     }
 
     pub fn made_up(&self, slot: &Slot) -> Value {
@@ -113,7 +135,7 @@ impl Repairer<'_> {
         edits.take(MOST_SUSPECTS).collect()
     }
 
-    fn values(&self, complaint: &Complaint, slot: &Slot) -> Vec<Value> {
+    fn values(&self, complaint: &Complaint, slot: &Slot, slots: &[Slot]) -> Vec<Value> {
         let fitted = |texts: Vec<String>| -> Vec<Value> {
             texts
                 .iter()
@@ -121,8 +143,7 @@ impl Repairer<'_> {
                 .map(|value| literal(&value))
                 .collect()
         };
-        let mut listed = if complaint.is_omission() { Vec::new() } else { prose::listed_values(complaint.text) };
-        listed.truncate(MOST_LISTED);
+        let listed = self.listed(complaint);
         let (word, bounds) = (sample::word(self.seed, &slot.key), complaint.bounds());
         let mut values = fitted(listed.clone());
         match (self.package.member_shape(&slot.property), slot.value) {
@@ -152,17 +173,28 @@ impl Repairer<'_> {
             Shape::Integer | Shape::Number => {
                 values.extend(fitted(bounds.iter().chain(&OTHER_NUMBERS).take(5).map(i64::to_string).collect()));
             }
+            Shape::Text if !listed.is_empty() && complaint.quoted_from(slot).is_some() => {}
             Shape::Text | Shape::Any => {
+                let is_linked = slot.value.is_some_and(|value| reference::all_in(value).next().is_some());
+                let linked = self.linked_by(complaint, slot);
+                // An input that refers to a sample is unlikely to do without one.
+                values.extend(linked.iter().filter(|_| is_linked).cloned());
+                values.extend(self.configured(slot));
                 let matching = complaint.pattern().and_then(|pattern| pattern::matching(&pattern, &word));
                 values.extend(fitted(matching.into_iter().chain(complaint.affixed(&word)).collect()));
                 let lengths = bounds
                     .iter()
                     .filter_map(|length| usize::try_from(*length).ok())
                     .filter(|length| (2..=2048).contains(length));
+                let lengths = Vec::from_iter(lengths.take(2));
+                // The bounds may have been broken by a name that the provider made up.
+                values.extend(fitted(vec![word.clone()]).into_iter().filter(|_| !lengths.is_empty()));
                 values.extend(fitted(
-                    lengths.take(2).map(|length| word.chars().cycle().take(length).collect()).collect(),
+                    lengths.iter().map(|length| word.chars().cycle().take(*length).collect()).collect(),
                 ));
-                values.extend(self.linked(slot, true));
+                values.extend(linked);
+                values.extend(self.similar(slot, slots).into_iter().filter(|_| complaint.is_absence()));
+                values.extend(fitted(complaint.example().into_iter().collect()));
                 values.extend(fitted(formats::mentioned_in(complaint.text, &slot.key, &word)));
                 let described = &slot.property.description;
                 let quoted = prose::quoted_values(described).into_iter().take(MOST_LISTED);

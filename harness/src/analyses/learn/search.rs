@@ -39,7 +39,7 @@ enum Strategy {
 
 pub struct Search {
     pub inputs: Value,
-    /// Where the first unbroken run of repairs ended. If nothing is accepted, its refusal says the most.
+    /// Where the unbroken run of repairs ended that first got past validation, or else the first. If nothing is accepted, its refusal says the most.
     pub furthest: Value,
     strategy: Strategy,
     /// The next is last.
@@ -49,6 +49,8 @@ pub struct Search {
     trials: usize,
     has_backtracked: bool,
     has_guessed: bool,
+    /// Some inputs have been refused for more than their form.
+    is_past_validation: bool,
 }
 
 impl Search {
@@ -67,6 +69,7 @@ impl Search {
             trials: 0,
             has_backtracked: false,
             has_guessed: false,
+            is_past_validation: false,
         }
     }
 
@@ -96,11 +99,17 @@ impl Search {
                     && !self.tried.contains(&slot.set(value.clone()))
             })
         };
-        let links = slots
-            .iter()
-            .filter(is_made_up)
-            .filter_map(|slot| Some(slot.set(repairer.linked(slot, true).into_iter().next()?)));
-        self.apply(links.filter(|edit| !self.tried.contains(edit)).collect());
+        let value = |slot: &Slot| {
+            let known = repairer.linked(slot, true).into_iter().chain(repairer.shared(slot, &slots));
+            known.chain(repairer.configured(slot)).next()
+        };
+        let links = slots.iter().filter(is_made_up).filter_map(|slot| Some(slot.set(value(slot)?)));
+        let edits = Vec::from_iter(links.filter(|edit| !self.tried.contains(edit)));
+        if !edits.is_empty() {
+            self.apply(edits);
+            // The samples that it now refers to may have more that it wants.
+            self.link(repairer);
+        }
     }
 
     /// Gives up a reference that cannot be followed. False if the inputs cannot do without it.
@@ -133,6 +142,10 @@ impl Search {
             Strategy::Repair { .. } if self.trials >= MOST_TRIALS => return false,
             Strategy::Repair { .. } => {
                 let known = self.alternatives.len();
+                if !self.is_past_validation && complaints(refusal).iter().all(|complaint| !complaint.has_path()) {
+                    (self.is_past_validation, self.has_backtracked) = (true, false);
+                    self.furthest = self.inputs.clone();
+                }
                 // The same refusal again means that the last edits did not help.
                 if self.against.as_ref() != Some(&gist(refusal)) {
                     self.add_repairs(repairer, refusal);

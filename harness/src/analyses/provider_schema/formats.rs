@@ -3,9 +3,8 @@
 //! Addresses are from the ranges that are reserved for documentation, and policies grant nothing of use.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use model::names::{contains, words};
 use serde_json::json;
-
-use super::names::{contains, words};
 
 /// The account number that stands in documentation.
 const ACCOUNT: &str = "123456789012";
@@ -90,6 +89,12 @@ const FORMATS: &[Format] = &[
         mentions: &["pem", "x509"],
         values: pems,
     },
+    Format { names: &["content type", "mime type"], mentions: &["mime"], values: |_, _| texts(["text/plain"]) },
+    Format { names: &["phone number"], mentions: &["phone", "e 164"], values: |_, _| texts(["+12025550100"]) },
+    Format { names: &[], mentions: &["multicast"], values: |_, _| texts(["233.252.0.1"]) },
+    Format { names: &[], mentions: &["password"], values: |_, word| vec![format!("{word}-A1")] },
+    Format { names: &[], mentions: &["engine"], values: |_, _| texts(["postgres", "mysql", "redis"]) },
+    Format { names: &[], mentions: &["protocol"], values: |_, _| texts(["tcp", "HTTP"]) },
     Format { names: &[], mentions: &["semver", "semantic version"], values: |_, _| texts(["1.0.0"]) },
     Format { names: &[], mentions: &["integer", "numeric", "digit"], values: |_, _| texts(["1"]) },
 ];

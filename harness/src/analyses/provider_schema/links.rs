@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::{
-    Package, Resource, formats,
-    names::{self, is_own_name, words},
-};
+use model::names::{self, is_own_name, words};
+
+use super::{Package, Resource, formats};
 
 /// Endings that say which property of another resource is meant.
 const HANDLES: [&str; 6] = ["id", "identifier", "arn", "name", "url", "link"];
 const MOST_TYPES: usize = 3;
+/// Of the types that one refusal names.
+const MOST_NAMED: usize = 2;
 /// Among so many types, a word in common with an input is mostly chance.
 const MANY_TYPES: usize = 50;
 
@@ -21,22 +22,52 @@ pub struct Link {
     pub is_likely: bool,
 }
 
+fn handle(name: &[String]) -> Option<&str> {
+    name.last().map(String::as_str).filter(|last| HANDLES.contains(last))
+}
+
+/// The words of a name, without an ending such as `id`.
+pub fn stem(name: &[String]) -> &[String] {
+    &name[..name.len() - usize::from(handle(name).is_some())]
+}
+
 impl Package {
+    /// The outputs that the input `key` may want, of the types that a refusal with the words `said` names.
+    pub fn links_named_in(&self, token: &str, key: &str, said: &[String]) -> Vec<Link> {
+        let (own, name) = (names::of_type(token), words(key));
+        let mut found = Vec::new();
+        for (other, resource) in self.resources.iter().filter(|(other, it)| *other != token && it.is_custom()) {
+            let theirs = &resource.name;
+            // Within a service, its name goes without saying.
+            let shared = own.iter().zip(theirs).take_while(|(a, b)| a == b).count().min(theirs.len().saturating_sub(1));
+            let named = (0..=shared).map(|skipped| &theirs[skipped..]).find(|part| names::contains(said, part));
+            let is_other = |part: &&[String]| !own.ends_with(part) && !HANDLES.contains(&part[0].as_str());
+            found.extend(named.filter(is_other).map(|part| (Reverse((part.len(), shared)), other, resource)));
+        }
+        found.sort_by_key(|(rank, ..)| *rank);
+        let links = found.into_iter().take(MOST_NAMED).flat_map(|(_, other, resource)| {
+            let longer = resource.outputs().find(|output| name.len() > 1 && words(output).ends_with(&name));
+            let outputs = longer.map_or_else(|| resource.handles(&name), |output| vec![output.into()]);
+            outputs.into_iter().map(|output| Link { token: other.clone(), output, is_likely: true })
+        });
+        links.collect()
+    }
+
     /// The outputs that the input `key` of the type `token` may want, the likeliest first.
     pub fn links(&self, token: &str, key: &str) -> Vec<Link> {
         let (own, name) = (names::of_type(token), words(key));
-        let handle = name.last().map(String::as_str).filter(|last| HANDLES.contains(last));
-        let stem = &name[..name.len() - usize::from(handle.is_some())];
+        let (handle, stem) = (handle(&name), stem(&name));
         // A policy or an account's number is a value in itself.
         let is_value = !matches!(handle, Some("arn" | "url" | "name")) && !formats::by_name(key, "").is_empty();
-        let may_name_a_type = !is_value && !is_own_name(token, key);
+        // It may yet be another's, as the `baselineId` of a `DefaultBaseline` is.
+        let is_own = is_own_name(token, key);
 
         let mut found = Vec::new();
         for (other, resource) in self.resources.iter().filter(|(other, it)| *other != token && it.is_custom()) {
-            let theirs = names::of_type(other);
-            let shared = own.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
+            let theirs = &resource.name;
+            let shared = own.iter().zip(theirs).take_while(|(a, b)| a == b).count();
             let matched = stem.iter().rev().zip(theirs.iter().rev()).take_while(|(a, b)| a == b).count();
-            let (outputs, is_likely) = if matched > 0 && may_name_a_type {
+            let (outputs, is_likely) = if matched > 0 && !is_value {
                 let is_whole = matched + shared >= theirs.len();
                 // As `IamRole` is to `roleArn`: only the name of its service is missing.
                 let is_nearly_whole = matched + 1 >= theirs.len() && handle == Some("arn");
@@ -44,7 +75,7 @@ impl Package {
                 if !is_likely && shared == 0 && handle.is_none() && self.resources.len() >= MANY_TYPES {
                     continue;
                 }
-                (resource.handles(key, handle, stem), is_likely)
+                (resource.handles(&name), is_likely && !is_own)
             } else if self.resources.len() < MANY_TYPES || shared > 0 {
                 (resource.computed_like(&name), is_value)
             } else {
@@ -64,28 +95,34 @@ impl Package {
 }
 
 impl Resource {
+    pub fn outputs(&self) -> impl Iterator<Item = &str> {
+        self.outputs.keys().map(String::as_str)
+    }
+
     fn is_custom(&self) -> bool {
         !self.is_component && !self.is_overlay
     }
 
-    /// The outputs by which another resource's input `key` could refer to this one.
-    fn handles(&self, key: &str, handle: Option<&str>, stem: &[String]) -> Vec<String> {
-        let wanted: &[&str] = match handle {
+    /// The outputs by which another resource's input with this name could refer to this one.
+    fn handles(&self, name: &[String]) -> Vec<String> {
+        let wanted: &[&str] = match handle(name) {
             Some("id" | "identifier") => &["id"],
             Some("link") => &["selfLink", "id"],
             Some(handle) => &[handle, "id"],
             None => &["id", "arn", "name"],
         };
-        let last = stem.last().cloned().unwrap_or_default();
+        let last = stem(name).last().cloned().unwrap_or_default();
         let qualified = |handle: &str| {
             self.outputs.keys().find(|output| words(output) == [last.as_str(), handle]).map(String::as_str)
         };
-        let mut outputs = indexmap::IndexSet::new();
+        let same = self.outputs().find(|output| words(output) == name);
+        // The ID of a resource within another is often made of both their IDs.
+        let mut outputs = indexmap::IndexSet::<&str>::from_iter(same.filter(|_| handle(name).is_some()));
         for handle in wanted {
             let exists = *handle == "id" || self.outputs.contains_key(*handle);
             outputs.extend(exists.then_some(*handle).into_iter().chain(qualified(handle)));
         }
-        outputs.extend(self.outputs.contains_key(key).then_some(key));
+        outputs.extend(same);
         outputs.into_iter().map(str::to_owned).collect()
     }
 

@@ -3,7 +3,6 @@
 pub mod arbitrary;
 pub mod formats;
 pub mod links;
-pub mod names;
 pub mod prose;
 pub mod sample;
 pub mod slots;
@@ -41,6 +40,9 @@ pub struct Config {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
+    /// The words of its type's name.
+    #[serde(skip)]
+    name: Vec<String>,
     pub description: String,
     pub input_properties: Properties,
     pub required_inputs: Vec<String>,
@@ -112,7 +114,9 @@ impl Object {
 
 impl Package {
     pub fn parse(text: &str) -> Result<Self, serde_json::Error> {
-        serde_json::from_str(text)
+        let mut package: Self = serde_json::from_str(text)?;
+        package.resources.iter_mut().for_each(|(token, resource)| resource.name = model::names::of_type(token));
+        Ok(package)
     }
 
     fn shape(&self, property: &Property) -> Shape {

@@ -2,13 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use model::Seed;
+use model::{Seed, names::words};
 use pulumi_stress_proto::special;
 use serde_json::{Value, json};
 
 use super::{
     Object, Package, Properties, Property, Shape, formats, literal, map_texts, merge,
-    names::words,
     prose::{self, regex},
 };
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use model::tree::Place;
+use model::{names, tree::Place};
 use serde_json::{Value, json};
 
-use super::{Package, Properties, Property, Shape, is_call, names};
+use super::{Package, Properties, Property, Shape, is_call};
 
 pub struct Slot<'a> {
     /// Of the object that holds it.
@@ -27,6 +27,15 @@ pub struct Edit {
 impl Slot<'_> {
     pub fn place(&self) -> Place {
         self.parent.key(&self.key)
+    }
+
+    /// Its key, after that of its parent if it says no more than `id` or `arn`.
+    pub fn full_name(&self) -> String {
+        let parent = self.parent.pointer.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default();
+        match self.key.as_str() {
+            "id" | "arn" if !parent.is_empty() => format!("{parent} {}", self.key),
+            key => key.into(),
+        }
     }
 
     /// The top-level input that it is, or is part of.

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use checks::culprit;
 use model::{
     Method,
     timeline::{EventKind, TimingEvent},
@@ -39,15 +40,22 @@ pub async fn run(
         let deploy =
             |preview, index, observers| Deployment::new(engine, stack, program.clone(), preview, index, observers);
 
-        recorder.record(EventKind::StepStarted { name: action.name().into() });
         let workload = workloads.for_action(action);
-        let deployment = deploy(action.is_dry(), index, workload.observers(&workloads));
-        let done = watchdog.guard(interruptible(engine, &deployment, &*workload, interrupts)).await == Some(true);
-        let failed = !(watchdog.close(&deployment).await && done)
-            || recorder.with_history(|history| history.has_lost_a_provider());
-        recorder.record(deployment.summary(failed));
-        watchdog.report();
-        drop((deployment, workload));
+        let failed = loop {
+            recorder.record(EventKind::StepStarted { name: action.name().into() });
+            let deployment = deploy(action.is_dry(), index, workload.observers(&workloads));
+            let done = watchdog.guard(interruptible(engine, &deployment, &*workload, interrupts)).await == Some(true);
+            let failed = !(watchdog.close(&deployment).await && done)
+                || recorder.with_history(|history| history.has_lost_a_provider());
+            workload.conclude(&deployment).await;
+            recorder.record(deployment.summary(failed));
+            watchdog.report();
+            let fault = (failed && !interrupts.happened()).then(|| recorder.with_history(culprit::of_last_step));
+            if !fault.flatten().is_some_and(|fault| workload.goes_on_after(&fault)) {
+                break failed;
+            }
+        };
+        drop(workload);
 
         if let Some(log) = std::env::var_os(STATE_LOG) {
             if let Err(error) = append_state(Path::new(&log), engine, failed) {

@@ -8,6 +8,7 @@ mod progress;
 
 use std::{collections::HashSet, sync::Arc};
 
+use checks::culprit;
 use futures_util::future::LocalBoxFuture;
 use model::{timeline::LifeStage, urn::Urn};
 use previews::{Previewed, Probe};
@@ -51,6 +52,10 @@ impl Workload for Conformance<'_> {
         let tester = Tester { deployment, progress: &self.progress, leaks: &*self.leaks, probed: Default::default() };
         Box::pin(tester.run(self.step.update.as_deref()))
     }
+
+    fn conclude<'a>(&'a self, deployment: &'a Arc<Deployment>) -> LocalBoxFuture<'a, ()> {
+        Box::pin(coverage::record(deployment, &self.progress))
+    }
 }
 
 /// A refusal means only that there is nothing to judge.
@@ -63,9 +68,7 @@ fn unless_refused<T>(done: Result<T, Failed>) -> Result<Option<T>, Failed> {
 
 impl Tester<'_> {
     async fn run(self, update: Option<&Stack>) -> Result<(), Failed> {
-        let lived = self.run_lifecycle(update).await;
-        self.record_coverage().await;
-        lived?;
+        self.run_lifecycle(update).await?;
         let refused = self.deployment.registrations.lock().refused.clone();
         for component in self
             .progress
@@ -79,7 +82,14 @@ impl Tester<'_> {
         for resource in self.progress.resources() {
             self.probe_bad_inputs(&resource).await?;
         }
-        Ok(())
+        self.check_deleted()
+    }
+
+    fn check_deleted(&self) -> Result<(), Failed> {
+        match self.deployment.engine.needs_clean_up() {
+            true => Err(self.deployment.control.fail("a resource could not be deleted".into())),
+            false => Ok(()),
+        }
     }
 
     async fn run_lifecycle(&self, update: Option<&Stack>) -> Result<(), Failed> {
@@ -134,11 +144,13 @@ impl Tester<'_> {
         let readable = self.progress.resources().into_iter().filter(|one| one.reached.contains(&LifeStage::Refresh));
         let deleted: Vec<_> = readable.filter_map(|resource| Some((self.created(&resource.urn)?, resource))).collect();
         self.deployment.delete(DeleteScope::Created).await?;
-        if self.deployment.engine.needs_clean_up() {
-            return Err(self.deployment.control.fail("a resource could not be deleted".into()));
+        let engine = &self.deployment.engine;
+        if engine.recorder.with_history(culprit::of_last_step).is_some() {
+            self.check_deleted()?;
         }
-        let spared: HashSet<_> = self.deployment.engine.snapshot.lock().spared().map(|one| one.urn.clone()).collect();
-        for (state, resource) in deleted.into_iter().filter(|(state, _)| !spared.contains(&state.urn)) {
+        let mut left: HashSet<_> = engine.snapshot.lock().spared().map(|one| one.urn.clone()).collect();
+        left.extend(engine.snapshot.lock().all().map(|one| one.urn.clone()));
+        for (state, resource) in deleted.into_iter().filter(|(state, _)| !left.contains(&state.urn)) {
             self.probe_gone(&resource, &state).await?;
         }
         Ok(())
