@@ -7,6 +7,7 @@ use pulumi_stress_proto::special;
 use serde_json::Value;
 
 use crate::analyses::provider_schema::{
+    links,
     prose::{is_harmless, regex},
     slots::Slot,
 };
@@ -61,9 +62,12 @@ impl Complaint<'_> {
         let unindexed = |path: &str| regex!(r"\[\d+\]").replace_all(path, "").into_owned() + ".";
         let said = words(&regex!(r"\$\{[^}]*\}").replace_all(self.text, ""));
         let given = self.path.filter(|path| !path.is_empty()).map(unindexed);
+        let is_absence = self.is_absence();
         let score = |slot: &Slot| {
             let (name, path) = (words(&slot.key), unindexed(&slot.place().path));
-            let mention = if contains(&said, &name) { name.len().min(9) } else { 0 };
+            // "No such key" is about `keyId`.
+            let is_missed = is_absence && contains(&said, links::stem(&name));
+            let mention = if contains(&said, &name) { name.len().min(9) } else { usize::from(is_missed) };
             let place = match &given {
                 Some(given) if *given == path => 40,
                 Some(given) if path.starts_with(given) && mention > 0 => 50,
@@ -108,6 +112,11 @@ impl Complaint<'_> {
     pub fn is_omission(&self) -> bool {
         regex!(r"(?i)must be (specified|set|configured|provided)|must (specify|provide)|(is|are) required|missing|required (value|field|member)|not be (empty|null)|at least one (of|attr)|must have a conf")
             .is_match(self.text)
+    }
+
+    /// More than one input is missing, so the same words may come back after one has been added.
+    pub fn is_omission_of_several(&self) -> bool {
+        self.is_omission() && regex!(r"(?i)\ball of\b|\w and \w+ (must|are)\b").is_match(self.text)
     }
 
     /// What an input refers to does not exist.

@@ -24,8 +24,10 @@ use crate::analyses::provider_schema::{
 
 /// The longest chain of samples that are made for one another's outputs.
 const MOST_DEPTH: usize = 4;
-/// A refusal that takes longer is a wait that ran out, and the next trial would most likely wait as long.
-const SLOW_REFUSAL: Duration = Duration::from_secs(90);
+/// A refusal that takes longer is a wait that ran out, and the next trial may wait as long.
+const SLOW_REFUSAL: Duration = Duration::from_secs(20);
+/// For all the slow refusals of one sample.
+const MOST_WAIT: Duration = Duration::from_secs(270);
 /// What the Terraform bridge gives as the ID of a resource that has none.
 const NO_ID: &str = "missing ID";
 /// A shorter one may be in a refusal by chance.
@@ -74,6 +76,8 @@ pub(super) struct Item {
     pub suspected: Option<Instant>,
     /// That of the resource that was created for it.
     pub id: Option<String>,
+    /// The time that its slow refusals took.
+    waited: Duration,
     /// That of the inputs that went furthest, with the time that it took.
     pub refusal: Option<(String, Duration)>,
 }
@@ -142,6 +146,7 @@ impl Learner {
             status: Status::Waiting,
             suspected: None,
             id: None,
+            waited: Duration::ZERO,
             refusal: None,
         };
         self.items.entry(name).or_insert(item);
@@ -371,11 +376,14 @@ impl Learner {
                     self.revealing = Some(Sample { token: token.clone(), inputs, is_accepted: false });
                 }
                 let (refused, took) = (search.inputs.clone(), began.elapsed());
-                if took > SLOW_REFUSAL || !self.with_search(at, |search, repairer| search.advance(repairer, &refusal)) {
+                self.items[at].waited += if took > SLOW_REFUSAL { took } else { Duration::ZERO };
+                if self.items[at].waited > MOST_WAIT
+                    || !self.with_search(at, |search, repairer| search.advance(repairer, &refusal))
+                {
                     self.items[at].status = Status::Refused;
                 }
                 let item = &mut self.items[at];
-                if item.search.furthest == refused || took > SLOW_REFUSAL || item.refusal.is_none() {
+                if item.search.furthest == refused || item.refusal.is_none() {
                     item.refusal = Some((refusal, took));
                 }
             }

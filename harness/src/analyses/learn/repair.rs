@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{complaint::Complaint, pattern, reference};
 use crate::analyses::provider_schema::{
     Package, Shape, formats,
-    links::Link,
+    links::{self, Link},
     literal,
     prose::{self, regex},
     sample::{self, is_generated},
@@ -50,7 +50,7 @@ impl Repairer<'_> {
         if complaint.is_conflict() {
             edits.extend(removals.clone());
         }
-        let has_list = !self.listed(complaint).is_empty();
+        let has_list = !listed(complaint, slots).is_empty();
         if complaint.is_mismatch() && !has_list {
             edits.extend(
                 suspects
@@ -59,7 +59,7 @@ impl Repairer<'_> {
                     .flat_map(|text| self.copies(text, slots)),
             );
         }
-        if complaint.is_omission() {
+        if complaint.is_omission() || lists_inputs(complaint, slots) {
             let is_empty = |slot: &Slot| slot.value.is_some_and(|value| [json!({}), json!([{}])].contains(value));
             let is_in_empty = |slot: &&Slot| {
                 suspects.iter().any(|outer| is_empty(outer) && slot.parent.pointer.starts_with(&outer.place().pointer))
@@ -101,16 +101,12 @@ impl Repairer<'_> {
     pub fn configured(&self, slot: &Slot) -> Vec<Value> {
         let name = words(&slot.key);
         let settings = self.settings.as_object().into_iter().flatten();
-        let same = settings.filter(|(key, _)| name.ends_with(&words(key))).filter_map(|(_, value)| value.as_str());
+        let same = settings
+            .filter(|(key, _)| [&name[..], links::stem(&name)].iter().any(|name| name.ends_with(&words(key))))
+            .filter_map(|(_, value)| value.as_str());
         let region = self.settings["region"].as_str().filter(|_| name.last().is_some_and(|last| last == "zone"));
         let zones = region.into_iter().flat_map(|region| [format!("{region}a"), format!("{region}-a")]);
         same.map(str::to_owned).chain(zones).filter_map(|text| self.package.fitted(&slot.property, &text)).collect()
-    }
-
-    /// Where inputs are missing or conflict, what a complaint lists is their names.
-    fn listed(&self, complaint: &Complaint) -> Vec<String> {
-        let has_values = !complaint.is_omission() && !complaint.is_conflict();
-        prose::listed_values(complaint.text).into_iter().take(if has_values { MOST_LISTED } else { 0 }).collect()
     }
 
     pub fn made_up(&self, slot: &Slot) -> Value {
@@ -143,7 +139,7 @@ impl Repairer<'_> {
                 .map(|value| literal(&value))
                 .collect()
         };
-        let listed = self.listed(complaint);
+        let listed = listed(complaint, slots);
         let (word, bounds) = (sample::word(self.seed, &slot.key), complaint.bounds());
         let mut values = fitted(listed.clone());
         match (self.package.member_shape(&slot.property), slot.value) {
@@ -208,4 +204,17 @@ impl Repairer<'_> {
         values.extend(slot.value.is_none().then(|| self.first_value(slot)));
         values
     }
+}
+
+/// Whether what a complaint lists is the names of inputs.
+fn lists_inputs(complaint: &Complaint, slots: &[Slot]) -> bool {
+    let listed = prose::listed_values(complaint.text);
+    let is_absent = |name: &String| slots.iter().any(|slot| slot.value.is_none() && words(&slot.key) == words(name));
+    listed.len() > 1 && listed.iter().all(is_absent) && !slots.iter().any(|slot| complaint.quoted_from(slot).is_some())
+}
+
+/// The first of the values that a complaint lists.
+fn listed(complaint: &Complaint, slots: &[Slot]) -> Vec<String> {
+    let has_values = !complaint.is_omission() && !complaint.is_conflict() && !lists_inputs(complaint, slots);
+    prose::listed_values(complaint.text).into_iter().take(if has_values { MOST_LISTED } else { 0 }).collect()
 }

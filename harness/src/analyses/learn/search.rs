@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{
-    complaint::{complaints, gist, without_context},
+    complaint::{Complaint, complaints, gist, without_context},
     reference,
     repair::Repairer,
 };
@@ -147,7 +147,9 @@ impl Search {
                     self.furthest = self.inputs.clone();
                 }
                 // The same refusal again means that the last edits did not help.
-                if self.against.as_ref() != Some(&gist(refusal)) {
+                if self.against.as_ref() != Some(&gist(refusal))
+                    || complaints(refusal).iter().any(Complaint::is_omission_of_several)
+                {
                     self.add_repairs(repairer, refusal);
                 }
                 self.has_backtracked |= self.alternatives.len() == known;

@@ -25,13 +25,16 @@ impl Repairer<'_> {
     pub fn linked_by(&self, complaint: &Complaint, slot: &Slot) -> Vec<Value> {
         let (said, name) = (words(complaint.text), slot.full_name());
         let mut found = Vec::new();
+        let is_named = complaint.quoted_from(slot).is_some() || complaint.is_absence();
+        let named = if is_named { self.package.links_named_in(self.token, &name, &said) } else { Vec::new() };
+        if complaint.is_absence() {
+            found.extend(self.references(slot, &named));
+        }
         if names::contains(&said, &["arn"]) {
             found.extend(self.linked_as(slot, &format!("{} arn", links::stem(&words(&name)).join(" ")), true));
         }
         found.extend(self.linked(slot, true));
-        if complaint.quoted_from(slot).is_some() || complaint.is_absence() {
-            found.extend(self.references(slot, &self.package.links_named_in(self.token, &name, &said)));
-        }
+        found.extend(self.references(slot, &named));
         found
     }
 

@@ -27,6 +27,7 @@ fn package() -> Package {
             "c:index:Table": {"inputProperties": {"attributes": attributes, "colour": text, "hashKey": text}},
             "c:index:Api": {"properties": {"apiId": text, "arn": text, "rootResourceId": text, "tenantId": text}},
             "c:index:Disk": {"inputProperties": {"zone": text, "label": text}, "requiredInputs": ["zone", "label"]},
+            "c:index:Function": {"inputProperties": {"handler": text, "runtime": text}},
             "c:index:Listener": {"inputProperties": {"action": {"$ref": "#/types/c:index:Action"}}, "requiredInputs": ["action"]},
             "c:index:Monitor": {"inputProperties": {"apiId": text}, "requiredInputs": ["apiId"]},
             "c:index:Probe": {"inputProperties": {"target": text}, "requiredInputs": ["target"]},
@@ -67,6 +68,9 @@ fn refusal(token: &str, inputs: &Value) -> Option<String> {
         "Seat" if !text("licenceId").starts_with("licence") => "no such licence".into(),
         "Disk" if text("zone") != "north-1a" => "denied".into(),
         "Disk" if !text("label").starts_with("disk-") => bridged("label", "invalid value (must begin with disk-)"),
+        "Function" if text("handler").is_empty() || text("runtime").is_empty() => {
+            "handler and runtime must be set".into()
+        }
         "Listener" if inputs["action"].get("reply").is_none() => "missing required field, Input.Action".into(),
         "Monitor" if text("apiId") != "arn:api" => bridged("apiId", "is an invalid ARN"),
         "Probe" if text("target") != "arn:api" => format!("API {} not found", text("target")),
@@ -155,9 +159,12 @@ fn an_input_gets_the_output_that_its_name_its_neighbours_or_a_refusal_point_to()
 }
 
 #[test]
-fn a_zone_follows_from_the_region_and_an_empty_block_is_filled_on_request() {
-    let samples = learnt(&["Disk", "Listener"], true, Examples::default());
-    assert!(samples.0["disk-bare"].is_accepted && samples.0["listener-bare"].is_accepted, "{samples:?}");
+fn a_zone_follows_from_the_region_and_a_block_is_not_left_empty_and_inputs_are_added_together() {
+    let samples = learnt(&["Disk", "Listener", "Function"], true, Examples::default());
+    assert!(
+        ["disk-bare", "listener-bare", "function-bare"].iter().all(|name| samples.0[*name].is_accepted),
+        "{samples:?}"
+    );
 }
 
 #[test]

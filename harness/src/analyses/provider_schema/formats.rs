@@ -43,7 +43,7 @@ const FORMATS: &[Format] = &[
         values: |_, _| texts(["2001:db8::/56", "2001:db8::1"]),
     },
     Format {
-        names: &["cidr", "cidr block", "cidr range"],
+        names: &["cidr", "cidr block", "cidr range", "cidr ipv4"],
         mentions: &["cidr"],
         values: |_, _| texts(["10.0.0.0/16", "192.0.2.0/24"]),
     },
@@ -94,7 +94,7 @@ const FORMATS: &[Format] = &[
     Format { names: &[], mentions: &["multicast"], values: |_, _| texts(["233.252.0.1"]) },
     Format { names: &[], mentions: &["password"], values: |_, word| vec![format!("{word}-A1")] },
     Format { names: &[], mentions: &["engine"], values: |_, _| texts(["postgres", "mysql", "redis"]) },
-    Format { names: &[], mentions: &["protocol"], values: |_, _| texts(["tcp", "HTTP"]) },
+    Format { names: &["protocol"], mentions: &["protocol"], values: |_, _| texts(["tcp", "HTTP"]) },
     Format { names: &[], mentions: &["semver", "semantic version"], values: |_, _| texts(["1.0.0"]) },
     Format { names: &[], mentions: &["integer", "numeric", "digit"], values: |_, _| texts(["1"]) },
 ];

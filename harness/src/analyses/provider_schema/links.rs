@@ -61,16 +61,20 @@ impl Package {
         let is_value = !matches!(handle, Some("arn" | "url" | "name")) && !formats::by_name(key, "").is_empty();
         // It may yet be another's, as the `baselineId` of a `DefaultBaseline` is.
         let is_own = is_own_name(token, key);
+        let initials: String = stem.iter().filter_map(|word| word.chars().next()).collect();
 
         let mut found = Vec::new();
         for (other, resource) in self.resources.iter().filter(|(other, it)| *other != token && it.is_custom()) {
             let theirs = &resource.name;
             let shared = own.iter().zip(theirs).take_while(|(a, b)| a == b).count();
-            let matched = stem.iter().rev().zip(theirs.iter().rev()).take_while(|(a, b)| a == b).count();
+            let matched = match &theirs[..] {
+                [short] if stem.len() > 1 && *short == initials => stem.len(),
+                _ => stem.iter().rev().zip(theirs.iter().rev()).take_while(|(a, b)| a == b).count(),
+            };
             let (outputs, is_likely) = if matched > 0 && !is_value {
                 let is_whole = matched + shared >= theirs.len();
                 // As `IamRole` is to `roleArn`: only the name of its service is missing.
-                let is_nearly_whole = matched + 1 >= theirs.len() && handle == Some("arn");
+                let is_nearly_whole = matched + 1 >= theirs.len() && handle == Some("arn") && stem != ["resource"];
                 let is_likely = shared > 0 && matched == stem.len() || is_whole || is_nearly_whole;
                 if !is_likely && shared == 0 && handle.is_none() && self.resources.len() >= MANY_TYPES {
                     continue;
@@ -150,6 +154,7 @@ mod tests {
             "c:index:IamPolicy": outputs(&["arn"]),
             "c:index:GlueDatabase": outputs(&["name"]),
             "c:index:StreamDatabase": outputs(&["databaseName"]),
+            "c:index:Lb": outputs(&["arn"]),
             "c:index:Key": outputs(&["privateKeyPem"]),
         });
         let package = Package::parse(&json!({"resources": resources}).to_string()).unwrap();
@@ -161,6 +166,7 @@ mod tests {
     fn an_input_is_fed_by_the_type_or_the_output_that_it_names() {
         for (token, key, source) in [
             ("Subnet", "vpcId", "Vpc.id"),
+            ("LbListener", "loadBalancerArn", "Lb.arn"),
             ("Task", "executionRoleArns", "IamRole.arn"),
             ("IamRolePolicy", "role", "IamRole.id"),
             ("StreamTable", "databaseName", "StreamDatabase.databaseName"),

@@ -163,13 +163,14 @@ impl Package {
         self.sampler(seed).value(key, property, property.secret).unwrap_or_default()
     }
 
-    /// A text of the object's, or else a number or a switch.
+    /// A text of the object's, or else a number or a switch, a list or a map of those, or an object.
     fn simplest_field<'a>(&self, object: &'a Object) -> Option<(&'a String, &'a Arc<Property>)> {
         let rank = |field: &Property| match self.shape(field) {
             _ if field.is_deprecated() || field.is_constant() => None,
             Shape::Text | Shape::Among(_) => Some(0),
             Shape::Integer | Shape::Number | Shape::Boolean => Some(1),
-            _ => None,
+            _ if self.is_simple(field) => Some(2),
+            _ => matches!(self.member_shape(field), Shape::Object(_)).then_some(3),
         };
         object.properties.iter().filter(|(_, field)| rank(field).is_some()).min_by_key(|(_, field)| rank(field))
     }
