@@ -168,8 +168,13 @@ fn another_value(leaf: &mut Value) {
     };
 }
 
-/// Of the same form: each of its last few letters and digits is another. It is too far off to name a sibling.
+/// Of the same form: another time, or with others for its last few letters and digits. It is too far off to name a sibling.
 fn another_text(text: &str) -> String {
+    if let Ok(time) = text.parse::<jiff::Timestamp>()
+        && let Ok(earlier) = time.checked_sub(jiff::SignedDuration::from_hours(1000))
+    {
+        return earlier.to_string();
+    }
     let start = text.chars().count().saturating_sub(6);
     let changed = text.chars().enumerate().map(|(at, c)| match c {
         _ if at < start => c,
@@ -207,5 +212,10 @@ mod tests {
         };
         assert_eq!([replaced("2", "2"), replaced("version 2", "2")], ["7", "version 2"]);
         assert_eq!(replaced("arn:queue/orders-17", "orders-17"), "arn:queue/ordfee-78");
+    }
+
+    #[test]
+    fn another_time_is_a_time_too() {
+        assert_eq!(another_text("2030-03-01T12:00:59Z"), "2030-01-18T20:00:59Z");
     }
 }
