@@ -87,12 +87,17 @@ fn generalised(text: &str, urn: Option<&str>) -> String {
     let is_in_word = |c: char| c.is_alphanumeric() || "-:.".contains(c);
     let is_id = |word: &str| {
         let word = word.trim_end_matches([':', '.']);
-        word.len() >= SHORTEST_ID && word.chars().all(|c| c.is_ascii_hexdigit() || "-:.TZ".contains(c))
+        let is_hex = |word: &str| {
+            word.len() >= SHORTEST_ID && word.chars().all(|c| c.is_ascii_hexdigit() || "-:.TZ".contains(c))
+        };
+        // As in `vpc-0a1b2c3d4e5f60718`.
+        is_hex(word) || word.rsplit('-').next().is_some_and(is_hex)
     };
-    let mut general = String::with_capacity(text.len());
+    let (mut general, mut previous) = (String::with_capacity(text.len()), "");
     for piece in text.split_inclusive(|c| !is_in_word(c)) {
         let word = piece.trim_end_matches(|c| !is_in_word(c));
-        general += if is_id(word) { VARYING } else { word };
+        general += if is_id(word) || previous.eq_ignore_ascii_case("RequestID:") { VARYING } else { word };
+        previous = word;
         general += &piece[word.len()..];
     }
     general
@@ -137,6 +142,8 @@ mod tests {
         assert_eq!(counts(&[("a", "not a valid region"), ("b", "not a valid region")]), [2]);
         let request = |id: u8| format!("throttled at 2026-03-01T02:17:0{id}Z, request {id}f3a9c1e-77b2-4c1d-9e0{id}");
         assert_eq!(counts(&[("a", &request(1)), ("b", &request(2))]), [2]);
+        let gone = |id: u8| format!("server s-7b5d98dfd07bca3c{id} is gone, RequestID: WIu8SOMo{id}x, sorry");
+        assert_eq!(counts(&[("a", &gone(1)), ("b", &gone(2))]), [2]);
     }
 
     #[test]
