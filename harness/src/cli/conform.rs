@@ -37,7 +37,6 @@ use crate::{
 const MOST_TYPES: usize = 10;
 /// Of the test of all types together.
 const MOST_RESTARTS: usize = 4;
-const ENDS_A_TEST: [Kind; 4] = [Kind::Crash, Kind::Spin, Kind::Blocked, Kind::Memory];
 /// Providers poll until a resource has settled, and for some that takes minutes even on a local stand-in.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -146,7 +145,7 @@ impl Test {
             let is_repeated = run
                 .findings
                 .iter()
-                .any(|now| ENDS_A_TEST.contains(&now.kind) && earlier().any(|then| fuzz::is_same(now, then)));
+                .any(|now| fuzz::stops_the_provider(now) && earlier().any(|then| fuzz::is_same(now, then)));
             if may_start_again
                 && !is_repeated
                 && discarded.len() < MOST_RESTARTS

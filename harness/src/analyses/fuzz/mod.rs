@@ -7,6 +7,7 @@ mod cases;
 pub mod confirm;
 pub mod probed;
 pub mod project;
+mod repeats;
 mod shrink;
 
 use std::{
@@ -30,6 +31,7 @@ use proptest::{
     strategy::Strategy,
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
 };
+use repeats::Repeats;
 use scenario::{Scenario, Variables};
 use serde_json::Value;
 use shrink::Shrinker;
@@ -46,6 +48,8 @@ use crate::{
 
 /// Shrinking one fault gets this long, however short the search is.
 const SHRINKING: Duration = Duration::from_secs(60);
+/// Of so many cases that are likely to repeat a known crash or hang, one is tried.
+const REPEATS_SKIPPED: usize = 50;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -115,16 +119,23 @@ struct BatchRunner {
 
 impl Totals {
     fn has_stopped_the_provider(&self) -> bool {
-        self.faults
-            .iter()
-            .any(|fault| matches!(fault.finding.kind, Kind::Crash | Kind::Spin | Kind::Blocked | Kind::Memory))
+        self.faults.iter().any(|fault| stops_the_provider(&fault.finding))
     }
 }
 
 impl Request {
-    fn most_at_once(&self) -> usize {
-        if self.is_live { 10 } else { 200 }
+    /// A preview leaves nothing to delete, and takes two calls for each case.
+    fn most_at_once(&self, is_only_previewed: bool) -> usize {
+        match (self.is_live, is_only_previewed) {
+            (true, _) => 10,
+            (false, true) => 1000,
+            (false, false) => 200,
+        }
     }
+}
+
+pub fn stops_the_provider(finding: &Finding) -> bool {
+    matches!(finding.kind, Kind::Crash | Kind::Spin | Kind::Blocked | Kind::Memory)
 }
 
 pub fn is_same(a: &Finding, b: &Finding) -> bool {
@@ -153,14 +164,17 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &Seed::new(request.seed).bytes());
     let mut random = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
 
-    let mut time_left = request.time;
+    let (mut time_left, mut repeats) = (request.time, Repeats::default());
     for round in 0.. {
         let began = Instant::now();
         batches.allow(time_left);
-        let batch = generate(request, &batches.totals, round, &mut random);
+        let batch = generate(request, &batches.totals, &repeats, round, &mut random);
         let mut run = batches.run(&batch)?;
         time_left = time_left.saturating_sub(began.elapsed());
         batches.tally(&batch, &run);
+        batches.tried.keys().for_each(|at| repeats.survived(&batch.cases[*at]));
+        let fatal = run.findings.iter().filter(|finding| stops_the_provider(finding));
+        fatal.filter_map(|finding| batch.case_of(finding)).take(1).for_each(|at| repeats.stopped(&batch.cases[at]));
         run.findings.sort_by_key(|finding| finding.kind != Kind::Orphan);
         for finding in run.findings {
             if let Some(known) = batches.totals.faults.iter_mut().find(|known| is_same(&known.finding, &finding)) {
@@ -191,7 +205,7 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
 }
 
 /// Early rounds have small inputs and common types.
-fn generate(request: &Request, so_far: &Totals, round: usize, random: &mut TestRunner) -> Batch {
+fn generate(request: &Request, so_far: &Totals, repeats: &Repeats, round: usize, random: &mut TestRunner) -> Batch {
     use Operation::*;
     // A provider that has made nothing probably cannot, so it is asked to less often.
     let is_for_previews = round.is_multiple_of(4) || so_far.created == 0 && round % 4 != 1;
@@ -201,11 +215,18 @@ fn generate(request: &Request, so_far: &Totals, round: usize, random: &mut TestR
         _ => draw(Operation::sequences(), random),
     };
     let types = &request.types[..request.types.len().min(4 << round.min(20))];
-    let count = request.most_at_once().min(50 * (round + 1)) as u64;
+    // The cases after a crash are lost.
+    let likely_reached = repeats.usual_run().map_or(usize::MAX, |run| (2 * run).max(50));
+    let count = request.most_at_once(operations == [Preview]).min(50 * (round + 1)).min(likely_reached) as u64;
     let case = |_| {
         let token = types[draw((0..types.len(), 0..types.len()).prop_map(|(a, b)| a.min(b)), random)].clone();
         let size = draw(1..=(1 + round / 2).min(4), random);
-        cases::case(request, &token, &operations, size, random)
+        let mut case = cases::case(request, &token, &operations, size, random);
+        // A few get through, since another fault may lie behind the same value.
+        while repeats.is_likely(&case) && draw(0..REPEATS_SKIPPED, random) > 0 {
+            case = cases::case(request, &token, &operations, size, random);
+        }
+        case
     };
     let cases = (0..count.min(request.cases - so_far.cases)).map(case).collect();
     Batch { operations, cases }

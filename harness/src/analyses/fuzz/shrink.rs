@@ -26,7 +26,7 @@ impl Shrinker<'_> {
         self.isolate()?;
         self.shorten()?;
         while let [case] = &self.best.cases[..] {
-            let candidates = self.best.with(&simpler(case, self.batches.request.most_at_once()));
+            let candidates = self.best.with(&simpler(case, self.batches.request.most_at_once(false)));
             if !self.adopt_first(candidates)? {
                 break;
             }
