@@ -104,6 +104,8 @@ pub fn run(Args { provider, safety, time, proof, out }: Args) -> Result<Status, 
         if test.has_time() && !runner.interrupts.happened() {
             let run = test.run(&mut runner, &scenario)?;
             test.report(&mut runner, run, samples, &file)?;
+        } else {
+            print(&format!("No time was left for this scenario: pulumi-stress run {}\n", file.display()))?;
         }
     }
     discarded.insert(0, learnt.run);

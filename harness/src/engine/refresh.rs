@@ -31,6 +31,7 @@ impl Deployment {
                 change.filter(|_| counts).into_iter().for_each(|change| self.count(change));
                 Ok(())
             }
+            Err(Failed::Tolerated(_)) if self.control.skips_refused => Ok(()),
             Err(refused @ Failed::Refused(_)) => Err(refused),
             Err(failed) => self.control.settle(Some(&state.urn), Err(failed)),
         });

@@ -198,3 +198,17 @@ fn a_type_that_crashes_the_provider_in_a_refresh_does_not_end_the_test_of_the_ot
     assert_eq!([&runs[1]["findings"][0]["kind"], &runs[1]["findings"][0]["method"]], ["crash", "Read"]);
     bench.cli(&["run", "out/scenario.yaml", "--out", "again"]).exits(0);
 }
+
+#[test]
+fn where_refusals_are_allowed_a_refused_read_does_not_fail_a_refresh() {
+    let bench = Bench::new();
+    let scenario = json!({
+        "version": 1,
+        "allow_refusals": true,
+        "providers": {"reference": {"builtin": "reference", "config": {"faults": [{"fault": "error", "method": "Read"}]}}},
+        "resources": {"thing": {"type": "reference:index:Thing"}},
+        "steps": ["up", "refresh", "destroy"],
+    });
+    fs::write(bench.path("refresh.yaml"), scenario.to_string()).unwrap();
+    assert_has(&notes(&bench.cli(&["run", "refresh.yaml", "--out", "out"]).quiet()), "Read of thing");
+}
