@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 
 use super::system::{self, Descriptors, Identity, NewProcesses, Status};
 
-/// With more descriptors than this, a process's are counted again only once it has used some CPU.
+/// With more descriptors than this, a process's are counted again by the clock only once it has used some CPU.
 const MANY_DESCRIPTORS: u32 = 200;
 
 /// A living process of a tree.
@@ -168,7 +168,9 @@ impl Tree {
         self.sample_with(process, true)
     }
 
-    pub(super) fn sample_with(&mut self, process: ProcessId, with_demand: bool) -> Option<Sample> {
+    /// A sample that is not by the clock leaves out the demand for CPU, and counts every descriptor anew: a hundred calls
+    /// may pass within one tick of CPU time.
+    pub(super) fn sample_with(&mut self, process: ProcessId, is_by_clock: bool) -> Option<Sample> {
         // The order of reading may miss a process that is just being reaped, but does not count it twice.
         let reaped = self.keeper_status().map_or(0, |keeper| keeper.reaped_cpu_us);
         self.refresh();
@@ -180,7 +182,7 @@ impl Tree {
         let (mut runnable, mut stopped, mut rss_bytes, mut threads) = (false, false, 0, 0);
         let (mut descriptors, mut is_alive) = (None::<Descriptors>, false);
         for (pid, tracked) in self.members.iter_mut().filter(|(_, tracked)| !tracked.status.dead) {
-            if with_demand {
+            if is_by_clock {
                 let demand = system::demand(*pid);
                 for (thread, queued) in &demand.queued_us {
                     let before = tracked.queued_us.get(thread).unwrap_or(&0);
@@ -189,7 +191,7 @@ impl Tree {
                 tracked.queued_us = demand.queued_us.into_iter().collect();
                 runnable |= demand.runnable;
             }
-            if let Some(count) = tracked.count_descriptors() {
+            if let Some(count) = tracked.count_descriptors(is_by_clock) {
                 let total = descriptors.get_or_insert_default();
                 total.all += count.all;
                 total.sockets += count.sockets;
@@ -287,9 +289,9 @@ fn executable_name(pid: i32) -> Option<String> {
 }
 
 impl Tracked {
-    fn count_descriptors(&mut self) -> Option<Descriptors> {
+    fn count_descriptors(&mut self, may_reuse: bool) -> Option<Descriptors> {
         let Status { identity, cpu_us, .. } = self.status;
-        if !self.descriptors.is_some_and(|(at, count)| at == cpu_us && count.all > MANY_DESCRIPTORS) {
+        if !self.descriptors.is_some_and(|(at, count)| may_reuse && at == cpu_us && count.all > MANY_DESCRIPTORS) {
             self.descriptors = system::descriptors(identity.pid).map(|count| (cpu_us, count));
         }
         self.descriptors.map(|(_, count)| count)
