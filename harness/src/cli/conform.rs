@@ -66,6 +66,7 @@ struct Test {
     /// Of each resource.
     options: Value,
     preview_only: bool,
+    /// Of the next run. Each has its own, and so other names than what an earlier one may have left behind.
     seed: u64,
     proof: ProofArgs,
     began: Instant,
@@ -97,7 +98,8 @@ pub fn run(Args { provider, safety, time, proof, out }: Args) -> Result<Status, 
     let seed = provider.seed;
     let mut test = Test { known, base_scenario: document, options, preview_only, seed, proof, began, time };
     let mut discarded = test.run_together(&mut runner, &mut learnt, may_start_again)?;
-    for samples in learnt.fatal {
+    for mut samples in learnt.fatal {
+        samples.rename(test.seed);
         let stem = format!("fault-{}", samples.0.keys().next_back().map_or("", String::as_str));
         test.base_scenario["name"] = format!("{}-{stem}", test.known.name).into();
         let (scenario, file) = test.save(&runner, &stem, &samples)?;
@@ -130,7 +132,7 @@ impl Test {
 
     /// Tests the samples, and again without the types that crash or hang the provider. Gives the runs that those ended.
     fn run_together(
-        &self,
+        &mut self,
         runner: &mut Runner,
         learnt: &mut Learnt,
         may_start_again: bool,
@@ -160,6 +162,7 @@ impl Test {
                 runner.folder.discard(&run)?;
                 fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?;
                 discarded.push(run);
+                learnt.samples.rename(self.seed);
                 continue;
             }
             for LeftOut { token, status, reason } in &learnt.left_out {
@@ -186,7 +189,7 @@ impl Test {
     }
 
     /// Runs it in what is left of `--time`, but in no less than a third of that.
-    fn run(&self, runner: &mut Runner, scenario: &Scenario) -> Result<RunResult, Error> {
+    fn run(&mut self, runner: &mut Runner, scenario: &Scenario) -> Result<RunResult, Error> {
         let left = self.time.saturating_sub(Duration::from_secs(self.began.elapsed().as_secs())).max(self.time / 3);
         let adjust = |plan: &mut Plan| {
             if plan.limits.deadline == self.time {
@@ -195,6 +198,7 @@ impl Test {
         };
         let run = runner.run_adjusted(scenario, &Default::default(), self.seed, &adjust)?;
         runner.folder.store(&run)?;
+        self.seed = self.seed.wrapping_add(1);
         Ok(run)
     }
 

@@ -26,9 +26,12 @@ impl TimeoutObserver {
 
     fn record(&self, state: &State) {
         let given = &state.options.timeouts;
-        for (method, timeout) in
-            [(Method::Create, given.create), (Method::Update, given.update), (Method::Delete, given.delete)]
-        {
+        for (method, timeout) in [
+            (Method::Create, given.create),
+            (Method::Read, given.read),
+            (Method::Update, given.update),
+            (Method::Delete, given.delete),
+        ] {
             let Some(timeout) = timeout else { continue };
             let fact = WorkloadEvent::Timeout {
                 type_token: urn::type_of(&state.urn).into(),

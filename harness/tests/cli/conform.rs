@@ -196,6 +196,7 @@ fn a_type_that_crashes_the_provider_in_a_refresh_does_not_end_the_test_of_the_ot
     assert_eq!(runs.as_array().unwrap().len(), 2, "{}", ran.stdout);
     assert_eq!([&runs[0]["verdict"], &runs[0]["types"]["reference:index:Group"]], ["pass", "tested"]);
     assert_eq!([&runs[1]["findings"][0]["kind"], &runs[1]["findings"][0]["method"]], ["crash", "Read"]);
+    assert_eq!([&runs[0]["seed"], &runs[1]["seed"]], [2, 3]);
     bench.cli(&["run", "out/scenario.yaml", "--out", "again"]).exits(0);
 }
 
@@ -211,4 +212,11 @@ fn where_refusals_are_allowed_a_refused_read_does_not_fail_a_refresh() {
     });
     fs::write(bench.path("refresh.yaml"), scenario.to_string()).unwrap();
     assert_has(&notes(&bench.cli(&["run", "refresh.yaml", "--out", "out"]).quiet()), "Read of thing");
+}
+
+#[test]
+fn the_read_after_a_delete_may_take_as_long_as_the_delete() {
+    // The first two Reads are a refresh and an import.
+    let fault = json!([{"fault": "slow", "method": "Read", "resource": "thing-bare", "after": 2, "for": "6s"}]);
+    conform(&Bench::new(), fault, &["--type", "Thing", "--limit", "stall=4s", "--timeout", "1m"]).quiet();
 }

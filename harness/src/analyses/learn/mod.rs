@@ -15,21 +15,22 @@ mod selection;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
 pub use examples::Examples;
 use indexmap::IndexMap;
 use learner::Learner;
-pub use learner::evaluated;
 use model::{
     Error, Seed,
     result::{RunResult, TypeStatus},
 };
 use scenario::{Action, Plan, Scenario, Variables};
 use serde_json::{Map, Value, json};
+pub use trial::evaluated;
 
-use super::provider_schema::{Package, merge};
+use super::provider_schema::{Package, merge, sample};
 use crate::sources::run::Runner;
 
 pub struct Request {
@@ -113,6 +114,11 @@ pub fn waive_orphans(document: &mut Value, reason: &str) {
 }
 
 impl Samples {
+    /// Gives them other generated words, so that they name other resources.
+    pub fn rename(&mut self, seed: u64) {
+        self.0.values_mut().for_each(|one| one.inputs = sample::renamed(&one.inputs, Seed::new(seed)));
+    }
+
     pub fn has_accepted(&self) -> bool {
         self.0.values().any(|sample| sample.is_accepted)
     }

@@ -1,9 +1,9 @@
 //! The extra calls of a `conform` step. Each is one that Pulumi's engine makes for some program.
 
 use model::{
-    Method, Rule,
-    timeline::{LifeStage, Occasion, Violation},
-    tree,
+    Method, Rule, micros,
+    timeline::{EventKind, LifeStage, Occasion, Violation, WorkloadEvent},
+    tree, urn,
 };
 use pulumi_stress_proto::{Bag, special};
 use serde_json::Value;
@@ -116,6 +116,12 @@ impl Tester<'_> {
     }
 
     pub(super) async fn probe_gone(&self, resource: &TestedResource, state: &State) -> Result<(), Failed> {
+        // A provider may look for minutes before it believes that a resource is gone.
+        if let Some(timeout) = state.options.timeouts.delete {
+            let type_token = urn::type_of(&state.urn).into();
+            let allowed = WorkloadEvent::Timeout { type_token, method: Method::Read, timeout_us: micros(timeout) };
+            self.deployment.engine.recorder.record(EventKind::Workload(allowed));
+        }
         let read = resource.provider.read(&state.urn, state.id(), &state.outputs, Some(&state.inputs)).await;
         if let Some(read) = unless_refused(read)? {
             self.progress.reach(&state.urn, LifeStage::ReadAfterDelete);
