@@ -60,9 +60,10 @@ fn a_provider_behind_exec_is_named_with_its_line_and_its_scenario_spins_again() 
     project.0.write("bin/provider.js", PROVIDER);
     let sdk = tools::folder().join("packages/pulumi-resource-memory/node_modules");
     std::os::unix::fs::symlink(sdk, project.0.path("bin/node_modules")).unwrap();
+    // Only one process on a machine can have the inspector's default port.
     project.0.write_executable(
         "bin/pulumi-resource-mine",
-        "#!/bin/sh\nexec node \"$(dirname \"$0\")/provider.js\" \"$@\"\n",
+        "#!/bin/sh\nexec node --inspect-port=0 \"$(dirname \"$0\")/provider.js\" \"$@\"\n",
     );
     project.program(
         "resources:
@@ -72,6 +73,7 @@ fn a_provider_behind_exec_is_named_with_its_line_and_its_scenario_spins_again() 
     let ran = watch(&project, "--stall 8s --kill -- pulumi up --yes --skip-preview").exits(1);
     let found = stall(&ran, "spin");
     assert_eq!([&found["process"], &found["method"]], ["mine", "Create"]);
+    assert_has(&found["message"], "provider.js:3");
     assert_has(&found["site"], "provider.js:3");
     ["peak memory", "max request"].iter().for_each(|heading| assert_has(&ran.stderr, heading));
 
