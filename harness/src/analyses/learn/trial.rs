@@ -19,7 +19,7 @@ use crate::analyses::provider_schema::sample::{self, REVISION};
 
 /// A refusal that takes longer is a wait that ran out, and the next trial may wait as long.
 const SLOW_REFUSAL: Duration = Duration::from_secs(20);
-/// For all the slow refusals of one sample.
+/// For all the slow refusals of a bare sample. One that only adds optional inputs gets a third of it.
 const MOST_WAIT: Duration = Duration::from_secs(270);
 /// What the Terraform bridge gives as the ID of a resource that has none.
 const NO_ID: &str = "missing ID";
@@ -103,7 +103,8 @@ impl Learner {
                 }
                 let (refused, took) = (search.inputs.clone(), began.elapsed());
                 self.items[at].waited += if took > SLOW_REFUSAL { took } else { Duration::ZERO };
-                if self.items[at].waited > MOST_WAIT
+                let most = if self.items[at].role == Role::Bare { MOST_WAIT } else { MOST_WAIT / 3 };
+                if self.items[at].waited > most
                     || !self.with_search(at, |search, repairer| search.advance(repairer, &refusal))
                 {
                     self.items[at].status = Status::Refused;
