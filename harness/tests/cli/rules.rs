@@ -60,6 +60,18 @@ fn a_secret_leaks_unless_it_is_a_common_word() {
 }
 
 #[test]
+fn the_id_of_another_resource_is_no_secret_in_a_message() {
+    let with = |password: &str| {
+        let other = "{type: reference:index:Thing, properties: {name: bucket4711abcd}}";
+        let user = format!("{{type: reference:index:Thing, properties: {{password: {{fn::secret: '{password}'}}}}}}");
+        let rest = format!("  other: {other}\n  user: {user}\nsteps: [up]");
+        run(&Bench::new(), "[{fault: leak-secret, into: log, resource: user}]", &rest)
+    };
+    with("${other.id}").quiet();
+    with("${other.id}:hunter2").exits(1).only("secret-leak");
+}
+
+#[test]
 fn an_up_is_held_to_its_preview() {
     let bench = Bench::new();
     let found = run(&bench, "[{fault: wrong-preview}]", "steps: [preview, up]").exits(0).only("contract");

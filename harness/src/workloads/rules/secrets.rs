@@ -1,5 +1,7 @@
 //! `secret-leak`: a secret that went in, and comes out plain.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use model::{
     Method, Rule,
@@ -15,14 +17,17 @@ use serde_json::Value;
 
 use super::quota::Quota;
 use crate::engine::{
-    Observer, marshal,
+    Change, Observer, marshal,
     plugin::{Plugin, record_break},
+    state::State,
 };
 
 /// Of one resource.
 const MOST_SECRETS: usize = 20;
 /// Providers take a longer one apart, as they do a certificate or a file, so it would hardly be found whole.
 const LONGEST: usize = 16 << 10;
+/// Bounds the memory that a large stack takes.
+const MOST_IDS: usize = 20_000;
 
 /// One text inside a secret input.
 #[derive(Clone, PartialEq)]
@@ -42,6 +47,8 @@ struct WatchedSecrets {
     by_urn: IndexMap<Urn, Vec<Secret>>,
     /// Knows every secret that has been watched, and so tells at little cost that a text has none.
     masker: Masker,
+    /// Of all resources, whether or not they are watched.
+    ids: HashSet<String>,
 }
 
 /// The texts outside all secrets, with their paths.
@@ -74,7 +81,12 @@ impl Secret {
 impl SecretLeaks {
     pub fn new(recorder: &Recorder) -> Self {
         let quota = Quota::new(recorder, Rule::SecretLeak);
-        let watched = Mutex::new(WatchedSecrets { quota, by_urn: IndexMap::new(), masker: Masker::default() });
+        let watched = Mutex::new(WatchedSecrets {
+            quota,
+            by_urn: IndexMap::new(),
+            masker: Masker::default(),
+            ids: HashSet::new(),
+        });
         Self { recorder: recorder.clone(), watched }
     }
 }
@@ -105,13 +117,23 @@ impl Observer for SecretLeaks {
         }
     }
 
+    fn registered(&self, state: &State, _: Change) {
+        let ids = &mut self.watched.lock().ids;
+        if ids.len() < MOST_IDS {
+            ids.extend(state.id.iter().filter(|id| find::is_distinctive(id)).cloned());
+        }
+    }
+
+    /// A secret often holds the ID of another resource, and a message may be about that one.
     fn received_text(&self, process: ProcessId, method: Option<Method>, outlet: Outlet, text: &str) {
-        let WatchedSecrets { by_urn, masker, .. } = &*self.watched.lock();
+        let WatchedSecrets { by_urn, masker, ids, .. } = &*self.watched.lock();
         if by_urn.is_empty() || !masker.finds_any(text) {
             return;
         }
         let mut secrets = by_urn.iter().flat_map(|(urn, secrets)| secrets.iter().map(move |secret| (urn, secret)));
-        if let Some((urn, Secret { path, .. })) = secrets.find(|(_, secret)| secret.is_in(text)) {
+        if let Some((urn, Secret { path, .. })) =
+            secrets.find(|(_, secret)| secret.is_in(text) && !ids.contains(&secret.spellings[0]))
+        {
             let violation = Violation::SecretInText { outlet, text: text.into() };
             let (urn, path) = (urn.to_string(), Some(path.clone()));
             record_break(&self.recorder, RuleBreak { process, method, urn, path, violation });
