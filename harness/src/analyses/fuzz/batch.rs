@@ -1,6 +1,6 @@
 //! Many generated resources that go through the same steps, as one scenario. So a launch serves them all.
 
-use model::Finding;
+use model::{Finding, urn};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -65,6 +65,13 @@ impl Operation {
     }
 }
 
+impl Case {
+    /// Those that the resource has during an operation.
+    pub fn inputs_at(&self, operation: usize) -> &Value {
+        self.inputs.iter().take(operation + 1).rfind(|inputs| !inputs.is_null()).unwrap_or(&Value::Null)
+    }
+}
+
 impl Batch {
     pub fn with(&self, cases: &[Case]) -> Self {
         Self { operations: self.operations.clone(), cases: cases.to_vec() }
@@ -75,8 +82,19 @@ impl Batch {
         self.case_at(finding.urn.as_ref()?)
     }
 
+    /// The case that a resource is. A component's children have its name too.
+    pub fn own_case(&self, urn: &str) -> Option<usize> {
+        // A generated secret may hold a word of a type, such as a Kubernetes `kind`, which is then masked in every URN.
+        let is_its_type = |at: &usize| {
+            let (token, written) = (&self.cases[*at].token, urn::type_of(urn));
+            written.split(secrets::MASK).all(|part| token.contains(part))
+                && (written == token || written.contains(secrets::MASK))
+        };
+        self.case_at(urn).filter(is_its_type)
+    }
+
     /// The case that a resource is, or is a child of.
-    pub fn case_at(&self, urn: &str) -> Option<usize> {
+    fn case_at(&self, urn: &str) -> Option<usize> {
         let (_, name) = urn.rsplit_once("::case-")?;
         name.split('-').next()?.parse().ok().filter(|at| *at < self.cases.len())
     }
@@ -138,5 +156,15 @@ mod tests {
         assert!(Operation::are_possible(&[Up, Refresh, Again, Preview, Up, Again]));
         assert!(!Operation::are_possible(&[Up, Preview, Refresh, Again]));
         assert!(!Operation::are_possible(&[Refresh]));
+    }
+
+    #[test]
+    fn a_case_is_recognised_with_a_masked_type_and_its_child_is_not() {
+        let case = Case { token: "k:apps/v1:DeploymentPatch".into(), inputs: Vec::new(), is_well_typed: true };
+        let batch = Batch { operations: vec![Preview], cases: vec![case] };
+        let types =
+            ["k:apps/v1:DeploymentPatch", "k:[secret]:[secret]Patch", "k:apps/v1:Deployment", "k:core/v1:[secret]"];
+        let cases = types.map(|written| batch.own_case(&format!("urn:pulumi:s::p::{written}::case-0")));
+        assert_eq!(cases, [Some(0), Some(0), None, None]);
     }
 }

@@ -16,6 +16,9 @@ use crate::analyses::provider_schema::{
     slots::{Edit, Slot},
 };
 
+/// All inputs of a type may be unwanted.
+const MOST_DRAWS: usize = 20;
+
 pub fn draw<T: Strategy>(strategy: T, random: &mut TestRunner) -> T::Value {
     strategy.new_tree(random).expect("no strategy rejects a value").current()
 }
@@ -24,8 +27,15 @@ fn pick<'a, T>(items: &'a [T], random: &mut TestRunner) -> Option<&'a T> {
     (!items.is_empty()).then(|| &items[draw(0..items.len(), random)])
 }
 
-/// `size` is as in [`Arbitrary`].
-pub fn case(request: &Request, token: &str, operations: &[Operation], size: usize, random: &mut TestRunner) -> Case {
+/// `size` is as in [`Arbitrary`]. The inputs of an operation are drawn again if `is_unwanted` says so for its index.
+pub fn case(
+    request: &Request,
+    token: &str,
+    operations: &[Operation],
+    size: usize,
+    is_unwanted: &dyn Fn(usize, &Value) -> bool,
+    random: &mut TestRunner,
+) -> Case {
     let accepted = || request.samples.0.iter().filter(|(_, sample)| sample.is_accepted);
     let bases =
         Vec::from_iter(accepted().filter(|(_, sample)| sample.token == token).map(|(_, sample)| &sample.inputs));
@@ -33,7 +43,7 @@ pub fn case(request: &Request, token: &str, operations: &[Operation], size: usiz
         accepted().map(|(name, _)| name.clone()).filter(|name| name.ends_with("-bare")).take(1).collect();
     let (is_well_typed, seed) = (draw(any::<bool>(), random), Seed::new(draw(any::<u64>(), random)));
     let base = pick(&bases, random).filter(|_| draw(0..10, random) > 0);
-    let inputs = |operation: &Operation| {
+    let mut inputs = |operation: &Operation| {
         let (package, unknowns, references) =
             (request.package.clone(), *operation == Operation::Preview, references.clone());
         let arbitrary = Arbitrary { package, size, unknowns, is_well_typed, references };
@@ -51,7 +61,11 @@ pub fn case(request: &Request, token: &str, operations: &[Operation], size: usiz
             }
         }
     };
-    Case { token: token.into(), inputs: operations.iter().map(inputs).collect(), is_well_typed }
+    let wanted = |(at, operation)| {
+        let wanted = (1..MOST_DRAWS).map(|_| inputs(operation)).find(|drawn| !is_unwanted(at, drawn));
+        wanted.unwrap_or_else(|| inputs(operation))
+    };
+    Case { token: token.into(), inputs: operations.iter().enumerate().map(wanted).collect(), is_well_typed }
 }
 
 /// With `revision` in place of that variable.

@@ -48,8 +48,6 @@ use crate::{
 
 /// Shrinking one fault gets this long, however short the search is.
 const SHRINKING: Duration = Duration::from_secs(60);
-/// Of so many cases that are likely to repeat a known crash or hang, one is tried.
-const REPEATS_SKIPPED: usize = 50;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -172,9 +170,11 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
         let mut run = batches.run(&batch)?;
         time_left = time_left.saturating_sub(began.elapsed());
         batches.tally(&batch, &run);
-        batches.tried.keys().for_each(|at| repeats.survived(&batch.cases[*at]));
+        batches.tried.keys().for_each(|at| repeats.survived(batch.cases[*at].inputs_at(0)));
         let fatal = run.findings.iter().filter(|finding| stops_the_provider(finding));
-        fatal.filter_map(|finding| batch.case_of(finding)).take(1).for_each(|at| repeats.stopped(&batch.cases[at]));
+        if let Some(at) = fatal.filter_map(|finding| batch.case_of(finding)).next() {
+            repeats.stopped(batch.cases[at].inputs_at(run.steps.iter().take_while(|step| !step.failed).count()));
+        }
         run.findings.sort_by_key(|finding| finding.kind != Kind::Orphan);
         for finding in run.findings {
             if let Some(known) = batches.totals.faults.iter_mut().find(|known| is_same(&known.finding, &finding)) {
@@ -218,17 +218,19 @@ fn generate(request: &Request, so_far: &Totals, repeats: &Repeats, round: usize,
     // The cases after a crash are lost.
     let likely_reached = repeats.usual_run().map_or(usize::MAX, |run| (2 * run).max(50));
     let count = request.most_at_once(operations == [Preview]).min(50 * (round + 1)).min(likely_reached) as u64;
-    let case = |_| {
-        let token = types[draw((0..types.len(), 0..types.len()).prop_map(|(a, b)| a.min(b)), random)].clone();
+    let count = count.min(request.cases - so_far.cases);
+    let last = (
+        count.saturating_sub(1),
+        operations.iter().rposition(|operation| operation.takes_inputs()).unwrap_or_default(),
+    );
+    let case = |index| {
+        let token = &types[draw((0..types.len(), 0..types.len()).prop_map(|(a, b)| a.min(b)), random)];
         let size = draw(1..=(1 + round / 2).min(4), random);
-        let mut case = cases::case(request, &token, &operations, size, random);
-        // A few get through, since another fault may lie behind the same value.
-        while repeats.is_likely(&case) && draw(0..REPEATS_SKIPPED, random) > 0 {
-            case = cases::case(request, &token, &operations, size, random);
-        }
-        case
+        // Another fault may lie behind the same value. It is looked for where a crash costs no other case.
+        let is_unwanted = |at, inputs: &Value| (index, at) != last && repeats.is_likely(inputs);
+        cases::case(request, token, &operations, size, &is_unwanted, random)
     };
-    let cases = (0..count.min(request.cases - so_far.cases)).map(case).collect();
+    let cases = (0..count).map(case).collect();
     Batch { operations, cases }
 }
 
@@ -262,12 +264,13 @@ impl BatchRunner {
         for fact in history.workload.all() {
             match fact {
                 WorkloadEvent::Tried { urn, accepted } => {
-                    // A component's children have its name too, and it registers itself before it may fail.
-                    let case = batch.case_at(urn).filter(|at| batch.cases[*at].token == urn::type_of(urn));
-                    case.inspect(|at| *self.tried.entry(*at).or_insert(true) &= accepted);
+                    // A component registers itself before it may fail.
+                    batch.own_case(urn).inspect(|at| *self.tried.entry(*at).or_insert(true) &= accepted);
                 }
-                WorkloadEvent::Refused { urn, .. } => {
-                    _ = self.totals.refusals.insert(urn::type_of(urn).into(), fact.clone())
+                WorkloadEvent::Refused { method, urn, reason } => {
+                    let token = batch.own_case(urn).map_or(urn::type_of(urn), |at| &batch.cases[at].token);
+                    let (urn, reason) = (urn.replacen(urn::type_of(urn), token, 1), reason.clone());
+                    self.totals.refusals.insert(token.into(), WorkloadEvent::Refused { method: *method, urn, reason });
                 }
                 _ => {}
             }

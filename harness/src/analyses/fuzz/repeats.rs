@@ -5,8 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde_json::Value;
 
-use super::batch::Case;
-
+const SECRET: &str = "fn::secret";
 /// Deeper values are too various to be seen twice.
 const MOST_DEPTH: usize = 4;
 /// Where so many kinds of value have stopped the provider, one stop is enough to avoid another kind.
@@ -14,8 +13,8 @@ const FATAL_KINDS: usize = 2;
 /// A feature is avoided if at least one in so many of its cases has stopped the provider.
 const RAREST: u64 = 4;
 
-/// A place and the kind of value there, such as `.metadata.name` and a secret, or `.metadata.labels.*` and null.
-type Feature<'a> = (String, &'a str);
+/// A place and the kind of value there, such as `.metadata.name` and a secret text, or `.metadata.labels.*` and null.
+type Feature = (String, String);
 
 #[derive(Default)]
 pub struct Repeats {
@@ -40,19 +39,19 @@ impl Counts {
 
 impl Repeats {
     fn of(&mut self, (place, kind): Feature) -> &mut Counts {
-        self.counts.entry(place).or_default().entry(kind.into()).or_default()
+        self.counts.entry(place).or_default().entry(kind).or_default()
     }
 
-    /// The provider has responded to the first inputs of this case.
-    pub fn survived(&mut self, case: &Case) {
+    /// The provider has responded to these inputs.
+    pub fn survived(&mut self, inputs: &Value) {
         self.run += 1;
-        features(&case.inputs[..1]).into_iter().for_each(|it| self.of(it).survived += 1);
+        features(inputs).into_iter().for_each(|it| self.of(it).survived += 1);
     }
 
-    pub fn stopped(&mut self, case: &Case) {
+    pub fn stopped(&mut self, inputs: &Value) {
         self.last_runs.push_front(std::mem::take(&mut self.run));
         self.last_runs.truncate(3);
-        features(&case.inputs).into_iter().for_each(|it| self.of(it).stopped += 1);
+        features(inputs).into_iter().for_each(|it| self.of(it).stopped += 1);
     }
 
     /// How many cases the provider has taken between two stops, of late. None if nothing has stopped it.
@@ -60,29 +59,44 @@ impl Repeats {
         self.last_runs.iter().copied().chain([self.run]).max().filter(|_| !self.last_runs.is_empty())
     }
 
-    pub fn is_likely(&self, case: &Case) -> bool {
-        features(&case.inputs).iter().any(|(place, kind)| {
+    pub fn is_likely(&self, inputs: &Value) -> bool {
+        let is_fatal = |(place, kind): &Feature| {
             let Some(kinds) = self.counts.get(place) else { return false };
             let is_known = || kinds.values().filter(|counts| counts.is_fatal()).count() > FATAL_KINDS;
-            kinds.get(*kind).is_some_and(|counts| counts.is_fatal() && (counts.stopped > 1 || is_known()))
-        })
+            kinds.get(kind).is_some_and(|counts| counts.is_fatal() && (counts.stopped > 1 || is_known()))
+        };
+        !self.last_runs.is_empty() && features(inputs).iter().any(is_fatal)
     }
 }
 
-fn features(all_inputs: &[Value]) -> HashSet<Feature<'_>> {
+fn features(inputs: &Value) -> HashSet<Feature> {
     let mut found = HashSet::new();
-    all_inputs.iter().for_each(|inputs| add_members("", inputs, MOST_DEPTH, &mut found));
+    add_members(Some(""), inputs, MOST_DEPTH, &mut found);
     found
 }
 
-fn add_members<'a>(path: &str, value: &'a Value, depth: usize, found: &mut HashSet<Feature<'a>>) {
+/// `path` is None below [`MOST_DEPTH`].
+fn add_members(path: Option<&str>, value: &Value, depth: usize, found: &mut HashSet<Feature>) {
+    let path = path.filter(|_| depth > 0);
     let fields = value.as_object().into_iter().flatten().map(|(key, field)| (key.as_str(), field));
-    let items = value.as_array().into_iter().flatten().map(|item| ("*", item));
-    for (key, member) in fields.chain(items).filter(|_| depth > 0) {
-        let (own, kind) = (format!("{path}.{key}"), kind(member));
-        add_members(&own, member, depth - 1, found);
-        found.extend([(own, kind), (format!("{path}.*"), kind)]);
+    let items = value.as_array().map_or(&[][..], Vec::as_slice);
+    for (key, member) in fields.chain(items.iter().map(|item| ("*", item))) {
+        let (own, plain) = (path.map(|path| format!("{path}.{key}")), revealed(member));
+        add_members(own.as_deref(), plain, depth.saturating_sub(1), found);
+        for place in own.into_iter().chain(path.map(|path| format!("{path}.*"))) {
+            // What is fatal in plain text is mostly so in a secret too, but not the other way round.
+            found.extend(member.get(SECRET).map(|_| (place.clone(), format!("secret {}", kind(plain)))));
+            found.insert((place, kind(plain).into()));
+        }
     }
+    // Code that takes all members to be like the first fails wherever the list is.
+    let mut kinds = items.iter().map(|item| kind(revealed(item)));
+    let first = kinds.next().unwrap_or_default();
+    found.extend(kinds.filter(|other| *other != first).map(|other| (format!("after {first} in a list"), other.into())));
+}
+
+fn revealed(value: &Value) -> &Value {
+    value.get(SECRET).map_or(value, revealed)
 }
 
 fn kind(value: &Value) -> &str {
@@ -102,26 +116,44 @@ mod tests {
 
     use super::*;
 
-    fn case(inputs: Value) -> Case {
-        Case { token: "a:b:C".into(), inputs: vec![inputs], is_well_typed: false }
-    }
-
     #[test]
     fn only_what_has_stopped_the_provider_twice_and_is_seldom_harmless_is_avoided() {
-        let (mut repeats, fatal) = (Repeats::default(), |key: &str| case(json!({"name": "a", "tags": {key: null}})));
-        let harmless = case(json!({"name": "b", "tags": {"colour": "red"}}));
+        let (mut repeats, fatal) = (Repeats::default(), |key: &str| json!({"name": "a", "tags": {key: null}}));
+        let harmless = json!({"name": "b", "tags": {"colour": "red"}});
         (0..10).for_each(|_| repeats.survived(&harmless));
         repeats.stopped(&fatal("one"));
         assert!(!repeats.is_likely(&fatal("two")));
         repeats.stopped(&fatal("two"));
         assert!(repeats.is_likely(&fatal("three")));
-        assert!(!repeats.is_likely(&harmless) && !repeats.is_likely(&case(json!({"name": null}))));
+        assert!(!repeats.is_likely(&harmless) && !repeats.is_likely(&json!({"name": null})));
     }
 
     #[test]
     fn at_a_place_where_other_kinds_were_fatal_each_kind_is_tried_once() {
-        let (mut repeats, with) = (Repeats::default(), |value: Value| case(json!({"spec": value})));
+        let (mut repeats, with) = (Repeats::default(), |value: Value| json!({"spec": value}));
         [json!(1), json!("a"), json!(true)].into_iter().for_each(|value| repeats.stopped(&with(value)));
         assert!(repeats.is_likely(&with(json!(false))) && !repeats.is_likely(&with(json!([]))));
+    }
+
+    #[test]
+    fn a_secret_is_avoided_for_what_it_holds_and_for_being_one() {
+        let (mut repeats, secret) = (Repeats::default(), |value: Value| json!({SECRET: value}));
+        (0..10).for_each(|_| repeats.survived(&json!({"name": "a", "spec": secret(json!({}))})));
+        for fatal in [json!({"spec": 1}), json!({"name": secret("a".into())})] {
+            (0..2).for_each(|_| repeats.stopped(&fatal));
+        }
+        assert!(repeats.is_likely(&json!({"spec": secret(2.into())})));
+        assert!(repeats.is_likely(&json!({"name": secret("b".into())})));
+        assert!(!repeats.is_likely(&json!({"name": "b", "spec": secret(json!({}))})));
+    }
+
+    #[test]
+    fn a_mixed_list_that_was_fatal_at_two_places_is_avoided_at_all() {
+        let mut repeats = Repeats::default();
+        (0..10).for_each(|_| repeats.survived(&json!({"rules": [{}], "ports": [{}]})));
+        repeats.stopped(&json!({"rules": [{}, 1]}));
+        repeats.stopped(&json!({"ports": [{}, {}, 2]}));
+        assert!(repeats.is_likely(&json!({"a": {"b": {"c": {"d": {"e": [{}, 3]}}}}})));
+        assert!(!repeats.is_likely(&json!({"hosts": [{}, {}], "names": ["a", 1]})));
     }
 }
