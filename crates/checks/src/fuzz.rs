@@ -23,7 +23,8 @@ pub fn findings(history: &History) -> Vec<Finding> {
 }
 
 pub fn notes(history: &History) -> Vec<String> {
-    let Some(FuzzSummary { types_tried, types, created, well_typed: [well_typed, accepted], .. }) = &history.fuzz
+    let Some(FuzzSummary { types_tried, types, created, well_typed: [well_typed, accepted], slow_types, .. }) =
+        &history.fuzz
     else {
         return Vec::new();
     };
@@ -36,9 +37,14 @@ pub fn notes(history: &History) -> Vec<String> {
     });
     let untested =
         (*created == 0).then(|| "not tested: the rules that need a created resource, since none was created".into());
+    let slow = (!slow_types.is_empty()).then(|| {
+        let types = Vec::from_iter(slow_types.iter().map(String::as_str)).join(", ");
+        format!("too slow for more than previews: {types}; to create them too, pass a longer --timeout")
+    });
     [format!("tried {types_tried} of {}", units::counted(*types, "type"))]
         .into_iter()
         .chain(share)
+        .chain(slow)
         .chain(untested)
         .collect()
 }

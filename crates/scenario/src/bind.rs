@@ -115,6 +115,7 @@ impl<'a> Binder<'a> {
             answers: file.answers.into_iter().flatten().map(|answer| response_rule(answer, reader)).collect(),
             waivers: file.waive.into_iter().flatten().filter_map(|keys| waiver(keys, reader)).collect(),
             strict: file.strict.unwrap_or_default(),
+            least_timeout: Duration::ZERO,
             allows_refusals: file.allow_refusals.unwrap_or_default(),
             state: file.state.and_then(|path| state(&path, file.node.value_at("state"), reader)),
         };

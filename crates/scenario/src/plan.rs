@@ -32,6 +32,8 @@ pub struct Plan {
     pub waivers: Vec<Waiver>,
     pub strict: bool,
     pub allows_refusals: bool,
+    /// A call with a shorter timeout may still take this long before it is blocked. No scenario can set it.
+    pub least_timeout: Duration,
     /// The stack before the first step.
     pub state: Option<Arc<SavedStack>>,
 }

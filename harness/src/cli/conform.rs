@@ -37,8 +37,6 @@ use crate::{
 const MOST_TYPES: usize = 10;
 /// Of the test of all types together.
 const MOST_RESTARTS: usize = 4;
-/// Providers poll until a resource has settled, and for some that takes minutes even on a local stand-in.
-const TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -78,7 +76,8 @@ pub fn run(Args { provider, safety, time, proof, out }: Args) -> Result<Status, 
     proof.check()?;
     let (examples, mut runner) = (safety.examples()?, out.runner()?);
     let Some(known) = provider.read_schema(&mut runner)? else { return conclude(&mut runner) };
-    let (mut document, options) = safety.base_scenario(&known, &format!("{}-conform", known.name), TIMEOUT);
+    let (mut document, options) =
+        safety.base_scenario(&known, &format!("{}-conform", known.name), provider_args::CLOUD_TIMEOUT);
     document["limits"]["deadline"] = provider_args::spelt(time).into();
     provider.limits.add_to(&mut document);
     let preview_only = safety.is_preview_only(&provider);

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     analyses::{
-        fuzz::{self, Fault, Request, Totals},
+        fuzz::{self, Fault, Request, Totals, slow},
         learn,
     },
     report::{
@@ -26,11 +26,11 @@ use crate::{
         summary::{self, Block, Shown, Summary},
     },
     sources::run::{Runner, run_info},
+    store,
 };
 
 /// Unless `--type` names them, accepted inputs are sought for this many of the commonest types.
 const MOST_TYPES_LEARNT: usize = 10;
-const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -61,7 +61,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
     let (examples, mut runner) = (safety.examples()?, out.runner()?);
     let Some(known) = provider.read_schema(&mut runner)? else { return conclude(&mut runner) };
     let name = format!("{}-fuzz", known.name);
-    let (mut base_scenario, options) = safety.base_scenario(&known, &name, TIMEOUT);
+    let (mut base_scenario, options) = safety.base_scenario(&known, &name, slow::TIMEOUT);
     provider.limits.add_to(&mut base_scenario);
     let preview_only = safety.is_preview_only(&provider);
     // A component's inputs tend to be files to read and addresses to fetch.
@@ -71,9 +71,11 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
         types.retain(is_custom);
     }
     let learnt = &types[..types.len().min(if known.are_types_named { usize::MAX } else { MOST_TYPES_LEARNT })];
-    let learning = known.learning(&provider, learnt, examples, &options, time);
+    let least_timeout = safety.least_timeout();
+    let learning = learn::Request { least_timeout, ..known.learning(&provider, learnt, examples, &options, time) };
     let learn::Learnt { samples, run: mut trials, .. } =
         learn::learn(&mut runner, learning, &base_scenario, preview_only)?;
+    let trial_history = store::history_of(&trials, runner.path())?.filter(|_| !least_timeout.is_zero());
     let request = Request {
         samples,
         package: known.package.clone(),
@@ -87,6 +89,9 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
         time,
         cases: cases.unwrap_or(u64::MAX),
         keep_going,
+        // A provider that has been waited for in vain once is not waited for again.
+        least_timeout: if trials.findings.iter().any(slow::may_be_slow) { Duration::ZERO } else { least_timeout },
+        slow_types: trial_history.as_ref().map(slow::types).unwrap_or_default(),
     };
     let title = format!("Fuzzing {} for {}, with seed {}", known.name, provider_args::spelt(time), provider.seed);
     progress::say(&title);
@@ -169,7 +174,7 @@ fn events(totals: Totals, request: &Request, faults: u64, unrepeated: Vec<Unrepe
     let Totals { cases, accepted, creates_tried, created, calls, left_behind, refusal, why_stopped, .. } = totals;
     let changes = [("accepted".into(), accepted), ("refused".into(), cases - accepted)].into();
     let (types_tried, types) = (totals.types.len() as u64, request.types.len() as u64);
-    let Totals { well_typed, types: accepted_by_type, mut refusals, .. } = totals;
+    let Totals { well_typed, types: accepted_by_type, mut refusals, slow_types, .. } = totals;
     refusals.retain(|token, _| accepted_by_type.get(token) == Some(&false));
     let untried = request
         .package
@@ -189,6 +194,7 @@ fn events(totals: Totals, request: &Request, faults: u64, unrepeated: Vec<Unrepe
         refusal,
         faults,
         unrepeated,
+        slow_types,
     };
     let mut events = vec![
         EventKind::Calls(Box::new(calls)),

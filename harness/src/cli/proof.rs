@@ -48,8 +48,13 @@ impl ProofArgs {
         let plan =
             provider_args::parse(document)?.plan(&Bindings { tmp: runner.path().into(), ..Bindings::default() })?;
         let folder = provider_args::free_path(runner.path(), &format!("{name}-project"), "");
-        let project =
-            project::write(&known.publishable(document), &document["providers"], &plugin_command(&plan)?, &folder)?;
+        let project = project::write(
+            &known.publishable(document),
+            &document["providers"],
+            finding,
+            &plugin_command(&plan)?,
+            &folder,
+        )?;
         let confirmation = (self.confirm && !runner.interrupts.happened())
             .then(|| confirm::confirm(runner, &project, document, finding, &plan.limits))
             .transpose()?;

@@ -96,6 +96,8 @@ pub struct KnownProvider {
     secrets: Vec<String>,
 }
 
+/// Providers poll until a resource has settled, and for some that takes minutes even on a local stand-in.
+pub const CLOUD_TIMEOUT: Duration = Duration::from_secs(180);
 /// Stands for one of the user's secrets in the files that we write.
 const WITHHELD: &str = "put the secret here";
 
@@ -228,6 +230,11 @@ impl SafetyArgs {
         provider.inherits() && !self.allow_changes
     }
 
+    /// How long a call may take whose timeout is shorter, if that timeout is not the user's.
+    pub fn least_timeout(&self) -> Duration {
+        if self.timeout.is_some() { Duration::ZERO } else { CLOUD_TIMEOUT }
+    }
+
     pub fn examples(&self) -> Result<Examples, Error> {
         Examples::read(&self.examples)
     }
@@ -291,6 +298,7 @@ impl KnownProvider {
                 .collect(),
             seed: args.seed,
             time,
+            least_timeout: Duration::ZERO,
         }
     }
 }

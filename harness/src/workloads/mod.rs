@@ -50,7 +50,11 @@ pub struct Workloads {
 impl Workloads {
     pub fn new(plan: &Plan, recorder: &Recorder) -> Self {
         let refusals = Arc::new(Refusals::new(recorder, plan.allows_refusals));
-        Self { rules: Rules::new(recorder), refusals, timeouts: Arc::new(timeouts::TimeoutObserver::new(recorder)) }
+        Self {
+            rules: Rules::new(recorder),
+            refusals,
+            timeouts: Arc::new(timeouts::TimeoutObserver::new(recorder, plan.least_timeout)),
+        }
     }
 
     pub fn for_action<'a>(&self, action: &'a Action) -> Box<dyn Workload + 'a> {

@@ -1,6 +1,6 @@
 //! Puts the resources' `customTimeouts` on the timeline, since a call that is within its timeout is not blocked.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use model::{
@@ -16,12 +16,13 @@ use crate::engine::{Change, Failed, Observer, provider::Provider, state::State};
 /// Lasts for a run.
 pub struct TimeoutObserver {
     recorder: Recorder,
+    least: Duration,
     recorded: Mutex<HashSet<WorkloadEvent>>,
 }
 
 impl TimeoutObserver {
-    pub fn new(recorder: &Recorder) -> Self {
-        Self { recorder: recorder.clone(), recorded: Mutex::default() }
+    pub fn new(recorder: &Recorder, least: Duration) -> Self {
+        Self { recorder: recorder.clone(), least, recorded: Mutex::default() }
     }
 
     fn record(&self, state: &State) {
@@ -36,7 +37,7 @@ impl TimeoutObserver {
             let fact = WorkloadEvent::Timeout {
                 type_token: urn::type_of(&state.urn).into(),
                 method,
-                timeout_us: micros(timeout),
+                timeout_us: micros(timeout.max(self.least)),
             };
             if self.recorded.lock().insert(fact.clone()) {
                 self.recorder.record(EventKind::Workload(fact));

@@ -92,3 +92,27 @@ fn a_component_counts_once_and_its_children_not_at_all() {
     let run = fuzz(&Bench::new(), json!([]), &["--type", "Group", "--cases", "20"]).quiet().first();
     assert_eq!((&run["resources"], &run["types"]["reference:index:Group"]), (&json!(20), &json!("tested")));
 }
+
+#[test]
+fn a_type_that_outlasts_the_default_timeout_is_slow_and_not_blocked() {
+    for resource in ["thing-bare*", "case-0"] {
+        let slow = json!([{"fault": "ignore-cancel", "for": "8s", "resource": resource}]);
+        let flags = ["--type", "Thing", "--cases", "300", "--limit", "stall=1s"];
+        let run = fuzz(&Bench::new(), slow, &flags).exits(0).first();
+        assert_has(&run["notes"].to_string(), "too slow for more than previews: reference:index:Thing");
+    }
+}
+
+#[test]
+fn a_call_that_outlasts_the_users_timeout_is_blocked() {
+    let block = json!([{"fault": "block", "resource": "case-*"}]);
+    let flags = ["--type", "Thing", "--cases", "300", "--timeout", "1s", "--limit", "stall=1s"];
+    assert_eq!(fuzz(&Bench::new(), block, &flags).exits(1).only("blocked")["method"], "Create");
+}
+
+#[test]
+fn the_project_of_a_leak_in_a_preview_exports_that_output() {
+    let (bench, leak) = (Bench::new(), json!([{"fault": "leak-secret", "preview": true}]));
+    fuzz(&bench, leak, &["--type", "Thing", "--cases", "50"]).exits(1).only("secret-leak");
+    assert_has(&fs::read_to_string(bench.path("out/secret-leak-1-project/Pulumi.yaml")).unwrap(), "${case-0.leaked}");
+}

@@ -21,6 +21,9 @@ pub struct FuzzSummary {
     pub created: u64,
     /// One of the provider's refusals, in an attempt to create if there was one.
     pub refusal: Option<(Method, String)>,
+    /// From the moment that these were seen to be slow, they were only previewed.
+    #[serde(default)]
+    pub slow_types: std::collections::BTreeSet<String>,
     pub faults: u64,
     /// The other faults have a run of their own, which shows them.
     pub unrepeated: Vec<UnrepeatedFault>,

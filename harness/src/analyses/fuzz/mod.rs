@@ -8,12 +8,13 @@ pub mod confirm;
 pub mod probed;
 pub mod project;
 mod repeats;
+mod runner;
 mod shrink;
+pub mod slow;
 
 use std::{
-    collections::BTreeMap,
-    path::Path,
-    sync::{Arc, mpsc},
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -22,17 +23,17 @@ use batch::{Batch, Operation};
 use cases::draw;
 use checks::identity::{self, Across};
 use model::{
-    Error, Finding, Kind, Method, Seed, Severity,
-    result::{Leftover, RunResult},
+    Error, Finding, Kind, Method, Seed,
+    result::Leftover,
     timeline::{Interval, WorkloadEvent},
-    units, urn,
+    units,
 };
 use proptest::{
     strategy::Strategy,
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
 };
 use repeats::Repeats;
-use scenario::{Scenario, Variables};
+use runner::BatchRunner;
 use serde_json::Value;
 use shrink::Shrinker;
 
@@ -41,9 +42,7 @@ use crate::{
         learn::{Samples, waive_orphans},
         provider_schema::Package,
     },
-    sources::run::{Interrupts, Runner},
-    store,
-    store::ResultsFolder,
+    sources::run::Runner,
 };
 
 /// Shrinking one fault gets this long, however short the search is.
@@ -70,6 +69,10 @@ pub struct Request {
     pub time: Duration,
     pub cases: u64,
     pub keep_going: bool,
+    /// A case that seems blocked in a Create, Update or Delete is run again and given this long, unless it is zero.
+    pub least_timeout: Duration,
+    /// Those that are known beforehand.
+    pub slow_types: BTreeSet<String>,
 }
 
 pub struct Fault {
@@ -92,6 +95,8 @@ pub struct Totals {
     pub well_typed: [u64; 2],
     /// For each type that was tried, whether a case was accepted.
     pub types: BTreeMap<String, bool>,
+    /// These are only previewed.
+    pub slow_types: BTreeSet<String>,
     /// A refusal of each type, as its method, URN and reason.
     pub refusals: BTreeMap<String, WorkloadEvent>,
     /// Of all runs.
@@ -101,18 +106,6 @@ pub struct Totals {
     pub refusal: Option<(Method, String)>,
     /// Why the search could not go on.
     pub why_stopped: Option<String>,
-}
-
-/// Runs batches, and keeps their totals but not their results.
-struct BatchRunner {
-    request: Request,
-    runner: Runner,
-    user_interrupts: Interrupts,
-    totals: Totals,
-    /// For each case of the last batch that the provider got, whether it accepted its first inputs.
-    tried: BTreeMap<usize, bool>,
-    /// Dropping it calls the alarm off.
-    alarm: Option<mpsc::Sender<()>>,
 }
 
 impl Totals {
@@ -142,23 +135,7 @@ pub fn is_same(a: &Finding, b: &Finding) -> bool {
 
 pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<Totals, Error> {
     let scratch = tempfile::Builder::new().prefix(".fuzz").tempdir_in(runner.path()).context("cannot make a folder")?;
-    let (folder, user_interrupts) = (ResultsFolder::open(scratch.path())?, runner.interrupts.clone());
-    let runner = Runner {
-        folder,
-        interrupts: user_interrupts.clone(),
-        listener: Box::new(()),
-        executable: runner.executable.clone(),
-        allows_changes: false,
-        profile: false,
-    };
-    let mut batches = BatchRunner {
-        request: request.clone(),
-        runner,
-        user_interrupts,
-        totals: Totals::default(),
-        tried: BTreeMap::new(),
-        alarm: None,
-    };
+    let mut batches = BatchRunner::new(runner, request, scratch.path())?;
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &Seed::new(request.seed).bytes());
     let mut random = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
 
@@ -171,6 +148,7 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
         time_left = time_left.saturating_sub(began.elapsed());
         batches.tally(&batch, &run);
         batches.tried.keys().for_each(|at| repeats.survived(batch.cases[*at].inputs_at(0)));
+        batches.drop_if_slow(&batch, &mut run.findings, say)?;
         let fatal = run.findings.iter().filter(|finding| stops_the_provider(finding));
         if let Some(at) = fatal.filter_map(|finding| batch.case_of(finding)).next() {
             repeats.stopped(batch.cases[at].inputs_at(run.steps.iter().take_while(|step| !step.failed).count()));
@@ -196,7 +174,7 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
         let Totals { cases, calls, why_stopped, .. } = &batches.totals;
         let is_hopeless = why_stopped.is_some()
             || !calls.methods.contains_key(&Method::Check) && !calls.methods.contains_key(&Method::Construct);
-        let is_spent = time_left.is_zero() || *cases >= request.cases || batches.user_interrupts.happened();
+        let is_spent = time_left.is_zero() || *cases >= request.cases || runner.interrupts.happened();
         if is_hopeless || is_spent || batches.totals.has_stopped_the_provider() && !request.keep_going {
             break;
         }
@@ -209,11 +187,13 @@ fn generate(request: &Request, so_far: &Totals, repeats: &Repeats, round: usize,
     use Operation::*;
     // A provider that has made nothing probably cannot, so it is asked to less often.
     let is_for_previews = round.is_multiple_of(4) || so_far.created == 0 && round % 4 != 1;
+    let quick = request.without(&so_far.slow_types);
     let operations = match round {
-        _ if request.preview_only || is_for_previews => vec![Preview],
+        _ if request.preview_only || is_for_previews || quick.types.is_empty() => vec![Preview],
         1 => vec![Up, Again, Preview, Up, Refresh],
         _ => draw(Operation::sequences(), random),
     };
+    let request = if operations == [Preview] { request } else { &quick };
     let types = &request.types[..request.types.len().min(4 << round.min(20))];
     // The cases after a crash are lost.
     let likely_reached = repeats.usual_run().map_or(usize::MAX, |run| (2 * run).max(50));
@@ -232,85 +212,4 @@ fn generate(request: &Request, so_far: &Totals, repeats: &Repeats, round: usize,
     };
     let cases = (0..count).map(case).collect();
     Batch { operations, cases }
-}
-
-impl BatchRunner {
-    /// After this long, runs end as they do on Ctrl-C: they clean up first.
-    fn allow(&mut self, time: Duration) {
-        let (token, (alarm, called_off)) = (self.user_interrupts.first.child_token(), mpsc::channel());
-        (self.runner.interrupts.first, self.alarm) = (token.clone(), Some(alarm));
-        std::thread::spawn(move || {
-            if called_off.recv_timeout(time) == Err(mpsc::RecvTimeoutError::Timeout) {
-                token.cancel();
-            }
-        });
-    }
-
-    fn is_out_of_time(&self) -> bool {
-        self.runner.interrupts.happened()
-    }
-
-    /// The result has only the findings that are faults.
-    fn run(&mut self, batch: &Batch) -> Result<RunResult, Error> {
-        let text = yaml::to_string(&batch.document(&self.request));
-        let scenario = Scenario::parse("a generated scenario", &text, Path::new("."))?;
-        let mut run = self.runner.run(&scenario, &Variables::new(), self.request.seed)?;
-        self.runner.folder.discard(&run)?;
-        let history = store::history_of(&run, self.runner.path())?.unwrap_or_default();
-        for (method, stats) in &history.methods {
-            self.totals.calls.methods.entry(*method).or_default().merge(stats);
-        }
-        self.tried.clear();
-        for fact in history.workload.all() {
-            match fact {
-                WorkloadEvent::Tried { urn, accepted } => {
-                    // A component registers itself before it may fail.
-                    batch.own_case(urn).inspect(|at| *self.tried.entry(*at).or_insert(true) &= accepted);
-                }
-                WorkloadEvent::Refused { method, urn, reason } => {
-                    let token = batch.own_case(urn).map_or(urn::type_of(urn), |at| &batch.cases[at].token);
-                    let (urn, reason) = (urn.replacen(urn::type_of(urn), token, 1), reason.clone());
-                    self.totals.refusals.insert(token.into(), WorkloadEvent::Refused { method: *method, urn, reason });
-                }
-                _ => {}
-            }
-        }
-        // Why it creates nothing says more than why it refuses some previews.
-        if self.totals.refusal.is_none() || batch.operations[0] == Operation::Up {
-            let refusals = history.workload.all().filter_map(|fact| match fact {
-                WorkloadEvent::Refused { method, reason, .. } => Some((*method, reason.clone())),
-                _ => None,
-            });
-            let likeliest = refusals.min_by_key(|(method, _)| *method != Method::Create);
-            self.totals.refusal = likeliest.or(self.totals.refusal.take());
-        }
-        // Only to save room: the whole scratch folder goes in the end.
-        _ = std::fs::remove_dir_all(self.runner.path().join("runs"));
-        self.totals.left_behind.append(&mut run.left_behind);
-        // With `--strict`, the inputs that we have made up would count against the provider.
-        let is_ours = |finding: &Finding| finding.kind == Kind::Contract && finding.process.is_none();
-        run.findings
-            .retain(|found| found.severity == Severity::Error && found.kind != Kind::Deadline && !is_ours(found));
-        Ok(run)
-    }
-
-    fn tally(&mut self, batch: &Batch, run: &RunResult) {
-        let (is_out_of_time, totals) = (self.is_out_of_time(), &mut self.totals);
-        let is_up = batch.operations[0] == Operation::Up;
-        for (case, is_accepted) in self.tried.iter().map(|(at, is_accepted)| (&batch.cases[*at], *is_accepted)) {
-            let count =
-                |[all, accepted]: [&mut u64; 2]| (*all, *accepted) = (*all + 1, *accepted + u64::from(is_accepted));
-            count([&mut totals.cases, &mut totals.accepted]);
-            is_up.then(|| count([&mut totals.creates_tried, &mut totals.created]));
-            case.is_well_typed.then(|| count(totals.well_typed.each_mut()));
-            *totals.types.entry(case.token.clone()).or_default() |= is_accepted;
-        }
-        // The case that ended the step got no response.
-        totals.cases += u64::from(
-            run.steps.first().is_some_and(|first| first.failed)
-                && !is_out_of_time
-                && self.tried.len() < batch.cases.len(),
-        );
-        totals.why_stopped = run.reason.clone().filter(|_| !is_out_of_time);
-    }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Context;
-use model::text::plain;
+use model::{Finding, Kind, Method, text::plain, urn};
 use scenario::{Bindings, Variables};
 use serde_json::{Map, Value, json};
 
@@ -48,7 +48,13 @@ fn word(value: &Value) -> String {
 
 /// Writes the project of one of `fuzz`'s scenarios, which has no secrets of the user's. `providers` is that part
 /// with them, and `plugin` is the command that starts the provider.
-pub fn write(document: &Value, providers: &Value, plugin: &[String], folder: &Path) -> anyhow::Result<Project> {
+pub fn write(
+    document: &Value,
+    providers: &Value,
+    finding: &Finding,
+    plugin: &[String],
+    folder: &Path,
+) -> anyhow::Result<Project> {
     let (package, keys) =
         document["providers"].as_object().and_then(|all| all.iter().next()).context("it has no provider")?;
     let executable = format!("bin/pulumi-resource-{}", keys["plugin"].as_str().unwrap_or(package));
@@ -83,7 +89,7 @@ pub fn write(document: &Value, providers: &Value, plugin: &[String], folder: &Pa
     }
 
     let mut variables = document["variables"].as_object().cloned().unwrap_or_default();
-    let mut files = vec![("Pulumi.yaml".to_owned(), program(document, package, &variables))];
+    let mut files = vec![("Pulumi.yaml".to_owned(), program(document, package, &variables, finding))];
     let mut is_applied = false;
     for (number, step) in (1..).zip(document["steps"].as_array().into_iter().flatten()) {
         let (name, settings) = step
@@ -92,7 +98,7 @@ pub fn write(document: &Value, providers: &Value, plugin: &[String], folder: &Pa
             .map_or((plain(step), None), |(name, keys)| (name.clone(), keys["set"].as_object()));
         if let Some(settings) = settings {
             variables.extend(settings.clone());
-            files.push((format!("step-{number}.yaml"), program(document, package, &variables)));
+            files.push((format!("step-{number}.yaml"), program(document, package, &variables, finding)));
             commands += &format!("cp step-{number}.yaml Pulumi.yaml\n");
             is_applied = false;
         }
@@ -126,7 +132,7 @@ fn revealed(value: &Value) -> Value {
     }
 }
 
-fn program(document: &Value, package: &str, variables: &Map<String, Value>) -> String {
+fn program(document: &Value, package: &str, variables: &Map<String, Value>, finding: &Finding) -> String {
     let mut resources = document["resources"].clone();
     for resource in resources.as_object_mut().into_iter().flat_map(Map::values_mut) {
         let list =
@@ -137,7 +143,20 @@ fn program(document: &Value, package: &str, variables: &Map<String, Value>) -> S
     if resources.to_string().contains(UNKNOWN_SOURCE) {
         resources[UNKNOWN_SOURCE] = json!({"type": format!("pulumi:providers:{package}")});
     }
-    yaml::to_string(&json!({"name": "fault", "runtime": "yaml", "resources": resources}))
+    let mut program = json!({"name": "fault", "runtime": "yaml", "resources": resources});
+    // A preview prints no resource's outputs, but it prints the stack's.
+    if let Some(output) = leaked_output(finding, &resources).filter(|_| document["steps"] == json!(["preview"])) {
+        program["outputs"] = json!({"leaked": output});
+    }
+    yaml::to_string(&program)
+}
+
+/// A reference to the output of a Create that holds a secret in plain text.
+fn leaked_output(finding: &Finding, resources: &Value) -> Option<String> {
+    let is_of_create = finding.kind == Kind::SecretLeak && finding.method.as_deref() == Some(Method::Create.name());
+    let (name, key) = (urn::name_of(finding.urn.as_ref()?), finding.path.as_ref()?.split(['.', '[']).next()?);
+    let is_plain_name = !key.is_empty() && key.chars().all(char::is_alphanumeric);
+    (is_of_create && is_plain_name && resources.get(name).is_some()).then(|| format!("${{{name}.{key}}}"))
 }
 
 /// Without the two functions that Pulumi YAML lacks.

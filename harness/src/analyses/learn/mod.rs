@@ -48,6 +48,8 @@ pub struct Request {
     pub seed: u64,
     /// After this, no more inputs are tried.
     pub time: Duration,
+    /// As in [`Plan`].
+    pub least_timeout: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -97,10 +99,13 @@ pub fn learn(
     // Most trials wait for a cloud.
     document["parallel"] = 32.into();
     let scenario = Scenario::parse("the scenario made from your flags", &yaml::to_string(&document), Path::new("."))?;
-    let seed = request.seed;
+    let (seed, least_timeout) = (request.seed, request.least_timeout);
     let learner = Arc::new(parking_lot::Mutex::new(Learner::new(request)));
     let trials = Arc::new(learner::Shared(learner.clone()));
-    let adjust = |plan: &mut Plan| plan.steps[0].action = Action::Trials { trials: trials.clone(), preview_only };
+    let adjust = |plan: &mut Plan| {
+        plan.steps[0].action = Action::Trials { trials: trials.clone(), preview_only };
+        plan.least_timeout = least_timeout;
+    };
     let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
     runner.folder.discard(&run)?;
     let learner = learner.lock();

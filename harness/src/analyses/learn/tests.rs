@@ -94,6 +94,7 @@ fn learner(types: &[&str], may_add_types: bool, examples: Examples) -> Learner {
         settings: json!({"region": "north-1"}),
         seed: 1,
         time,
+        least_timeout: Duration::ZERO,
     })
 }
 

@@ -51,6 +51,7 @@ pub enum TimingEvent {
 pub struct Total {
     pub count: u64,
     pub time: Micros,
+    pub longest: Micros,
 }
 
 #[derive(Debug, Default)]
@@ -121,7 +122,8 @@ pub fn token_of(subject: &str) -> &str {
 impl Total {
     fn add(&mut self, call: &CompletedCall) {
         self.count += 1;
-        self.time += call.ended.saturating_sub(call.started);
+        let time = call.ended.saturating_sub(call.started);
+        (self.time, self.longest) = (self.time + time, self.longest.max(time));
     }
 }
 
