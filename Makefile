@@ -37,7 +37,7 @@ test-emulated: ## Take the real Kubernetes provider's arm64 build through cert-m
 	GOARCH=arm64 tools/build.sh pulumi-resource-kubernetes
 	$(CARGO) test --locked $(PRODUCT) --test real -- --ignored arm64_build
 
-test-aws: ## Run `conform` on five types of the bridged AWS provider, against moto (needs Go, Python and micromamba)
+test-aws: ## Test five types and the known faults of the bridged AWS provider, against moto (needs Go, Python and micromamba)
 	tools/build.sh pulumi-resource-terraform-provider terraform-provider-aws moto_server
 	tools/moto.sh $(CARGO) test --locked $(PRODUCT) --test real -- --ignored on_moto
 

@@ -144,12 +144,25 @@ fn conform_finds_the_component_that_fails_on_an_unknown() {
     assert_eq!(statuses(&ran.first()), ["tested"]);
 }
 
+fn moto() -> String {
+    let endpoint = std::env::var("AWS_ENDPOINT_URL").expect("run it with `make test-aws`, which starts moto");
+    assert!(endpoint.starts_with("http://127.0.0.1:"), "{endpoint} is not on loopback");
+    endpoint
+}
+
+#[test]
+#[ignore = "make test-aws"]
+fn on_moto_the_faults_of_aws_are_still_there() {
+    tools::find("terraform-provider-aws");
+    let (run, endpoint) = (shipped("../bridged-aws"), format!("endpoint={}", moto()));
+    let ran = cli(&Bench::new(), &[&run.each_ref().map(String::as_str), &["--set", &endpoint]]).exits(0);
+    assert_eq!(ran.result()["runs"].as_array().unwrap().len(), 3);
+}
+
 #[test]
 #[ignore = "make test-aws"]
 fn on_moto_conform_tests_five_aws_types() {
-    let endpoint = std::env::var("AWS_ENDPOINT_URL").expect("run it with `make test-aws`, which starts moto");
-    assert!(endpoint.starts_with("http://127.0.0.1:"), "{endpoint} is not on loopback");
-    let endpoint = format!("AWS_ENDPOINT_URL={endpoint}");
+    let endpoint = format!("AWS_ENDPOINT_URL={}", moto());
     let include = "--include=aws_s3_bucket,aws_sqs_queue,aws_iam_role,aws_iam_policy,aws_dynamodb_table";
     let mut flags = vec!["--parameter", include, "--env", &endpoint, ORPHAN[0], ORPHAN[1]];
     let settings = "region=us-east-1 accessKey=testing secretKey=testing maxRetries=1 s3UsePathStyle=true \
