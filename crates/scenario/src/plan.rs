@@ -39,6 +39,14 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Sets [`Self::least_timeout`]. The default deadline then leaves room for many calls that take so long.
+    pub fn allow_slow_calls(&mut self, time: Duration) {
+        self.least_timeout = time;
+        if self.limits.deadline == Limits::default().deadline {
+            self.limits.deadline += time * 10;
+        }
+    }
+
     pub(crate) fn programs(&self) -> Vec<ProgramSpec> {
         let mut programs: Vec<_> = self.steps.iter().filter_map(|step| step.stack.program.clone()).collect();
         programs.dedup();

@@ -76,6 +76,8 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
     let learn::Learnt { samples, run: mut trials, .. } =
         learn::learn(&mut runner, learning, &base_scenario, preview_only)?;
     let trial_history = store::history_of(&trials, runner.path())?.filter(|_| !least_timeout.is_zero());
+    // Such a provider has been waited for already.
+    let is_always_blocked = trials.findings.iter().any(slow::may_be_slow) && !samples.has_accepted();
     let request = Request {
         samples,
         package: known.package.clone(),
@@ -89,8 +91,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
         time,
         cases: cases.unwrap_or(u64::MAX),
         keep_going,
-        // A provider that has been waited for in vain once is not waited for again.
-        least_timeout: if trials.findings.iter().any(slow::may_be_slow) { Duration::ZERO } else { least_timeout },
+        least_timeout: if is_always_blocked { Duration::ZERO } else { least_timeout },
         slow_types: trial_history.as_ref().map(slow::types).unwrap_or_default(),
     };
     let title = format!("Fuzzing {} for {}, with seed {}", known.name, provider_args::spelt(time), provider.seed);

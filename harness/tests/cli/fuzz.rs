@@ -112,7 +112,7 @@ fn a_call_that_outlasts_the_users_timeout_is_blocked() {
 
 #[test]
 fn the_project_of_a_leak_in_a_preview_exports_that_output() {
-    let (bench, leak) = (Bench::new(), json!([{"fault": "leak-secret", "preview": true}]));
+    let (bench, leak) = (Bench::new(), json!([{"fault": "leak-secret", "preview": true, "when": "password"}]));
     fuzz(&bench, leak, &["--type", "Thing", "--cases", "50"]).exits(1).only("secret-leak");
     assert_has(&fs::read_to_string(bench.path("out/secret-leak-1-project/Pulumi.yaml")).unwrap(), "${case-0.leaked}");
 }

@@ -104,7 +104,9 @@ pub fn write(
         }
         commands += match &*name {
             "preview" => "pulumi preview --diff || status=1\n",
-            "up" if is_applied => "pulumi preview --diff --expect-no-changes || status=1\n",
+            "up" if is_applied && finding.kind == Kind::PerpetualDiff => {
+                "pulumi preview --diff --expect-no-changes || status=1\n"
+            }
             "up" => "pulumi up --yes --skip-preview || status=1\npulumi stack export\n",
             "refresh" => "pulumi refresh --yes --skip-preview || status=1\n",
             _ => "pulumi destroy --yes --skip-preview || status=1\n",
@@ -141,22 +143,30 @@ fn program(document: &Value, package: &str, variables: &Map<String, Value>, find
         resource["properties"] = in_pulumi_yaml(variable.unwrap_or(&resource["properties"]));
     }
     if resources.to_string().contains(UNKNOWN_SOURCE) {
-        resources[UNKNOWN_SOURCE] = json!({"type": format!("pulumi:providers:{package}")});
+        // An explicit provider takes no setting from the stack's configuration by itself.
+        let keys = document["providers"][package]["config"].as_object().into_iter().flat_map(Map::keys);
+        let settings: Map<_, _> = keys.map(|key| (key.clone(), format!("${{{package}:{key}}}").into())).collect();
+        resources[UNKNOWN_SOURCE] = json!({"type": format!("pulumi:providers:{package}"), "properties": settings});
     }
     let mut program = json!({"name": "fault", "runtime": "yaml", "resources": resources});
     // A preview prints no resource's outputs, but it prints the stack's.
-    if let Some(output) = leaked_output(finding, &resources).filter(|_| document["steps"] == json!(["preview"])) {
+    let is_preview = |step: &Value| step == "preview" || step.get("preview").is_some();
+    let has_preview = document["steps"].as_array().is_some_and(|steps| steps.iter().any(is_preview));
+    if let Some(output) = leaked_output(finding, &resources).filter(|_| has_preview) {
         program["outputs"] = json!({"leaked": output});
     }
     yaml::to_string(&program)
 }
 
-/// A reference to the output of a Create that holds a secret in plain text.
+/// A reference to the output of a Create or an Update that holds a secret in plain text.
 fn leaked_output(finding: &Finding, resources: &Value) -> Option<String> {
-    let is_of_create = finding.kind == Kind::SecretLeak && finding.method.as_deref() == Some(Method::Create.name());
+    let method = Method::named(finding.method.as_deref()?);
+    let is_leak = finding.kind == Kind::SecretLeak && matches!(method, Method::Create | Method::Update);
     let (name, key) = (urn::name_of(finding.urn.as_ref()?), finding.path.as_ref()?.split(['.', '[']).next()?);
     let is_plain_name = !key.is_empty() && key.chars().all(char::is_alphanumeric);
-    (is_of_create && is_plain_name && resources.get(name).is_some()).then(|| format!("${{{name}.{key}}}"))
+    // Shrinking has made the case the first one.
+    let name = [name, "case-0"].into_iter().find(|name| resources.get(name).is_some())?;
+    (is_leak && is_plain_name).then(|| format!("${{{name}.{key}}}"))
 }
 
 /// Without the two functions that Pulumi YAML lacks.

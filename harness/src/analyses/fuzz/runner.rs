@@ -12,7 +12,7 @@ use scenario::{Plan, Scenario, Variables};
 
 use super::{
     Request, Totals,
-    batch::{Batch, Operation},
+    batch::{Batch, Case, Operation},
     is_same, slow,
 };
 use crate::{
@@ -77,16 +77,18 @@ impl BatchRunner {
         let (time, faults) = (self.request.least_timeout, &self.totals.faults);
         let is_new = |found: &&Finding| !faults.iter().any(|known| is_same(&known.finding, found));
         let blocked = findings.iter().filter(|found| slow::may_be_slow(found) && !time.is_zero()).find(is_new);
-        let Some(at) = blocked.and_then(|found| batch.case_of(found)) else { return Ok(()) };
-        let token = &batch.cases[at].token;
-        say(&format!(
-            "A {token} is slow or blocked. Trying it again, with up to {} for each call.",
-            units::time(model::micros(time))
-        ));
+        let Some(found) = blocked else { return Ok(()) };
+        let (own, name) = (batch.case_of(found), urn::name_of(found.urn.as_deref().unwrap_or_default()));
+        let needs_it =
+            |case: &Case| self.request.samples.closure([], &Vec::from_iter(&case.inputs)).0.contains_key(name);
+        let Some(at) = own.or_else(|| batch.cases.iter().position(needs_it)) else { return Ok(()) };
+        let time_given = units::time(model::micros(time));
+        say(&format!("{name} is slow or blocked. Trying it again, with up to {time_given} for each call."));
         self.allow(Duration::MAX);
         let (_, history) = self.run_waiting(&batch.with(&batch.cases[at..=at]), time)?;
         if !slow::types(&history).is_empty() {
-            self.totals.slow_types.insert(token.clone());
+            // The history may have its type masked.
+            self.totals.slow_types.extend(own.map(|at| batch.cases[at].token.clone()));
             findings.retain(|found| !slow::may_be_slow(found));
         }
         Ok(())
@@ -100,7 +102,7 @@ impl BatchRunner {
     fn run_waiting(&mut self, batch: &Batch, least_timeout: Duration) -> Result<(RunResult, History), Error> {
         let text = yaml::to_string(&batch.document(&self.request));
         let scenario = Scenario::parse("a generated scenario", &text, Path::new("."))?;
-        let adjust = |plan: &mut Plan| plan.least_timeout = least_timeout;
+        let adjust = |plan: &mut Plan| plan.allow_slow_calls(least_timeout);
         let mut run = self.runner.run_adjusted(&scenario, &Variables::new(), self.request.seed, &adjust)?;
         self.runner.folder.discard(&run)?;
         let history = store::history_of(&run, self.runner.path())?.unwrap_or_default();

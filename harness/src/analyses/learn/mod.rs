@@ -104,7 +104,7 @@ pub fn learn(
     let trials = Arc::new(learner::Shared(learner.clone()));
     let adjust = |plan: &mut Plan| {
         plan.steps[0].action = Action::Trials { trials: trials.clone(), preview_only };
-        plan.least_timeout = least_timeout;
+        plan.allow_slow_calls(least_timeout);
     };
     let run = runner.run_adjusted(&scenario, &Variables::new(), seed, &adjust)?;
     runner.folder.discard(&run)?;
