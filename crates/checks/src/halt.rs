@@ -88,9 +88,7 @@ pub fn explain_in(history: &History, halt: &Halt, setting: Setting) -> Finding {
         finding
             .add_line("This call is part of the provider's start-up. If that may take longer, raise `limits.start`.");
     }
-    if halt.stuck.kind == Kind::Blocked
-        && call.is_some_and(|call| matches!(call.method, Method::Create | Method::Update | Method::Delete))
-    {
+    if halt.stuck.kind == Kind::Blocked && call.is_some_and(|call| call.method.is_write()) {
         let limit = if setting == Setting::Scenario { "limits.stall" } else { "--stall" };
         finding.add_line(format!(
             "A provider that waits for a resource to become ready looks just like this. If that may be so, raise \

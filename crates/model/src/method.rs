@@ -104,6 +104,11 @@ impl Method {
             || matches!(self, SupportsFeature | GetDeploymentInfo | RegisterPackage)
             || matches!(self, RegisterResourceOutputs | SignalAndWaitForShutdown)
     }
+
+    /// It changes a resource, and may wait for that to settle.
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Create | Self::Update | Self::Delete)
+    }
 }
 
 /// Each distinct name is kept once, until the process ends, so that a method can be copied.

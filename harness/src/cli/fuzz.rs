@@ -76,7 +76,7 @@ pub fn run(Args { provider, safety, time, cases, keep_going, proof, out }: Args)
     let learn::Learnt { samples, run: mut trials, .. } =
         learn::learn(&mut runner, learning, &base_scenario, preview_only)?;
     let trial_history = store::history_of(&trials, runner.path())?.filter(|_| !least_timeout.is_zero());
-    // Such a provider has been waited for already.
+    // The search for inputs has waited in vain, so another long wait would show nothing new.
     let is_always_blocked = trials.findings.iter().any(slow::may_be_slow) && !samples.has_accepted();
     let request = Request {
         samples,

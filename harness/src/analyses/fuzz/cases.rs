@@ -16,7 +16,7 @@ use crate::analyses::provider_schema::{
     slots::{Edit, Slot},
 };
 
-/// All inputs of a type may be unwanted.
+/// For one operation. The last draw is kept even if it is unwanted, since all inputs of a type may be.
 const MOST_DRAWS: usize = 20;
 
 pub fn draw<T: Strategy>(strategy: T, random: &mut TestRunner) -> T::Value {

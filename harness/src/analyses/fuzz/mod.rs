@@ -71,7 +71,7 @@ pub struct Request {
     pub keep_going: bool,
     /// A case that seems blocked in a Create, Update or Delete is run again and given this long, unless it is zero.
     pub least_timeout: Duration,
-    /// Those that are known beforehand.
+    /// The types that were slow in the search for inputs.
     pub slow_types: BTreeSet<String>,
 }
 
@@ -149,8 +149,8 @@ pub fn fuzz(runner: &Runner, request: &Request, say: &dyn Fn(&str)) -> Result<To
         batches.tally(&batch, &run);
         batches.tried.keys().for_each(|at| repeats.survived(batch.cases[*at].inputs_at(0)));
         batches.drop_if_slow(&batch, &mut run.findings, say)?;
-        let fatal = run.findings.iter().filter(|finding| stops_the_provider(finding));
-        if let Some(at) = fatal.filter_map(|finding| batch.case_of(finding)).next() {
+        let mut fatal = run.findings.iter().filter(|finding| stops_the_provider(finding));
+        if let Some(at) = fatal.find_map(|finding| batch.case_of(finding)) {
             repeats.stopped(batch.cases[at].inputs_at(run.steps.iter().take_while(|step| !step.failed).count()));
         }
         run.findings.sort_by_key(|finding| finding.kind != Kind::Orphan);

@@ -3,9 +3,9 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use secrets::find;
 use serde_json::Value;
 
-const SECRET: &str = "fn::secret";
 /// Deeper values are too various to be seen twice.
 const MOST_DEPTH: usize = 4;
 /// Where so many kinds of value have stopped the provider, one stop is enough to avoid another kind.
@@ -85,7 +85,7 @@ fn add_members(path: Option<&str>, value: &Value, depth: usize, found: &mut Hash
         add_members(own.as_deref(), plain, depth.saturating_sub(1), found);
         for place in own.into_iter().chain(path.map(|path| format!("{path}.*"))) {
             // What is fatal in plain text is mostly so in a secret too, but not the other way round.
-            found.extend(member.get(SECRET).map(|_| (place.clone(), format!("secret {}", kind(plain)))));
+            found.extend(find::contents(member).map(|_| (place.clone(), format!("secret {}", kind(plain)))));
             found.insert((place, kind(plain).into()));
         }
     }
@@ -96,7 +96,7 @@ fn add_members(path: Option<&str>, value: &Value, depth: usize, found: &mut Hash
 }
 
 fn revealed(value: &Value) -> &Value {
-    value.get(SECRET).map_or(value, revealed)
+    find::contents(value).map_or(value, revealed)
 }
 
 fn kind(value: &Value) -> &str {
@@ -115,6 +115,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::analyses::provider_schema::arbitrary::secret;
 
     #[test]
     fn only_what_has_stopped_the_provider_twice_and_is_seldom_harmless_is_avoided() {
@@ -137,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_avoided_for_what_it_holds_and_for_being_one() {
-        let (mut repeats, secret) = (Repeats::default(), |value: Value| json!({SECRET: value}));
+        let mut repeats = Repeats::default();
         (0..10).for_each(|_| repeats.survived(&json!({"name": "a", "spec": secret(json!({}))})));
         for fatal in [json!({"spec": 1}), json!({"name": secret("a".into())})] {
             (0..2).for_each(|_| repeats.stopped(&fatal));

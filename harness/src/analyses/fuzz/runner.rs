@@ -109,8 +109,8 @@ impl BatchRunner {
         for (method, stats) in &history.methods {
             self.totals.calls.methods.entry(*method).or_default().merge(stats);
         }
-        let is_heeded = |token: &String| !self.request.least_timeout.is_zero() && self.request.types.contains(token);
-        self.totals.slow_types.extend(slow::types(&history).into_iter().filter(is_heeded));
+        let is_counted = |token: &String| !self.request.least_timeout.is_zero() && self.request.types.contains(token);
+        self.totals.slow_types.extend(slow::types(&history).into_iter().filter(is_counted));
         self.tried.clear();
         for fact in history.workload.all() {
             match fact {

@@ -10,18 +10,14 @@ use super::Request;
 /// The default timeout of each Create, Update and Delete.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 
-fn is_write(method: &Method) -> bool {
-    matches!(method, Method::Create | Method::Update | Method::Delete)
-}
-
 pub fn may_be_slow(finding: &Finding) -> bool {
-    finding.kind == Kind::Blocked && finding.method.as_deref().is_some_and(|method| is_write(&Method::named(method)))
+    finding.kind == Kind::Blocked && finding.method.as_deref().is_some_and(|method| Method::named(method).is_write())
 }
 
 /// Those of which a Create, Update or Delete ended by itself, well after [`TIMEOUT`].
 pub fn types(history: &History) -> BTreeSet<String> {
     let calls = history.timing.calls.iter().filter(|_| history.halts.is_empty() && !history.interrupted);
-    let slow = calls.filter(|((method, _), total)| is_write(method) && total.longest > micros(TIMEOUT) * 3 / 2);
+    let slow = calls.filter(|((method, _), total)| method.is_write() && total.longest > micros(TIMEOUT) * 3 / 2);
     slow.map(|((_, token), _)| token.to_string()).collect()
 }
 
