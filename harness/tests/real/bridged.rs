@@ -156,7 +156,7 @@ fn on_moto_the_faults_of_aws_are_still_there() {
     tools::find("terraform-provider-aws");
     let (run, endpoint) = (shipped("../bridged-aws"), format!("endpoint={}", moto()));
     let ran = cli(&Bench::new(), &[&run.each_ref().map(String::as_str), &["--set", &endpoint]]).exits(0);
-    assert_eq!(ran.result()["runs"].as_array().unwrap().len(), 3);
+    assert_eq!(ran.result()["runs"].as_array().unwrap().len(), 4);
 }
 
 #[test]
